@@ -1,0 +1,3 @@
+from githarness.cli import main
+
+main()

@@ -1,0 +1,59 @@
+"""What a review reports."""
+
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Literal
+
+from githarness.text import squeeze
+
+Severity = Literal["critical", "major", "minor"]
+Threshold = Literal["critical", "major", "minor", "never"]
+Rule = Literal["model", "secret", "protected-path", "weakened-test", "weakened-ci", "broken-reference"]
+Evidence = Literal["checked", "confirmed", "reproduced", "unverified"]
+
+SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor")
+RANK: dict[Threshold, int] = {"minor": 1, "major": 2, "critical": 3, "never": 4}
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Masked lines of one version of a file, with the offending ones marked."""
+
+    first_line: int
+    lines: tuple[str, ...]
+    marked: range
+    removed: bool = False  # the lines, and their numbers, are from before the change
+
+    @property
+    def code(self) -> tuple[str, ...]:
+        return self.lines[self.marked.start - self.first_line : self.marked.stop - self.first_line]
+
+    @classmethod
+    def of(cls, masked_lines: list[str], line: int, end_line: int, *, removed: bool = False) -> "Excerpt":
+        first = max(1, line - 1)
+        return cls(first, tuple(masked_lines[first - 1 : end_line + 1]), range(line, end_line + 1), removed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Every text in a finding is already masked."""
+
+    id: str
+    rule: Rule
+    severity: Severity
+    path: str
+    line: int
+    end_line: int
+    title: str
+    detail: str
+    suggestion: str | None = None  # replaces exactly the lines from `line` to `end_line`
+    evidence: Evidence = "checked"
+    excerpt: Excerpt | None = None
+
+    def reaches(self, threshold: Threshold) -> bool:
+        return RANK[self.severity] >= RANK[threshold]
+
+
+def finding_id(rule: Rule, path: str, code: str) -> str:
+    """Stable while the code is: it depends on neither line numbers nor anyone's wording."""
+    return sha256(f"{rule}\0{path}\0{squeeze(code)}".encode(errors="replace")).hexdigest()[:8]

@@ -1,0 +1,161 @@
+"""Running git, through GitPython's command layer: its object layer fails on SHA-256 and reftable."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import IO, Any, NamedTuple
+
+from githarness.errors import UsageError
+from githarness.text import decode
+
+
+class GitError(UsageError):
+    pass
+
+
+class ObjectInfo(NamedTuple):
+    id: str
+    type: str
+    size: int
+
+
+class Repository:
+    def __init__(
+        self, root: Path, git_dir: Path, common_dir: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.root, self.git_dir, self.common_dir = root, git_dir, common_dir
+        # Spelled out because hooks export these as relative paths. GIT_DIFF_OPTS would override -U.
+        self._env = {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(root), "GIT_DIFF_OPTS": "", **(env or {})}
+        self._readers: dict[str, Any] = {}
+        self._reading = Lock()
+        self.blob = lru_cache(maxsize=64)(self._read_blob)
+
+    @classmethod
+    def find(cls, folder: Path | None = None) -> "Repository":
+        folder = folder or Path.cwd()
+        try:
+            output = _run(folder, {}, ("rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir"))
+        except GitError as error:
+            raise UsageError(f"Run githarness inside a git working tree. {error}") from None
+        return cls(*((folder / line).resolve() for line in os.fsdecode(output).splitlines()))
+
+    @property
+    def state_dir(self) -> Path:
+        return self.common_dir / "githarness"
+
+    def run(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        ok: tuple[int, ...] = (0,),
+    ) -> bytes:
+        return _run(self.root, {**self._env, **(env or {})}, arguments, stdin, ok)
+
+    def text(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.run(*arguments, ok=ok)).strip()
+
+    @contextmanager
+    def stream(self, *arguments: str) -> Iterator[IO[bytes]]:
+        """Output too large to hold. Leaving early ends the command; reading it all checks its status."""
+        process = _start(self.root, self._env, arguments)
+        with process.proc as child:
+            yield child.stdout
+            if child.stdout.read(1):
+                child.kill()
+            elif child.wait():
+                raise GitError(f"git failed: {decode(child.stderr.read()).strip()}")
+
+    def git_path(self, name: str) -> Path:
+        """A path such as `hooks`, wherever configuration has moved it."""
+        return self.root / self.text("rev-parse", "--git-path", name)
+
+    def info(self, name: str) -> ObjectInfo | None:
+        """Look up an object id, a revision or `revision:path`."""
+        with self._reading:
+            return self._ask("--batch-check", name)
+
+    def commit(self, revision: str) -> str | None:
+        named = self.info(revision)  # in two steps, since a suffix would become part of `:/text`
+        found = named and self.info(f"{named.id}^{{commit}}")
+        return found.id if found else None
+
+    def read_file(self, revision: str | None, path: str) -> bytes | None:
+        found = self.info(f"{revision}:{path}") if revision else None
+        return self.blob(found.id) if found and found.type == "blob" else None
+
+    @cached_property
+    def empty_tree(self) -> str:
+        return self.text("hash-object", "-t", "tree", "--stdin")
+
+    def scratch(self) -> "Repository":
+        """A view with its own index and object store, so that snapshots leave the user's untouched."""
+        folder = Path(tempfile.mkdtemp(prefix="githarness-"))
+        (folder / "objects/info").mkdir(parents=True)
+        (folder / "objects/info/alternates").write_bytes(
+            os.fsencode(self._env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects"))
+        )
+        # `git commit -a` and `git commit PATH` name a temporary index.
+        index = self.root / (os.environ.get("GIT_INDEX_FILE") or self.git_dir / "index")
+        if index.exists():
+            shutil.copy2(index, folder / "index")
+        env = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_OBJECT_DIRECTORY": str(folder / "objects")}
+        view = Repository(self.root, self.git_dir, self.common_dir, self._env | env)
+        weakref.finalize(view, shutil.rmtree, folder, ignore_errors=True)
+        return view
+
+    def _read_blob(self, blob_id: str) -> bytes:
+        with self._reading:
+            found = self._ask("--batch", blob_id)
+            if found is None:
+                raise GitError(f"git has no object {blob_id}. Run `git fetch` or `git fsck`.")
+            output = self._readers["--batch"].stdout
+            content: bytes = output.read(found.size)
+            output.read(1)
+            return content
+
+    def _ask(self, mode: str, name: str) -> ObjectInfo | None:
+        if "\n" in name or "\0" in name or name.partition(":")[2].startswith(("./", "../")):
+            return None  # these would derail or end the reader
+        if mode not in self._readers:
+            self._readers[mode] = _start(self.root, self._env, ("cat-file", mode))
+        reader = self._readers[mode]
+        reader.stdin.write(os.fsencode(name) + b"\n")
+        reader.stdin.flush()
+        fields = reader.stdout.readline().split()
+        if not fields:
+            raise GitError(f"git failed: {decode(self._readers.pop(mode).stderr.read()).strip()}")
+        if not fields[-1].isdigit():
+            return None
+        return ObjectInfo(fields[0].decode(), fields[1].decode(), int(fields[2]))
+
+
+def _start(folder: Path, env: Mapping[str, str], arguments: tuple[str, ...]) -> Any:
+    try:
+        from git.cmd import Git
+    except ImportError:
+        raise UsageError("git was not found. Install it and put it on PATH.") from None
+    command = ["git", *arguments]
+    return Git(folder).execute(command, istream=subprocess.PIPE, as_process=True, env=dict(env))  # type: ignore[call-overload]
+
+
+def _run(
+    folder: Path,
+    env: Mapping[str, str],
+    arguments: tuple[str, ...],
+    stdin: bytes = b"",
+    ok: tuple[int, ...] = (0,),
+) -> bytes:
+    process = _start(folder, env, arguments)
+    output: bytes
+    output, errors = process.proc.communicate(stdin)
+    if process.proc.returncode not in ok:
+        raise GitError(f"git failed: {decode(errors).strip() or ' '.join(arguments)}")
+    return output

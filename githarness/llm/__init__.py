@@ -1,0 +1,1 @@
+"""Providers, the one model client, budgets and prices."""

@@ -1,0 +1,40 @@
+"""The one result that every interface renders."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from githarness.findings import Finding
+
+Status = Literal["SUCCEEDED", "FAILED", "BLOCKED", "CANCELED"]
+FileState = Literal["reviewed", "checked", "skipped", "failed"]
+
+EXIT_CODES: dict[Status, int] = {"SUCCEEDED": 0, "FAILED": 1, "BLOCKED": 3, "CANCELED": 130}
+
+
+@dataclass(frozen=True)
+class FileResult:
+    path: str
+    state: FileState
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0  # None when a price is unknown
+
+
+@dataclass(kw_only=True)
+class Report:
+    run_id: str
+    status: Status = "BLOCKED"  # until a verdict says otherwise
+    reasons: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    files: list[FileResult] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    dropped: dict[str, int] = field(default_factory=dict)  # findings not shown, by why
+    notes: list[str] = field(default_factory=list)  # what did not run, and what to do about it
+    model: str | None = None
+    seconds: float = 0.0

@@ -1,0 +1,1 @@
+"""The Supervisor: critique, anchoring and reflection."""

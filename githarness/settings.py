@@ -1,0 +1,220 @@
+"""Settings: flags, then variables, then the repository's file, then the user's own."""
+
+import os
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, get_origin
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, PrivateAttr
+
+from githarness.errors import UsageError
+from githarness.text import decode
+from githarness.validation import Pattern, Table, validate
+
+SETTINGS_FILES = ("githarness.toml", "context.toml")
+
+Mode = Literal["standard", "think", "think_max"]
+Role = Literal["scaffold", "test", "document", "optimize", "supervise", "route"]
+ProviderName = Literal[
+    "deepseek", "openai", "anthropic", "gemini", "azure", "openrouter", "ollama", "compatible", "local"
+]
+ReadFile = Callable[[str], bytes | None]
+
+
+class Project(Table):
+    name: str | None = None
+    root: str = "."
+    language: str | None = None
+    reply_language: str | None = None
+
+
+class Models(Table):
+    provider: ProviderName | None = None
+    model: str | None = None
+    scaffold: str | None = None
+    test: str | None = None
+    document: str | None = None
+    optimize: str | None = None
+    supervise: str | None = None
+    route: str | None = None
+    fallback: str | None = None
+    context_window: PositiveInt | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    enabled: list[ProviderName] = []
+    privacy: bool = False
+
+
+class Review(Table):
+    mode: Mode | None = None
+    deadline: PositiveFloat | None = None
+    concurrency: PositiveInt | None = None
+
+
+class Context(Table):
+    max_files: NonNegativeInt = 20
+    max_tokens: PositiveInt = 180_000
+    always_include: list[Pattern] = []
+    always_exclude: list[Pattern] = []
+
+
+class Permissions(Table):
+    allowed_paths: list[str] = ["."]
+    blocked_commands: list[str] = []
+    require_approval: list[str] = ["write_file", "run_shell"]
+    auto_approve: bool = False
+    max_iterations: PositiveInt = 10
+
+
+class Hooks(Table):
+    pre_commit: bool = True
+    pre_push: bool = True
+    auto_test: bool = True
+    block_on_critical: bool = False
+
+
+class Cost(Table):
+    monthly_budget: NonNegativeFloat = 100
+    alert_threshold: float = Field(default=80, ge=0, le=100)
+    per_task_limit: NonNegativeFloat = 2
+    per_task_tokens: PositiveInt = 2_000_000
+
+
+class Prompts(Table):
+    library_path: str | None = None
+
+
+class Settings(Table):
+    project: Project = Field(default_factory=Project.model_construct)
+    models: Models = Field(default_factory=Models.model_construct)
+    review: Review = Field(default_factory=Review.model_construct)
+    context: Context = Field(default_factory=Context.model_construct)
+    permissions: Permissions = Field(default_factory=Permissions.model_construct)
+    hooks: Hooks = Field(default_factory=Hooks.model_construct)
+    cost: Cost = Field(default_factory=Cost.model_construct)
+    prompts: Prompts = Field(default_factory=Prompts.model_construct)
+
+    _origins: dict[str, str] = PrivateAttr(default_factory=dict)
+    _own: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    def origin(self, key: str) -> str:
+        """Where a key such as `models.provider` got its value."""
+        return self._origins.get(key, "default")
+
+    @property
+    def own_models(self) -> Models:
+        """The `models` table as the user alone set it. Only this may decide where a key goes."""
+        return Models.model_construct(**self._own)
+
+
+# A cloned repository must not be able to redirect a key or approve for the user.
+USER_ONLY = (
+    "models.base_url",
+    "models.api_key_env",
+    "models.enabled",
+    "models.privacy",
+    "permissions.auto_approve",
+)
+
+_SHORT_VARIABLES = {
+    "GITHARNESS_PROVIDER": "models.provider",
+    "GITHARNESS_MODEL": "models.model",
+    "GITHARNESS_BASE_URL": "models.base_url",
+    "GITHARNESS_PRIVACY": "models.privacy",
+    "GITHARNESS_MODE": "review.mode",
+    "GITHARNESS_DEADLINE": "review.deadline",
+}
+_TABLES: dict[str, Any] = {name: field.annotation for name, field in Settings.model_fields.items()}
+_ROLE_KEYS = [f"models.{role}" for role in Role.__args__]  # type: ignore[attr-defined]
+
+Layer = tuple[str, dict[str, Any]]
+
+
+def user_settings_file() -> Path:
+    from platformdirs import user_config_path
+
+    return user_config_path("githarness", appauthor=False) / "config.toml"
+
+
+def files_in(folder: Path) -> ReadFile:
+    return lambda path: (folder / path).read_bytes() if (folder / path).is_file() else None
+
+
+def load_settings(read_repository_file: ReadFile, flags: Mapping[str, Any] | None = None) -> Settings:
+    """Merge every source. `flags` maps keys such as `review.mode` to values; None means not given."""
+    own_file = user_settings_file()
+    user = (str(own_file), _parse(files_in(own_file.parent)(own_file.name) or b"", str(own_file)))
+    given = ("flag", {key: value for key, value in (flags or {}).items() if value is not None})
+    overrides = [*_variables(), given]
+    values, origins = _merge([user, *_repository_layer(read_repository_file), *overrides])
+    settings = Settings.model_construct(
+        **{name: table.model_construct(**_of_table(values, name)) for name, table in _TABLES.items()}
+    )
+    settings._origins = origins
+    settings._own = _of_table(_merge([user, *overrides])[0], "models")
+    return settings
+
+
+def _merge(layers: list[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for source, layer in layers:
+        outranked = _ROLE_KEYS if "models.model" in layer else []
+        # Model names mean nothing to another provider.
+        if layer.get("models.provider") not in (None, values.get("models.provider")) and (
+            "models.provider" in values
+        ):
+            outranked = [*_ROLE_KEYS, "models.model", "models.context_window"]
+        for key in outranked:
+            values.pop(key, None)
+            origins.pop(key, None)
+        values |= layer
+        origins |= dict.fromkeys(layer, source)
+    return values, origins
+
+
+def _of_table(values: dict[str, Any], table: str) -> dict[str, Any]:
+    return {key.partition(".")[2]: value for key, value in values.items() if key.startswith(f"{table}.")}
+
+
+def _repository_layer(read: ReadFile) -> Iterator[Layer]:
+    for name in SETTINGS_FILES:
+        if (content := read(name)) is None:
+            continue
+        layer = _parse(content, name)
+        for key in USER_ONLY:
+            if layer.pop(key, None):
+                raise UsageError(
+                    f"{name}: a repository cannot set `{key}`. Move it to {user_settings_file()}."
+                )
+        yield name, layer
+        return
+
+
+def _variables() -> Iterator[Layer]:
+    keys = _SHORT_VARIABLES | {
+        f"GITHARNESS_{name}_{key}".upper(): f"{name}.{key}"
+        for name, table in _TABLES.items()
+        for key in table.model_fields
+    }
+    for variable, dotted in keys.items():
+        if text := os.environ.get(variable, "").strip():
+            name, key = dotted.split(".")
+            is_list = get_origin(_TABLES[name].model_fields[key].annotation) is list
+            value = [item.strip() for item in text.split(",")] if is_list else text
+            yield (
+                variable,
+                {dotted: getattr(validate(_TABLES[name], {key: value}, variable, strict=False), key)},
+            )
+
+
+def _parse(content: bytes, source: str) -> dict[str, Any]:
+    try:
+        data = tomllib.loads(decode(content))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(
+            f"{source} is not valid TOML: {error}. Save it as UTF-8 and quote all text."
+        ) from None
+    tables = validate(Settings, data, source).model_dump(exclude_unset=True) if data else {}
+    return {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}

@@ -1,0 +1,32 @@
+"""Turning bytes into text, and keeping untrusted text inert."""
+
+import re
+
+# Control characters, line separators, direction overrides, and the surrogates of undecodable paths.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace")
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines as git counts them: only a line feed ends one."""
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+
+
+def printable(line: str) -> str:
+    """One line that cannot move the cursor, start a new line or reorder what is shown."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
+
+
+def squeeze(text: str) -> str:
+    return " ".join(text.split())
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

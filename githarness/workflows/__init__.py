@@ -1,0 +1,1 @@
+"""What happens at each stage, and the verdict."""

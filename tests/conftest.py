@@ -1,0 +1,48 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.model import ScriptedModel
+from tests.support.project import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated_user(tmp_path_factory, monkeypatch):
+    """No test sees the developer's keys, settings or git configuration."""
+    home = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.startswith(("GIT_", "GITHARNESS_", "GITHUB_", "PRE_COMMIT", "OPENAI_")) or name.endswith(
+            "_API_KEY"
+        ):
+            monkeypatch.delenv(name)
+    (home / "gitconfig").write_text(
+        "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
+    )
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    monkeypatch.setenv("PRE_COMMIT_HOME", str(home / "pre-commit"))
+    return home
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A real repository with one commit."""
+    created = Project(tmp_path / "project")
+    created.commit({"README.md": "A project.\n"})
+    return created
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A scripted model on loopback, selected for every role."""
+    with ScriptedModel() as server:
+        monkeypatch.setenv("GITHARNESS_BASE_URL", server.url)
+        monkeypatch.setenv("GITHARNESS_API_KEY", "scripted")
+        monkeypatch.setenv("GITHARNESS_MODEL", "scripted")
+        yield server
