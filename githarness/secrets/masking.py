@@ -1,0 +1,81 @@
+"""Replacing everything that may be a credential."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from githarness.secrets.candidates import MASK, pattern
+from githarness.secrets.scanning import scan
+
+__all__ = ["MASK", "mask"]
+
+_CREDENTIAL_VARIABLES = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_KEY", "_ACCESS_KEY", "_PASSWORD")
+_SHORTEST_VARIABLE = 12
+_SHORTEST_REPEAT = 6
+_LONGEST_REPEAT = 2048
+_FEW_VALUES = 100
+_PASSES = 4
+
+
+def mask(text: str) -> str:
+    """The text with `MASK` for each plausible credential. Lines and the text around a value are kept."""
+    # Masking one value can lay bare another that was glued to it.
+    for _ in range(_PASSES):
+        masked = _mask_once(text)
+        if masked == text:
+            break
+        text = masked
+    return text
+
+
+def _mask_once(text: str) -> str:
+    spans = [span for found in scan(text) for span in found.pieces or [(found.start, found.end)]]
+    values = {text[start:end] for start, end in spans} | _own_credentials()
+    values = {value for value in values if len(value) >= _SHORTEST_REPEAT and value not in MASK}
+    spans += (span for span in _occurrences(text, values) if not _is_inside_a_name(text, *span))
+    parts, reached = [], 0
+    for start, end in sorted(spans):
+        if start >= reached:
+            parts += [text[reached:start], MASK]
+        reached = max(reached, end)
+    return "".join([*parts, text[reached:]])
+
+
+def _own_credentials() -> set[str]:
+    names = (name for name in os.environ if name.upper().endswith(_CREDENTIAL_VARIABLES))
+    lines = (line.strip() for name in names for line in os.environ[name].split("\n"))
+    return {line for line in lines if len(line) >= _SHORTEST_VARIABLE}
+
+
+def _is_inside_a_name(text: str, start: int, end: int) -> bool:
+    """A short password may be a word, and a word may be part of an unrelated name."""
+    if end - start >= _SHORTEST_VARIABLE or not text[start:end].isalpha():
+        return False
+    return bool(pattern(r"\w").search(text[max(0, start - 1) : start] + text[end : end + 1]))
+
+
+def _occurrences(text: str, values: set[str]) -> Iterator[tuple[int, int]]:
+    by_length = sorted(values, key=len, reverse=True)
+    for value in by_length[:_FEW_VALUES]:
+        start = text.find(value)
+        while start >= 0:
+            yield start, start + len(value)
+            start = text.find(value, start + len(value))
+    if rest := by_length[_FEW_VALUES:]:
+        yield from _occurrences_of_many(text, sorted({value[:_LONGEST_REPEAT] for value in rest}))
+
+
+def _occurrences_of_many(text: str, values: list[str]) -> Iterator[tuple[int, int]]:
+    """One pass over the text, where a search for each value would take quadratic time."""
+    heads = {value[:_SHORTEST_REPEAT] for value in values}
+    for start in range(len(text)):
+        if text[start : start + _SHORTEST_REPEAT] not in heads:
+            continue
+        ahead = text[start : start + _LONGEST_REPEAT]
+        # The longest value that starts here sorts just before the text, or is a prefix of the one that does.
+        while len(ahead) >= _SHORTEST_REPEAT and (index := bisect_right(values, ahead)):
+            nearest = values[index - 1]
+            if ahead.startswith(nearest):
+                yield start, start + len(nearest)
+                break
+            ahead = os.path.commonprefix([ahead, nearest])

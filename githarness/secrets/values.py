@@ -1,0 +1,60 @@
+"""Judging a value by its looks."""
+
+from githarness.secrets.candidates import MASK, pattern
+
+_SAMPLE = 200  # characters that are enough to judge by
+_STAND_IN = (
+    r"example|sample|placeholder|change[-_]?(?:me|this|it)|replace|redacted|dummy|insert|foobar|deadbeef"
+    r"|not[-_]?(?:a[-_]?)?real|xxxxx|123456|abcdef|qwerty|a1b2c3|1a2b3c|\*\*\*|\.\.\.|…|(.)\1{7}"
+    r"|(?<![a-z0-9])(?:your|fake|mock|todo)"
+)
+_REFERENCE = (
+    r"^\$[A-Za-z_][A-Z0-9_]*$|^\$[a-z_][A-Za-z_]*\d?$|\$\{|\$\([\w ]+[ )]|^\$\(|\{\{|\{%|[#%]\{\w|%\(\w+\)|^%\w+%$|^%[sv]$"
+    r"|\{[\w.\[\]'\"()!:]*\}|^<.*>$|^\[.*\]$|^__\w+__$|^@\w+@$|^ENC[\[(]|^\$env:|^(?:vault|env|arn|op|file):"
+)
+_HASH = r"\$(?:2[abxy]?|[156y]|apr1|argon2\w*|scrypt|pbkdf2[\w-]*)\$|(?:sha\d+|md5|pbkdf2\w*|scrypt)[:$=-]"
+_EVERYDAY = (
+    r"(?:my|test|super|top|new|old|db)?[-_]?(?:pass(?:w(?:or)?d)?|secret|token|admin|root|user(?:name)?|guest"
+    r"|test(?:ing)?|postgres|mysql|redis|mongo|default|foo|bar|none|null|true|false|string|required|optional)"
+)
+
+
+def is_reference(value: str) -> bool:
+    """A template or variable that stands where the credential will go."""
+    return MASK[:-1] in value or bool(pattern(_REFERENCE).search(value[:_SAMPLE]))
+
+
+def is_stand_in(value: str) -> bool:
+    """Typed by hand to show a credential's shape, or a hash of one."""
+    sample = value[:_SAMPLE].lower()
+    return bool(pattern(_STAND_IN).search(sample) or pattern(_HASH).match(sample)) or len(set(sample)) < 6
+
+
+def is_everyday_word(value: str) -> bool:
+    return bool(pattern(_EVERYDAY).fullmatch(value.lower()))
+
+
+def is_random(value: str, shortest: int = 16) -> bool:
+    """Made by a generator, not from words."""
+    if len(value) < shortest:
+        return False
+    pieces = pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+").findall(value[:_SAMPLE])
+    size = sum(map(len, pieces))
+    if size < 0.6 * min(len(value), _SAMPLE):
+        return False
+    in_words = sum(len(piece) for piece in pieces if _is_pronounceable(piece.lower()))
+    return in_words < 0.5 * size or (in_words < 0.7 * size and size < 2.9 * len(pieces))
+
+
+def _is_pronounceable(piece: str) -> bool:
+    vowels = sum(map(piece.count, "aeiouy"))
+    return 3 <= len(piece) <= 6 * vowels and not pattern(r"[^aeiouy]{5}|q[^ul]|j[^aeious]").search(piece)
+
+
+def is_strong_password(value: str) -> bool:
+    if len(value) < 10 or not value.isascii() or " " in value:
+        return False
+    mixed = all(pattern(kind).search(value) for kind in ("[a-z]", "[A-Z]", r"\d"))
+    if pattern(r"(?i)p[a@4][s$5]{2}w|s[e3]cr[e3]t|test").search(value):
+        return False
+    return mixed and (bool(pattern(r"[!@#$%^&*?~+]").search(value)) or is_random(value, 12))
