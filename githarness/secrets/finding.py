@@ -10,8 +10,9 @@ from githarness.secrets.paths import is_sample, is_source_code
 from githarness.secrets.scanning import scan
 
 _ALLOW_THIS_LINE = (
-    r"(?i)pragma: ?(?:allow|white)list[ -]secret|(?:gitleaks|githarness|betterleaks): ?allow|trufflehog: ?ignore"
-    r"|\bggignore\b|\bnosec\b|noqa: ?[\w, ]{0,80}\bS10[567]\b|nolint: ?[\w,]{0,80}gosec|secretlint-disable-line"
+    r"(?i)pragma: ?(?:allow|white)list[ -]secret|(?:gitleaks|githarness): ?allow|trufflehog: ?ignore"
+    r"|\bggignore\b|\bnosec\b|noqa: ?[\w, ]{0,80}\bS10[567]\b|nolint: ?[\w,]{0,80}gosec"
+    r"|secretlint-disable-line"
 )
 _ALLOW_NEXT_LINE = r"(?i)pragma: ?allowlist[ -]nextline[ -]secret|secretlint-disable-next-line"
 

@@ -51,7 +51,8 @@ def _is_inside_a_name(text: str, start: int, end: int) -> bool:
     """A short password may be a word, and a word may be part of an unrelated name."""
     if end - start >= _SHORTEST_VARIABLE or not text[start:end].isalpha():
         return False
-    return bool(pattern(r"\w").search(text[max(0, start - 1) : start] + text[end : end + 1]))
+    before, after = text[max(0, start - 7) : start], text[end : end + 2]
+    return bool(pattern(r"(?:(?<!\\)\w|\w\.|import )\Z").search(before) or pattern(r"\.?\w|\(").match(after))
 
 
 def _occurrences(text: str, values: set[str]) -> Iterator[tuple[int, int]]:
@@ -78,4 +79,4 @@ def _occurrences_of_many(text: str, values: list[str]) -> Iterator[tuple[int, in
             if ahead.startswith(nearest):
                 yield start, start + len(nearest)
                 break
-            ahead = os.path.commonprefix([ahead, nearest])
+            ahead = os.path.commonprefix([ahead, nearest])  # noqa: RUF071 (these are not paths)

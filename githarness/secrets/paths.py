@@ -2,7 +2,10 @@
 
 from githarness.secrets.candidates import pattern
 
-_SOURCE = r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kts?|scala|rb|php|cs|swift|c|cc|cpp|h|hpp|m|dart|exs?|lua|vue|svelte)\Z"
+_SOURCE = (
+    r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kts?|scala|rb|php|cs|swift|c|cc|cpp|h|hpp|m|dart|exs?|lua"
+    r"|vue|svelte)\Z"
+)
 _SECRET_NAME = (
     r"\.env.*|.*\.env|id_(?:rsa|dsa|ecdsa|ed25519)(?!.*\.pub\Z).*|ssh_host_\w+_key|_netrc|(?:.*\.)?kubeconfig(?:\.ya?ml)?"
     r"|\.(?:netrc|npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|boto|vault-token|my\.cnf|dev\.vars)"

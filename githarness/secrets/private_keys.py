@@ -7,9 +7,13 @@ from githarness.secrets.candidates import Candidate, Stops, pattern
 from githarness.secrets.values import is_random
 
 _KIND = "private key"
-_MARKER = r"(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?----|Private-Lines: \d+|(?:BEGIN|END) [A-Z ]{3,30}---"
+_MARKER = (
+    r"(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?----|Private-Lines: \d+"
+    r"|(?:BEGIN|END) [A-Z ]{3,30}---"  # any other block only bounds a key
+)
 # An escape comes first, so that the n of \n is not taken for the start of a piece.
-_PIECE = r"\\+[nrt]|(?P<piece>(?:[A-Za-z0-9+/]|\\/)++=*)"
+_PIECE = r"\\[nrt]|(?P<piece>(?:[A-Za-z0-9+/]|\\/)++=*)"
+_PUNCTUATION = r"(?:\\[nr]|[^A-Za-z]|[bu](?=[\"']))*+"
 _LONG = 16
 _HEADERS_ROOM = 300  # for Proc-Type, Version and Comment lines before the body
 _GAP_ROOM = 160  # for indentation, quotes and calls between two lines of the body
@@ -56,22 +60,24 @@ def _body(text: str, start: int, limit: int, room: int = _HEADERS_ROOM) -> tuple
 
 
 def _is_full_line(piece: str, inside_key: bool) -> bool:
-    if len(piece) < _LONG or len(set(piece)) < 3:
-        return inside_key and len(piece) >= 60
-    return is_random(piece) or "AAAA" in piece or (inside_key and len(piece) >= 60)
+    if len(piece) >= 60 and (inside_key or pattern(r"[\d+]").search(piece)):
+        return True
+    return len(piece) >= _LONG and (is_random(piece) or "AAAA" in piece)
 
 
 def _is_last_line(text: str, previous_end: int, start: int, end: int) -> bool:
-    """A short piece that directly follows the body and closes it."""
-    piece = text[start:end]
-    if len(piece) < 2 or not pattern(r"(?:\\+[nr]|[^A-Za-z]|[bu](?=[\"']))+").fullmatch(
-        text, previous_end, start
-    ):
+    """A short piece that follows the body and closes it."""
+    piece, after = text[start:end], text[end : end + _GAP_ROOM]
+    if len(piece) < 2 or (piece.isdigit() and pattern(r"[ \t:|]|-(?!-)").match(after)):  # a line number
         return False
-    if piece.isdigit() and text[end : end + 1] in (" ", "\t", ":", "|", "-"):
-        return False  # a line number
-    closing = pattern(r"(?:\\+[nr]|[^A-Za-z]|[bu](?=[\"']))*+END ").match(text, end, end + _GAP_ROOM)
-    return bool(closing) or piece.endswith("=") or text[start - 1] == "=" or is_random(piece, 4)
+    whole_groups = len(piece) % 4 == 0 or text[start - 1] == "+"
+    if text[start - 1] in "\"'" and after.startswith(("\\", '"', "'")) and whole_groups and "END " in after:
+        return True
+    if not pattern(_PUNCTUATION).fullmatch(text, previous_end, start):
+        return False
+    if pattern(_PUNCTUATION + "END ").match(after) or text[start - 1] == "=":
+        return True
+    return whole_groups and (piece.endswith("=") or not (piece[1:].islower() and piece.isalpha()))
 
 
 def _encoded_keys(text: str) -> Iterator[Candidate]:

@@ -37,11 +37,7 @@ def protocol_credentials(text: str, lowered: str) -> Iterator[Candidate]:
         for start, end in _spans(lowered, literal, source):
             value = text[start:end]
             if is_random(value, 12) or (is_random(value, 8) and value.endswith("=")):
-                sure = (
-                    len(value) >= 20
-                    and not is_stand_in(value)
-                    and not value.startswith(("eyJ", "QWxhZGRpbj"))
-                )
+                sure = len(value) >= 20 and not is_stand_in(value) and not value.startswith("eyJ")
                 in_header = literal == "bearer " or "auth" in lowered[max(0, start - 60) : start]
                 yield Candidate("authorization header", _stops(sure and in_header), start, end)
     for literal, source in _COMMANDS:

@@ -64,8 +64,6 @@ _INFIXED = (
     ("Telegram bot token", ":AA", rf"(?<!\d)\d{{8,10}}:AA{_URL64}{{32,33}}(?!{_URL64})"),
     ("Azure client secret", "Q~", r"(?<![\w~.-])[\w~.-]{3}\dQ~[\w~.-]{31,34}(?![\w~.-])"),
 )
-# How the keys printed in vendors' manuals begin, where no word gives them away.
-_DOCUMENTED = ("4eC39HqLyjWD", "BQokikJOvBiI", "26PHem9AhJZv", "16C7e42F292c", "Eby8vdM02xNO", "AAHdqTcvCH1v")
 _JWT = r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.eyJ[\w-]{4,}+\.[\w-]{16,}"
 _JWT_SAMPLE_SUBJECT = ".eyJzdWIiOiIxMjM0NTY3ODkw"
 
@@ -103,7 +101,6 @@ def _starts_a_word(text: str, start: int) -> bool:
 
 
 def _stops(token: str, body: str) -> Stops:
-    made_up = is_stand_in(token) or any(part in token for part in _DOCUMENTED)
     # Short tokens can be pronounceable by chance, so only plain lower-case words are let through.
     wordy = not is_random(body) and bool(pattern(r"[a-z]{3}[-_][a-z]{3,12}[-_][a-z]{3}").search(body))
-    return Stops.NOWHERE if made_up or wordy else Stops.ANYWHERE
+    return Stops.NOWHERE if wordy or is_stand_in(token) else Stops.ANYWHERE
