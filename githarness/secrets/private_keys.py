@@ -71,7 +71,8 @@ def _is_last_line(text: str, previous_end: int, start: int, end: int) -> bool:
     if len(piece) < 2 or (piece.isdigit() and pattern(r"[ \t:|]|-(?!-)").match(after)):  # a line number
         return False
     whole_groups = len(piece) % 4 == 0 or text[start - 1] == "+"
-    if text[start - 1] in "\"'" and after.startswith(("\\", '"', "'")) and whole_groups and "END " in after:
+    quoted = pattern(r"[\"']\+?\Z").search(text[start - 2 : start]) and after.startswith(("\\", '"', "'"))
+    if quoted and whole_groups and "END " in after:
         return True
     if not pattern(_PUNCTUATION).fullmatch(text, previous_end, start):
         return False

@@ -92,6 +92,11 @@ def test_no_line_of_a_private_key_survives(layout, seed, size):
     assert masked.endswith("\nreturn connect(host)\n")
 
 
+def test_a_last_line_that_starts_with_a_plus_is_masked():
+    *lines, _, end = fake.private_key().splitlines()
+    assert "H4pgw" not in mask(LAYOUTS["calls"]([*lines, "+H4pgw==", end]))
+
+
 def test_line_prefixes_survive_in_a_key():
     lines = fake.private_key().splitlines()
     masked = mask(LAYOUTS["prompt"](lines)).split("\n")
