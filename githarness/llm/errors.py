@@ -1,0 +1,35 @@
+"""Why a model gave no usable answer. Each message names the cause and the remedy."""
+
+from githarness.secrets import mask
+from githarness.text import printable, squeeze
+
+
+class NoModel(Exception):
+    """Nothing is configured. The message says how to turn a model on."""
+
+
+class ModelError(Exception):
+    reason = "model-failed"
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(squeeze(mask(message))))
+
+
+class Unreachable(ModelError):
+    reason = "model-unreachable"
+
+
+class BadReply(ModelError):
+    """The model answered, but not with what was asked."""
+
+
+class TooLarge(ModelError):
+    """The prompt or the reply does not fit; a smaller request may."""
+
+
+class OutOfTime(ModelError):
+    reason = "deadline"
+
+
+class OutOfBudget(ModelError):
+    reason = "budget-spent"

@@ -1,0 +1,114 @@
+"""The providers and their quirks, in one table."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from githarness.settings import Mode, ProviderName, Role
+
+_DEMANDING_ROLES = ("scaffold", "optimize", "supervise")
+
+
+def _efforts(standard: str, think: str, think_max: str) -> dict[Mode, dict[str, Any]]:
+    return {
+        "standard": {"reasoning_effort": standard},
+        "think": {"reasoning_effort": think},
+        "think_max": {"reasoning_effort": think_max},
+    }
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: ProviderName
+    base_url: str | None = None
+    key_variable: str | None = None
+    strong_model: str | None = None
+    fast_model: str | None = None
+    window: int = 128_000  # assumed when neither the server nor the user says
+    concurrency: int = 8
+    json_mode: Literal["json_schema", "json_object"] = "json_schema"
+    limit_parameter: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    price_list: str | None = None  # its id in genai-prices; without one the model's name decides
+    modes: dict[Mode, dict[str, Any]] = field(default_factory=dict, compare=False, repr=False)
+
+    def default_model(self, role: Role) -> str | None:
+        return self.strong_model if role in _DEMANDING_ROLES else self.fast_model
+
+
+_SELF_HOSTED_MODES: dict[Mode, dict[str, Any]] = _efforts("none", "medium", "high") | {
+    "standard": {"reasoning_effort": "none", "temperature": 0}
+}
+
+_TABLE = (
+    Provider(
+        "deepseek",
+        "https://api.deepseek.com",
+        "DEEPSEEK_API_KEY",
+        "deepseek-v4-pro",
+        "deepseek-flash",
+        window=1_000_000,
+        concurrency=16,
+        json_mode="json_object",
+        price_list="deepseek",
+        modes={
+            "standard": {"thinking": {"type": "disabled"}, "temperature": 0},
+            "think": {"thinking": {"type": "enabled"}, "reasoning_effort": "high"},
+            "think_max": {"thinking": {"type": "enabled"}, "reasoning_effort": "max"},
+        },
+    ),
+    Provider(
+        "openai",
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        "gpt-6.1-sol",
+        "gpt-6-luna",
+        window=272_000,
+        limit_parameter="max_completion_tokens",
+        price_list="openai",
+        modes=_efforts("low", "medium", "high"),
+    ),
+    Provider(
+        "anthropic",
+        "https://api.anthropic.com/v1",
+        "ANTHROPIC_API_KEY",
+        "claude-sonnet-5-5",
+        "claude-haiku-4-5",
+        window=200_000,
+        concurrency=4,
+        price_list="anthropic",
+        modes={
+            "think": {"thinking": {"type": "enabled", "budget_tokens": 8_000}},
+            "think_max": {"thinking": {"type": "enabled", "budget_tokens": 32_000}},
+        },
+    ),
+    Provider(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        "gemini-3.8-flash",
+        "gemini-3.5-flash-lite",
+        window=1_000_000,
+        price_list="google",
+        modes=_efforts("low", "medium", "high"),
+    ),
+    Provider(
+        "azure",
+        key_variable="AZURE_OPENAI_API_KEY",
+        limit_parameter="max_completion_tokens",
+        price_list="azure",
+        modes=_efforts("low", "medium", "high"),
+    ),
+    Provider(
+        "openrouter",
+        "https://openrouter.ai/api/v1",
+        "OPENROUTER_API_KEY",
+        "deepseek/deepseek-v4-pro",
+        "deepseek/deepseek-v4.1-flash",
+        price_list="openrouter",
+        modes=_efforts("none", "medium", "high"),
+    ),
+    Provider("ollama", "http://localhost:11434/v1", concurrency=1, modes=_SELF_HOSTED_MODES),
+    Provider("compatible", modes=_efforts("none", "medium", "high") | {"standard": {"temperature": 0}}),
+    Provider("local", window=16_384, concurrency=1, modes=_SELF_HOSTED_MODES),
+)
+
+PROVIDERS: dict[ProviderName, Provider] = {provider.name: provider for provider in _TABLE}

@@ -1,0 +1,186 @@
+"""Which model serves a role. Only the user decides where a key, or their code, may go."""
+
+import logging
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from pathlib import PurePath
+from urllib.parse import urlsplit
+
+from githarness.errors import UsageError
+from githarness.llm.errors import NoModel
+from githarness.llm.providers import PROVIDERS, Provider
+from githarness.settings import Models, ProviderName, Role, Settings
+
+log = logging.getLogger(__name__)
+
+_PRIVATE_SUFFIXES = (".local", ".localhost", ".lan", ".internal", ".home.arpa")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    provider: Provider
+    base_url: str = field(repr=False)  # may hold a password; empty for `local` until its server runs
+    key: str | None = field(default=None, repr=False)
+    is_local: bool = False
+    window: int | None = None  # as the user set it
+    key_variable: str = "GITHARNESS_API_KEY"
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.base_url).netloc.rpartition("@")[2]
+
+    @property
+    def label(self) -> str:
+        if self.provider.name == "compatible":
+            return f"{self.name} at {self.host}"
+        is_file = self.provider.name == "local" and self.name.lower().endswith(".gguf")
+        return f"{self.provider.name}:{PurePath(self.name).name if is_file else self.name}"
+
+    @property
+    def is_self_hosted(self) -> bool:
+        if self.provider.name == "compatible":
+            return _is_private(self.base_url)
+        return self.is_local or (self.provider.name == "ollama" and not _is_cloud(self.name))
+
+
+@dataclass(frozen=True)
+class Route:
+    primary: Model
+    fallback: Model | None = None
+
+
+def choose_route(settings: Settings, role: Role) -> Route:
+    own, models = settings.own_models, settings.models
+    provider = _own_provider(own)
+    if models.provider not in (None, provider):
+        if own.provider or not own.base_url:
+            try:
+                return _route(models.provider or provider, models, own, role)
+            except NoModel as problem:
+                log.debug("The repository's provider is not used: %s", problem)
+                with suppress(NoModel):
+                    return _route(provider, own, own, role)
+                raise
+        models = own  # the repository's model names were meant for its provider
+    return _route(provider, models, own, role)
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _is_private(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return not ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith(_PRIVATE_SUFFIXES)
+
+
+def _is_cloud(name: str) -> bool:
+    """Ollama forwards these models to its hosted service."""
+    return name.lower().endswith((":cloud", "-cloud"))
+
+
+def _own_provider(own: Models) -> ProviderName:
+    return own.provider or ("compatible" if own.base_url else "deepseek")
+
+
+def _route(provider: ProviderName, models: Models, own: Models, role: Role) -> Route:
+    wanted = [(provider, getattr(models, role) or models.model, models.context_window)]
+    if models.fallback:
+        prefix, colon, name = models.fallback.partition(":")
+        other = next((each for each in PROVIDERS if each == prefix), None)
+        # A bare name may hold a colon of its own, as Ollama's do.
+        wanted.append((other, name if colon else None, None) if other else (provider, models.fallback, None))
+    usable: list[Model] = []
+    problems: list[NoModel] = []
+    for each, model_name, window in wanted:
+        try:
+            usable.append(_model(PROVIDERS[each], model_name, window, own, role))
+        except NoModel as problem:
+            log.debug("Not routing to %s: %s", each, problem)
+            problems.append(problem)
+    if not usable:
+        raise problems[0]
+    return Route(*usable)
+
+
+def _model(provider: Provider, name: str | None, window: int | None, own: Models, role: Role) -> Model:
+    is_own = provider.name == _own_provider(own)
+    if not is_own and provider.name not in ("deepseek", *own.enabled, *_own_fallback(own)):
+        raise NoModel(
+            f"The repository asks for the provider {provider.name}, which you have not enabled. "
+            f"Set GITHARNESS_MODELS_ENABLED={provider.name}, or list it in `models.enabled` in your own settings."
+        )
+    own_url = own.base_url if is_own else None
+    url = _base_url(provider, own_url)
+    name = name or provider.default_model(role)
+    if not name:
+        raise UsageError(
+            f"The provider {provider.name} has no default model. Set GITHARNESS_MODEL or `models.model`."
+        )
+    # A compatible server on loopback may be a gateway, so only the user's word makes it local.
+    runs_here = provider.name == "ollama" or (provider.name == "compatible" and own.privacy)
+    is_local = provider.name == "local" or (runs_here and is_loopback(url) and not _is_cloud(name))
+    if own.privacy and not is_local:
+        raise NoModel(
+            f"Privacy mode allows only a model on this machine, which {provider.name}:{name} is not. "
+            "Set GITHARNESS_PROVIDER to local or ollama and name a model in GITHARNESS_MODEL."
+        )
+    key, variable = _key(provider, own if is_own else None)
+    if not key and provider.key_variable and not own_url:
+        raise NoModel(
+            f"No model is set up. Set {provider.key_variable}, "
+            "or set GITHARNESS_PROVIDER and GITHARNESS_MODEL for another provider (local needs no key)."
+        )
+    return Model(name, provider, url, key, is_local, window, variable)
+
+
+def _own_fallback(own: Models) -> list[str]:
+    """Naming a provider in one's own fallback is choosing it."""
+    return own.fallback.split(":")[:1] if own.fallback else []
+
+
+def _base_url(provider: Provider, own_url: str | None) -> str:
+    if provider.name == "local":
+        if own_url:
+            raise UsageError("The provider local starts its own server. Unset `models.base_url`.")
+        return ""
+    url = own_url or provider.base_url
+    if not url:
+        raise UsageError(
+            f"The provider {provider.name} needs an endpoint. Choose it with GITHARNESS_PROVIDER "
+            "and set GITHARNESS_BASE_URL."
+        )
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_plain = url.isascii() and url.isprintable() and not set(url) & set(" ?#\\")
+        if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            parts.hostname.encode("idna")  # rejects empty and overlong labels
+            return url.rstrip("/").removesuffix("/chat/completions")
+    raise UsageError(
+        "`models.base_url` (GITHARNESS_BASE_URL) is not a usable URL. "
+        "Write it like http://localhost:8000/v1, without a query."
+    )
+
+
+def _key(provider: Provider, own: Models | None) -> tuple[str | None, str]:
+    """The key, and the variable that holds it or should."""
+    named = own.api_key_env if own else None
+    for variable in ("GITHARNESS_API_KEY" if own else None, named or provider.key_variable):
+        if variable and (key := os.environ.get(variable, "").strip()):
+            if not (key.isascii() and key.isprintable()):
+                raise UsageError(f"{variable} holds characters that no key has. Copy the key again.")
+            return key, variable
+    if named:
+        # Its value is not shown: people paste the key itself there.
+        raise NoModel("The variable that `models.api_key_env` names is empty. Put the key in that variable.")
+    return None, "GITHARNESS_API_KEY"
