@@ -4,6 +4,7 @@ import re
 
 # Control characters, line separators, direction overrides, and the surrogates of undecodable paths.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_RUNNER_COMMAND = re.compile(r"^\s*:(?=:)|##(?=\[|vso\[|teamcity\[)")
 
 
 def decode(data: bytes) -> str:
@@ -18,6 +19,11 @@ def split_lines(text: str) -> list[str]:
 def printable(line: str) -> str:
     """One line that cannot move the cursor, start a new line or reorder what is shown."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
+
+
+def inert(line: str) -> str:
+    """A printable line that a CI runner will not obey either: Actions reads commands from the log."""
+    return _RUNNER_COMMAND.sub("\\g<0>\u200b", printable(line))
 
 
 def squeeze(text: str) -> str:

@@ -44,7 +44,8 @@ class Repository:
             output = _run(folder, {}, ("rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir"))
         except GitError as error:
             raise UsageError(f"Run githarness inside a git working tree. {error}") from None
-        return cls(*((folder / line).resolve() for line in os.fsdecode(output).splitlines()))
+        root, git_dir, common_dir = ((folder / line).resolve() for line in os.fsdecode(output).splitlines())
+        return cls(root, git_dir, common_dir)
 
     @property
     def state_dir(self) -> Path:
@@ -143,7 +144,7 @@ def _start(folder: Path, env: Mapping[str, str], arguments: tuple[str, ...]) -> 
     except ImportError:
         raise UsageError("git was not found. Install it and put it on PATH.") from None
     command = ["git", *arguments]
-    return Git(folder).execute(command, istream=subprocess.PIPE, as_process=True, env=dict(env))  # type: ignore[call-overload]
+    return Git(folder).execute(command, istream=subprocess.PIPE, as_process=True, env=dict(env))
 
 
 def _run(
@@ -154,8 +155,7 @@ def _run(
     ok: tuple[int, ...] = (0,),
 ) -> bytes:
     process = _start(folder, env, arguments)
-    output: bytes
     output, errors = process.proc.communicate(stdin)
     if process.proc.returncode not in ok:
         raise GitError(f"git failed: {decode(errors).strip() or ' '.join(arguments)}")
-    return output
+    return bytes(output)

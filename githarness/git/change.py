@@ -1,0 +1,187 @@
+"""A change: two trees and their difference, read from git objects alone."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from githarness.git.repository import Repository
+from githarness.secrets import mask
+from githarness.text import decode, split_lines
+
+Stage = Literal["commit", "push", "pr"]
+
+MAX_FILE_BYTES = 16 * 1024 * 1024
+_BINARY_PROBE_BYTES = 8000  # as in git
+_PAIRING = ("-r", "-M", "-l1000", "--ignore-submodules=none")
+_PATCH = ("-p", "-U0", "--full-index", "--no-color", "--no-ext-diff", "--no-textconv", "--indent-heuristic")
+_HUNK = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_BLOBS = re.compile(rb"index (\w+)\.\.(\w+)")
+
+
+class Edit(NamedTuple):
+    """Lines replaced by other lines. An empty range starts at the line that follows the gap."""
+
+    old: range
+    new: range
+
+
+@dataclass(frozen=True)
+class Version:
+    """One file as one tree holds it."""
+
+    repository: Repository
+    path: str
+    id: str
+    mode: str = "100644"
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == "160000"
+
+    @cached_property
+    def size(self) -> int:
+        found = None if self.is_submodule else self.repository.info(self.id)
+        return found.size if found else 0
+
+    @cached_property
+    def is_binary(self) -> bool:
+        if self.size <= MAX_FILE_BYTES:
+            return b"\0" in self.data[:_BINARY_PROBE_BYTES]
+        with self.repository.stream("cat-file", "blob", self.id) as content:
+            return b"\0" in content.read(_BINARY_PROBE_BYTES)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether there are lines to read, within the size limit."""
+        return not self.is_submodule and self.size <= MAX_FILE_BYTES and not self.is_binary
+
+    @property
+    def data(self) -> bytes:
+        return b"" if self.is_submodule else self.repository.blob(self.id)
+
+    @property
+    def text(self) -> str:
+        """Unmasked: for checks only. Whatever is shown, stored or sent comes from `lines`."""
+        return decode(self.data) if self.is_text else ""
+
+    @cached_property
+    def lines(self) -> list[str]:
+        # Masked as a whole, because a few lines from the middle of a key do not look like one.
+        return split_lines(mask(self.text))
+
+    @property
+    def line_count(self) -> int:
+        text = self.text
+        return text.count("\n") + (text[-1:] not in ("", "\n"))
+
+
+@dataclass(frozen=True, eq=False)
+class FileChange:
+    change: "Change"
+    old: Version | None
+    new: Version | None
+
+    @property
+    def latest(self) -> Version:
+        version = self.new or self.old
+        assert version
+        return version
+
+    @property
+    def path(self) -> str:
+        return self.latest.path
+
+    @property
+    def paths(self) -> list[str]:
+        """Both names of a renamed file."""
+        return list(dict.fromkeys(version.path for version in (self.new, self.old) if version))
+
+    @cached_property
+    def edits(self) -> list[Edit]:
+        old, new = self.old, self.new
+        if (old and new and old.id == new.id) or not self.latest.is_text:
+            return []
+        if old and new and old.is_text:
+            return self.change.edits_between(old, new)
+        whole = Edit(*(range(1, 1 + (version.line_count if version else 0)) for version in (old, new)))
+        return [whole] if whole.old or whole.new else []
+
+    @cached_property
+    def added_lines(self) -> frozenset[int]:
+        return frozenset(number for edit in self.edits for number in edit.new)
+
+    def new_position(self, old_line: int) -> int:
+        """Where a line of the old version is now, or what took its place."""
+        shift = 0
+        for edit in self.edits:
+            if old_line < edit.old.start:
+                break
+            if old_line in edit.old:
+                return edit.new.start
+            shift = edit.new.stop - edit.old.stop
+        return old_line + shift
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    repository: Repository
+    base: str  # a commit or a tree
+    head: str
+    stage: Stage
+    trusted: str | None  # the commit whose policy and guidance apply; None before the first commit
+
+    @cached_property
+    def files(self) -> list[FileChange]:
+        listing = self.repository.run("diff-tree", *_PAIRING, "-z", "--no-abbrev", self.base, self.head)
+        fields = map(os.fsdecode, listing.split(b"\0")[:-1])
+        files = []
+        for entry in fields:
+            old_mode, new_mode, old_id, new_id, status = entry[1:].split()
+            old_path = next(fields)
+            new_path = next(fields) if status[0] == "R" else old_path
+            old = None if status == "A" else Version(self.repository, old_path, old_id, old_mode)
+            new = None if status == "D" else Version(self.repository, new_path, new_id, new_mode)
+            files.append(FileChange(self, old, new))
+        return files
+
+    @cached_property
+    def by_path(self) -> dict[str, FileChange]:
+        return {file.path: file for file in self.files}
+
+    def version_in(self, tree: str | None, path: str) -> Version | None:
+        found = self.repository.info(f"{tree}:{path}") if tree else None
+        return Version(self.repository, path, found.id) if found and found.type == "blob" else None
+
+    def edits_between(self, old: Version, new: Version) -> list[Edit]:
+        if edits := self._all_edits.get((old.id, new.id)):
+            return edits
+        # An attribute made git call this text binary, or the file changed type.
+        unconfigured = ("--text", "--inter-hunk-context=0", "--diff-algorithm=myers")
+        with self.repository.stream("diff", *_PATCH, *unconfigured, old.id, new.id) as patch:
+            return dict(parse_patch(patch)).get((old.id, new.id), [])
+
+    @cached_property
+    def _all_edits(self) -> dict[tuple[str, str], list[Edit]]:
+        command = ("-c", f"core.bigFileThreshold={MAX_FILE_BYTES}", "diff-tree", "--diff-filter=MR")
+        with self.repository.stream(*command, *_PAIRING, *_PATCH, self.base, self.head) as patch:
+            return dict(parse_patch(patch))
+
+
+def parse_patch(lines: Iterable[bytes]) -> Iterator[tuple[tuple[str, str], list[Edit]]]:
+    """Edits by pair of blob ids. Content lines all start with `+`, `-` or `\\`, so none can pose as a header."""
+    edits: list[Edit] = []
+    for line in lines:
+        if blobs := _BLOBS.match(line):
+            edits = []
+            yield (blobs[1].decode(), blobs[2].decode()), edits
+        elif hunk := _HUNK.match(line):
+            edits.append(Edit(_span(hunk[1], hunk[2]), _span(hunk[3], hunk[4])))
+
+
+def _span(start: bytes, count: bytes | None) -> range:
+    length = int(count or 1)
+    first = int(start) + (length == 0)
+    return range(first, first + length)

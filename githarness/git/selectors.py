@@ -1,0 +1,75 @@
+"""The ways to name a change."""
+
+from contextlib import suppress
+
+from githarness.errors import UsageError
+from githarness.git.change import Change, Stage
+from githarness.git.repository import GitError, Repository
+
+
+def staged(repository: Repository) -> Change:
+    return _uncommitted(repository.scratch())
+
+
+def worktree(repository: Repository) -> Change:
+    """Everything not committed yet, new files included."""
+    scratch = repository.scratch()
+    scratch.run("-c", "core.splitIndex=false", "add", "--all")
+    return _uncommitted(scratch)
+
+
+def revision(repository: Repository, name: str) -> Change:
+    """One commit against its first parent."""
+    commit = resolve(repository, name)
+    parent = repository.commit(f"{commit}^")
+    if parent is None and b"\nparent " in repository.blob(commit).partition(b"\n\n")[0]:
+        raise UsageError(f"The parent of {name} is not in this shallow clone. Run `git fetch --deepen=1`.")
+    return Change(repository, parent or repository.empty_tree, commit, "commit", parent)
+
+
+def branch(repository: Repository, target: str, head: str = "HEAD", stage: Stage = "pr") -> Change:
+    """What `head` adds since it left `target`, under the policy at `target`'s tip."""
+    tip, commit = resolve(repository, target), resolve(repository, head)
+    if fork := repository.text("merge-base", tip, commit, ok=(0, 1)):
+        return Change(repository, fork, commit, stage, tip)
+    raise UsageError(
+        f"{target} and {head} share no history here. In a shallow clone, run `git fetch --unshallow`."
+    )
+
+
+def named(repository: Repository, name: str) -> Change:
+    """`REV`, `A..B` or `A...B`."""
+    target, dots, head = name.replace("...", "..").partition("..")
+    return branch(repository, target or "HEAD", head or "HEAD") if dots else revision(repository, name)
+
+
+def resolve(repository: Repository, name: str) -> str:
+    if commit := repository.commit(name):
+        return commit
+    raise UsageError(f"`{name}` is not a commit in this repository. Check its spelling, or fetch it first.")
+
+
+def _uncommitted(scratch: Repository) -> Change:
+    try:
+        tree = scratch.text("-c", "core.splitIndex=false", "write-tree", "--missing-ok")
+    except GitError:
+        if scratch.run("ls-files", "--unmerged"):
+            raise UsageError(
+                "Some files still have conflicts. Resolve them and `git add` them first."
+            ) from None
+        raise
+    head = scratch.commit("HEAD")
+    base = _automatic_merge(scratch) or head or scratch.empty_tree
+    return Change(scratch, base, tree, "commit", head)
+
+
+def _automatic_merge(scratch: Repository) -> str | None:
+    """While a merge is concluded: what git made of it alone. The rest is the author's resolution."""
+    merge_head = scratch.git_dir / "MERGE_HEAD"
+    if merge_head.exists():
+        # Octopus merges and git before 2.38 fail here, and the whole merge is reviewed instead.
+        with suppress(GitError):
+            merged = merge_head.read_text().split()
+            command = ("merge-tree", "--write-tree", "--allow-unrelated-histories", "HEAD", *merged)
+            return scratch.text(*command, ok=(0, 1)).partition("\n")[0]
+    return None
