@@ -1,0 +1,130 @@
+"""From a model's claim to a finding: placing it, cleaning its text, and merging duplicates."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from githarness.findings import RANK, Evidence, Excerpt, Finding, Severity, finding_id
+from githarness.review.anchor import Anchor, Target
+from githarness.review.replies import Claim, Verdict
+from githarness.secrets import MASK, mask
+from githarness.text import shorten, split_lines, squeeze
+
+_FENCED = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z", re.DOTALL)
+_LONGEST_SUGGESTION = 4000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    claim: Claim
+    target: Target
+    anchor: Anchor | None  # None while the quote has not been found
+
+    @property
+    def line(self) -> int:
+        return self.target.position(self.anchor) if self.anchor else self.claim.line or 1
+
+    def confirmed(self, verdict: Verdict) -> Finding | None:
+        anchor, suggestion = self.anchor, self.claim.suggestion
+        if placed := verdict.quote and self.target.locate(verdict.quote, self.claim.line):
+            anchor = placed
+        if anchor != self.anchor or verdict.fix_ok is False:
+            suggestion = None
+        return self._finding(anchor, verdict.severity or self.claim.severity, suggestion, "confirmed")
+
+    def unverified(self) -> Finding | None:
+        return self._finding(self.anchor, self.claim.severity, self.claim.suggestion, "unverified")
+
+    def _finding(
+        self, anchor: Anchor | None, severity: Severity, suggestion: str | None, evidence: Evidence
+    ) -> Finding | None:
+        anchor = anchor or self.target.guess(self.claim.quote, self.claim.line)
+        if anchor is None:
+            return None
+        path, line = self.target.version.path, self.target.position(anchor)
+        excerpt = Excerpt.of(anchor.version.lines, anchor.span[0], anchor.span[-1], removed=anchor.removed)
+        return Finding(
+            id=finding_id("model", path, _identity(anchor)),
+            rule="model",
+            severity=severity,
+            path=path,
+            line=line,
+            end_line=line if anchor.removed else anchor.span[-1],
+            title=shorten(squeeze(mask(self.claim.title)), 200),
+            detail=shorten(squeeze(mask(self.claim.scenario)), 2000),
+            suggestion=_replacement(suggestion, self.claim.quote, anchor, excerpt.code),
+            evidence=evidence,
+            excerpt=excerpt,
+        )
+
+
+def without_repeats(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """The gravest of each set of claims that say the same of the same line."""
+    kept: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda each: -RANK[each.claim.severity]):
+        if not any(
+            (other.target.version.path, other.line) == (candidate.target.version.path, candidate.line)
+            and _alike(other.claim.title, candidate.claim.title)
+            for other in kept
+        ):
+            kept.append(candidate)
+    return kept
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for each place. A different defect on the same line joins its detail, so none is lost."""
+    by_path: dict[str, list[Finding]] = {}
+    for finding in sorted(findings, key=lambda each: (each.evidence == "unverified", -RANK[each.severity])):
+        kept = by_path.setdefault(finding.path, [])
+        for index, other in enumerate(kept):
+            overlap = other.line <= finding.end_line and finding.line <= other.end_line
+            if overlap and _alike(other.title, finding.title):
+                break
+            if other.id == finding.id:
+                kept[index] = replace(other, detail=f"{other.detail} Also: {finding.title}. {finding.detail}")
+                break
+        else:
+            kept.append(finding)
+    return [finding for kept in by_path.values() for finding in kept]
+
+
+def _alike(one: str, other: str) -> bool:
+    first, second = (set(re.findall(r"\w+", text.lower())) for text in (one, other))
+    return 3 * len(first & second) >= 2 * min(len(first), len(second))
+
+
+def _identity(anchor: Anchor) -> str:
+    """The first line only, since a model may quote more or less of the same code; twins are numbered."""
+    *before, code = map(squeeze, anchor.version.lines[: anchor.span.start])
+    twins = before.count(code)
+    return f"{code} #{twins}" if twins else code
+
+
+def _replacement(suggestion: str | None, quote: str, anchor: Anchor, code: tuple[str, ...]) -> str | None:
+    """The suggestion as a replacement for the whole anchored lines, or None if it cannot safely be one."""
+    if not suggestion or anchor.removed or len(suggestion) > _LONGEST_SUGGESTION:
+        return None
+    suggestion = mask(_FENCED.sub(r"\1", suggestion))
+    if not anchor.verbatim:
+        fragment = quote.strip()
+        if len(code) > 1 or code[0].count(fragment) != 1:
+            return None
+        before, _, after = (part.strip() for part in code[0].partition(fragment))
+        rewrites_line = suggestion.strip().startswith(before) and suggestion.strip().endswith(after)
+        suggestion = suggestion if rewrites_line else code[0].replace(fragment, suggestion.strip())
+    lines = _indented_like(split_lines(suggestion.strip("\n")), code)
+    return None if not lines or MASK in suggestion or tuple(lines) == code else "\n".join(lines)
+
+
+def _indented_like(lines: list[str], code: tuple[str, ...]) -> list[str]:
+    """Models often trim the first line's indentation, or every line's."""
+    indent = code[0][: len(code[0]) - len(code[0].lstrip())]
+    if not lines or not indent or lines[0] != lines[0].lstrip():
+        return lines
+    rest = [line for line in lines[1:] if line.strip()]
+    opens_block = lines[0].rstrip().endswith((":", "{", "(", "["))
+    only_first_trimmed = all(line.startswith(indent) for line in rest) and not (
+        opens_block and rest and rest[0].removeprefix(indent) == rest[0].lstrip()
+    )
+    shifted = lines[1:] if only_first_trimmed else [indent + line if line else line for line in lines[1:]]
+    return [indent + lines[0], *shifted]

@@ -1,0 +1,67 @@
+"""Code as the model sees it.
+
+Every row starts with a line number or a diff mark, so no text in a file can pose as a heading.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from githarness.git.change import FileChange, Version
+from githarness.text import printable
+
+_ROW_CHARACTERS = 1000
+_ENCODED_DATA = re.compile(r"(?<![A-Za-z0-9+/=])[A-Za-z0-9+/=]{2000,}")
+
+
+class Row(NamedTuple):
+    mark: Literal[" ", "+", "-"]
+    line: int  # in the new version; for a removed row, the line that now follows it
+    text: str
+    old_line: int = 0  # of a removed row
+
+
+def diff_rows(file: FileChange, around: Iterable[range]) -> list[Row]:
+    """Every changed line, with the unchanged lines that `around` names."""
+    old, new = (version.lines if version else [] for version in (file.old, file.new))
+    shown = file.added_lines.union(
+        *(range(max(span.start, 1), min(span.stop, len(new) + 1)) for span in around)
+    )
+    rows = [Row("-", edit.new.start, old[line - 1], line) for edit in file.edits for line in edit.old]
+    rows += [Row("+" if line in file.added_lines else " ", line, new[line - 1]) for line in shown]
+    rows.sort(key=lambda row: (row.line, row.mark != "-"))
+    return [part for row in rows for part in _wrapped(row)]
+
+
+def plain_rows(version: Version, span: range) -> list[Row]:
+    lines = range(max(span.start, 1), min(span.stop, len(version.lines) + 1))
+    return [next(_wrapped(Row(" ", line, version.lines[line - 1]))) for line in lines]
+
+
+def follows(row: Row, previous: Row) -> bool:
+    return row.line <= previous.line + (previous.mark != "-")
+
+
+def render(heading: str, rows: Sequence[Row]) -> str:
+    lines = [f"## {printable(heading)}"]
+    for index, row in enumerate(rows):
+        if index and not follows(row, rows[index - 1]):
+            lines.append("...")
+        lines.append(f"{'' if row.mark == '-' else row.line}{row.mark}{printable(row.text)}")
+    return "\n".join(lines)
+
+
+def heading_of(file: FileChange) -> str:
+    if not file.old or not file.new:
+        return f"{file.path} ({'new' if file.new else 'deleted'} file)"
+    return file.path if file.old.path == file.path else f"{file.path} (renamed from {file.old.path})"
+
+
+def _wrapped(row: Row) -> Iterator[Row]:
+    """A very long line continues on further rows under the same number, so that it can be split."""
+    if len(row.text) <= _ROW_CHARACTERS:
+        yield row
+        return
+    text = _ENCODED_DATA.sub(lambda run: f"[{len(run[0])} characters of encoded data]", row.text)
+    for start in range(0, len(text), _ROW_CHARACTERS):
+        yield row._replace(text=text[start : start + _ROW_CHARACTERS])

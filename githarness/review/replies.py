@@ -1,0 +1,40 @@
+"""What the model answers. People who override a prompt rely on these: new fields must be optional."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from githarness.findings import Severity
+
+_Severity = Annotated[Severity, BeforeValidator(lambda given: str(given).strip().lower())]
+
+
+class _Reply(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Claim(_Reply):
+    path: str
+    line: int | None = None
+    quote: str
+    severity: _Severity
+    title: str
+    scenario: str = ""
+    suggestion: str | None = None
+
+
+class Critique(_Reply):
+    findings: list[Claim]
+
+
+class Verdict(_Reply):
+    finding: int
+    reason: str = ""  # before `keep`, so that a model held to the schema reasons first
+    keep: bool
+    severity: _Severity | None = None
+    quote: str | None = None
+    fix_ok: bool | None = None
+
+
+class Reflection(_Reply):
+    verdicts: list[Verdict]
