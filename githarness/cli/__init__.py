@@ -11,7 +11,7 @@ import click
 
 from githarness import __version__
 from githarness.errors import UsageError
-from githarness.text import printable
+from githarness.text import inert
 
 COMMANDS = ("init", "review", "install", "uninstall", "doctor", "config", "hook")
 
@@ -52,7 +52,7 @@ def _stop(message: str, exit_code: int) -> None:
 
     logging.getLogger("githarness").debug("%s", mask(traceback.format_exc()))
     for line in mask(message).splitlines():
-        click.echo(f"githarness: {printable(line)}", err=True)
+        click.echo(f"githarness: {inert(line)}", err=True)
     sys.exit(exit_code)
 
 

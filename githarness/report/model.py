@@ -38,3 +38,29 @@ class Report:
     notes: list[str] = field(default_factory=list)  # what did not run, and what to do about it
     model: str | None = None
     seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class PlannedRequest:
+    paths: list[str]
+    tokens: int
+    text: str
+
+
+@dataclass(kw_only=True)
+class Preview:
+    """The result of a dry run."""
+
+    model: str | None = None
+    endpoint: str | None = None
+    fallback: str | None = None
+    mode: str | None = None
+    system_prompt: str = ""
+    requests: list[PlannedRequest] = field(default_factory=list)
+    left_out: list[FileResult] = field(default_factory=list)
+    cost_usd: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def input_tokens(self) -> int:
+        return sum(request.tokens for request in self.requests)

@@ -1,0 +1,47 @@
+"""Results go to stdout, progress to stderr."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from threading import Event, Thread
+
+import click
+
+from githarness.report.model import Report
+
+RENDERERS = {"text": "terminal", "json": "data", "markdown": "markdown"}
+_QUIET_SECONDS = 1.0
+_LOG_EVERY_SECONDS = 15.0
+
+
+def show(report: Report, output: str = "text") -> None:
+    click.echo(import_module(f"githarness.report.{RENDERERS[output]}").render(report))
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str], None]]:
+    """Yields a function that sets what is being waited for. Short runs show nothing."""
+    # pre-commit holds all output until the end, even when it provides a terminal.
+    silent = "PRE_COMMIT" in os.environ
+    live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    started, finished, activity = time.monotonic(), Event(), ["checking"]
+
+    def tick() -> None:
+        width = 0
+        while not finished.wait((0.25 if width else _QUIET_SECONDS) if live else _LOG_EVERY_SECONDS):
+            line = f"githarness: {activity[-1]} · {time.monotonic() - started:.0f} s"
+            click.echo(f"\r{line:{width}}" if live else line, err=True, nl=not live)
+            width = len(line)
+        if live and width:
+            click.echo(f"\r{'':{width}}\r", err=True, nl=False)
+
+    ticker = Thread(target=(lambda: None) if silent else tick, daemon=True)
+    ticker.start()
+    try:
+        yield activity.append
+    finally:
+        finished.set()
+        ticker.join()

@@ -1,0 +1,55 @@
+import sys
+from typing import get_args
+
+import click
+
+from githarness.cli.options import format_option, selects_change
+from githarness.cli.output import RENDERERS, progress_line, show
+from githarness.findings import Threshold
+from githarness.git.change import Change
+from githarness.report.model import EXIT_CODES
+from githarness.settings import Mode
+from githarness.workflows.job import Job
+from githarness.workflows.review import review_change
+
+
+@click.command()
+@selects_change
+@format_option(*RENDERERS)
+@click.option(
+    "--fail-on", type=click.Choice(get_args(Threshold)), help="Fail on findings of this severity or worse."
+)
+@click.option("--no-model", is_flag=True, help="Run only the built-in checks.")
+@click.option("--mode", type=click.Choice(get_args(Mode)), help="How long the model may think.")
+@click.option(
+    "--deadline",
+    type=click.FloatRange(0, 86_400, min_open=True),
+    metavar="SECONDS",
+    help="Stop waiting for the model after this long.",
+)
+@click.option("--dry-run", is_flag=True, help="Show what would be sent, to whom, at what cost.")
+def review(
+    change: Change,
+    output: str,
+    fail_on: Threshold | None,
+    no_model: bool,
+    mode: Mode | None,
+    deadline: float | None,
+    dry_run: bool,
+) -> None:
+    """Review a change: what is staged, unless you name another.
+
+    Exits 0 if it passes, 1 if it fails, 2 on a usage error and 3 if it could not be decided.
+    """
+    job = Job.of(change, {"review.mode": mode, "review.deadline": deadline}, fail_on)
+    model_off_by = "--no-model" if no_model else None
+    if dry_run:
+        from githarness.report import data, terminal
+        from githarness.workflows.dry_run import preview
+
+        click.echo((data if output == "json" else terminal).render_preview(preview(job, model_off_by)))
+        return
+    with progress_line() as progress:
+        report = review_change(job, model_off_by=model_off_by, progress=progress)
+    show(report, output)
+    sys.exit(EXIT_CODES[report.status])

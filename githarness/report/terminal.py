@@ -1,0 +1,98 @@
+"""The report for a terminal. Styles are always written; `click.echo` strips them when piped."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from githarness.findings import Excerpt, Finding
+from githarness.report.model import FileResult, Preview, Report
+from githarness.report.wording import figures, headline, location, money, some_of, unreviewed
+from githarness.text import count, inert, shorten
+
+_COLOURS = {"critical": "red", "major": "yellow", "minor": "cyan"}
+_STATUS_COLOURS = {"SUCCEEDED": "green", "FAILED": "red", "BLOCKED": "yellow", "CANCELED": "yellow"}
+_STATE_LABELS = {"failed": "Files not reviewed", "skipped": "Skipped", "checked": "Built-in checks only"}
+_LONGEST_EXCERPT = 12
+_LONGEST_CODE_LINE = 240
+
+
+def render(report: Report) -> str:
+    lines = [line for finding in report.findings for line in (*_finding(finding), "")]
+    lines += _left_out(report.files)
+    lines += [line for note in report.notes for line in prose(note, fg="yellow")]
+    colour = "yellow" if report.findings and report.status == "SUCCEEDED" else _STATUS_COLOURS[report.status]
+    closing = paint(" · ".join(["", *figures(report)]), dim=True)
+    return "\n".join([*lines, f"githarness: {paint(headline(report), fg=colour, bold=True)}{closing}"])
+
+
+def render_preview(preview: Preview) -> str:
+    lines = []
+    blocks = [("System prompt, sent with each request", preview.system_prompt)] if preview.requests else []
+    blocks += [
+        (f"Request {number}: {some_of(request.paths)} (about {request.tokens:,} tokens)", request.text)
+        for number, request in enumerate(preview.requests, 1)
+    ]
+    for heading, text in blocks:
+        lines += [paint(heading, bold=True), *(paint(f"  {line}") for line in text.split("\n")), ""]
+    lines += _left_out(preview.left_out)
+    lines += [line for note in preview.notes for line in prose(note, fg="yellow")]
+    if preview.model:
+        cost = "price unknown" if preview.cost_usd is None else f"about {money(preview.cost_usd)}"
+        endpoint = f" at {preview.endpoint}" if preview.endpoint else ""
+        fallback = f", falling back to {preview.fallback}" if preview.fallback else ""
+        lines += prose(
+            f"Would send {count(len(preview.requests), 'request')} to {preview.model}{endpoint}{fallback}, in "
+            f"{preview.mode} mode: about {preview.input_tokens:,} tokens, {cost}. Each request that yields "
+            "findings is followed by a reflection of about the same size."
+        )
+    return "\n".join([*lines, f"githarness: {paint('Dry run', bold=True)} · nothing was sent"])
+
+
+def paint(text: str, **style: Any) -> str:
+    """The only way that outside text reaches the terminal."""
+    return click.style(inert(text), **style) if style else inert(text)
+
+
+def prose(text: str, indent: str = "", **style: Any) -> list[str]:
+    width = min(max(shutil.get_terminal_size((100, 24)).columns, 40), 110) - len(indent) - 1
+    wrapped = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    return [indent + paint(line, **style) for line in wrapped]
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    colour = _COLOURS[finding.severity]
+    tags = [finding.id, *([] if finding.rule == "model" else [finding.rule])]
+    tags += [finding.evidence] if finding.evidence in ("unverified", "reproduced") else []
+    label = paint(finding.severity.title(), fg=colour, bold=True)
+    yield f"{label}  {paint(location(finding), bold=True)}  {paint(' · '.join(tags), dim=True)}"
+    yield from prose(finding.title, "  ", bold=True)
+    width = len(str(finding.excerpt.marked.stop if finding.excerpt else 0))
+    if finding.excerpt:
+        yield from _excerpt(finding.excerpt, colour, width)
+    yield from prose(finding.detail, "  ")
+    if finding.suggestion:
+        yield paint("  Suggested fix:", dim=True)
+        for line in finding.suggestion.split("\n"):
+            yield paint(f"  + {'':{width}} │ {line.expandtabs(4)}", fg="green")
+
+
+def _excerpt(excerpt: Excerpt, colour: str, width: int) -> Iterator[str]:
+    if excerpt.removed:
+        yield paint("  Removed by this change:", dim=True)
+    for number, line in enumerate(excerpt.lines[:_LONGEST_EXCERPT], excerpt.first_line):
+        row = f"{number:{width}} │ {shorten(line.expandtabs(4), _LONGEST_CODE_LINE)}"
+        if number in excerpt.marked:
+            yield paint(f"  {'-' if excerpt.removed else '>'} {row}", fg=colour)
+        elif line.strip():
+            yield paint(f"    {row}", dim=True)
+
+
+def _left_out(files: list[FileResult]) -> Iterator[str]:
+    for (state, reason), paths in unreviewed(files).items():
+        if state == "failed":
+            yield from prose(f"{_STATE_LABELS[state]}: {some_of(paths)}. {reason}", fg="yellow")
+        else:
+            yield from prose(f"{_STATE_LABELS[state]}: {some_of(paths)} ({reason})", dim=True)
