@@ -217,4 +217,8 @@ def _parse(content: bytes, source: str) -> dict[str, Any]:
             f"{source} is not valid TOML: {error}. Save it as UTF-8 and quote all text."
         ) from None
     tables = validate(Settings, data, source).model_dump(exclude_unset=True) if data else {}
-    return {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
+    layer = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
+    for key, value in layer.items():
+        if "\ufffd" in str(value):  # a pattern or path spelled this way would silently match nothing
+            raise UsageError(f"{source}: `{key}` holds unreadable characters. Save the file as UTF-8.")
+    return layer

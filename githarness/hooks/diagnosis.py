@@ -1,0 +1,115 @@
+"""What `githarness doctor` looks at. Each result says what is so and, if that is wrong, the remedy."""
+
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from githarness.errors import UsageError
+from githarness.git import selectors
+from githarness.git.repository import Repository
+from githarness.hooks import installation, managers
+from githarness.hooks.rehearsal import rehearse
+from githarness.hooks.skip import skipped_parts
+from githarness.llm.budget import Budget
+from githarness.llm.client import Client
+from githarness.llm.errors import ModelError, NoModel
+from githarness.llm.routing import Model, Route, choose_route
+from githarness.policy import load_policy
+from githarness.settings import Settings, files_in, load_settings
+
+_GIT_WITH_HOOK_RUN = (2, 36)
+_REQUEST_SECONDS = 60
+
+
+class Result(NamedTuple):
+    topic: str
+    state: Literal["ok", "note", "broken"]
+    text: str
+
+
+class _Pong(BaseModel):
+    ok: bool
+
+
+def diagnose(*, offline: bool) -> Iterator[Result]:
+    repository = settings = None
+    try:
+        repository = Repository.find()
+        yield Result("git", "ok", f"{repository.text('version').removeprefix('git ')}, in {repository.root}")
+    except UsageError as problem:
+        yield Result("git", "broken", str(problem))
+    try:
+        settings = load_settings(files_in(repository.root if repository else Path.cwd()))
+        yield Result("settings", "ok", "Valid. `githarness config` lists them.")
+        if parts := skipped_parts():
+            yield Result("settings", "note", f"GITHARNESS_SKIP leaves out: {', '.join(sorted(parts))}.")
+    except UsageError as problem:
+        yield Result("settings", "broken", str(problem))
+    needs_model = False
+    if repository:
+        try:
+            needs_model = load_policy(selectors.staged(repository)).review.require_model
+        except UsageError as problem:
+            yield Result("review", "broken", str(problem))
+    if settings:
+        yield from _models(settings, offline, needs_model)
+    if repository:
+        try:
+            yield _hook(repository, "pre-commit")
+        except UsageError as problem:
+            yield Result("hook", "broken", str(problem))
+    if settings and not settings.hooks.pre_commit:
+        origin = settings.origin("hooks.pre_commit")
+        yield Result("hook", "broken", f"{origin} turns the review off. Set `hooks.pre_commit` to true.")
+
+
+def _models(settings: Settings, offline: bool, needs_model: bool) -> Iterator[Result]:
+    try:
+        route = choose_route(settings, "supervise")
+    except NoModel as problem:
+        was_chosen = settings.own_models.provider or settings.own_models.base_url
+        state: Literal["note", "broken"] = "broken" if was_chosen or needs_model else "note"
+        yield Result("model", state, f"{problem} Until then, only the built-in checks run.")
+    except UsageError as problem:
+        yield Result("model", "broken", str(problem))
+    else:
+        for topic, model in (("model", route.primary), ("fallback", route.fallback)):
+            if model and offline:
+                yield Result(topic, "note", f"{model.label} is set up, but was not tried (--offline).")
+            elif model:
+                yield _try_model(topic, model, settings)
+
+
+def _try_model(topic: str, model: Model, settings: Settings) -> Result:
+    started = time.monotonic()
+    try:
+        with Client(Route(model), Budget(settings.cost, _REQUEST_SECONDS)) as client:
+            client.ask("doctor", "This is a connection test.", 'Reply with {"ok": true}.', _Pong)
+    except (ModelError, UsageError) as problem:
+        return Result(topic, "broken", str(problem))
+    return Result(topic, "ok", f"{model.label} answered in {time.monotonic() - started:.1f} s.")
+
+
+def _hook(repository: Repository, hook: str) -> Result:
+    script = repository.git_path("hooks") / hook
+    if installation.calls_githarness(script, hook):
+        return Result("hook", "note", f"Your own {script} calls githarness. Not run, as it may change files.")
+    if not installation.is_installed(repository, hook):
+        return Result("hook", "broken", f"{script} does not run githarness. Run `githarness install`.")
+    version = tuple(map(int, re.findall(r"\d+", repository.text("version"))))
+    if version < _GIT_WITH_HOOK_RUN:
+        return Result("hook", "note", "Installed, but not run: that takes git 2.36 or newer.")
+    calls, errors = rehearse(repository, hook)
+    if calls == 1:
+        return Result("hook", "ok", f"{hook}: git ran it, and it reached githarness.")
+    if calls:
+        return Result("hook", "broken", f"{hook} reviews {calls} times. Remove the extra entry.")
+    remedy = "Run `githarness install`."
+    if managers.is_framework_hook(script) or managers.is_lefthook_hook(script):
+        remedy += " If that does not help, check that your hook manager is installed and does not skip it."
+    details = "".join(f"\n> {line}" for line in errors.splitlines()[-8:])
+    return Result("hook", "broken", f"git did not reach githarness through {script}. {remedy}{details}")

@@ -1,0 +1,42 @@
+"""Having git run a hook for `githarness doctor`, with everything but githarness left out."""
+
+import os
+import shutil
+from typing import NamedTuple
+
+from githarness.git.repository import GitError, Repository
+from githarness.hooks import managers, probe, scripts
+
+
+class Rehearsal(NamedTuple):
+    calls: int
+    errors: str
+
+
+def rehearse(repository: Repository, hook: str) -> Rehearsal:
+    """Only for a hook that `is_installed`: any other might change the user's files."""
+    script = repository.git_path("hooks") / hook
+    scratch = repository.scratch()
+    record = scratch.git_path("index").with_name("probe")
+    record.touch()
+    env = {probe.VARIABLE: str(record)}
+    options: list[str] = []
+    arguments: list[str] = []
+    if not scripts.is_ours(script):
+        # Hook managers take unstaged edits off the disk while they run. In this index there are none.
+        scratch.run("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}", "add", "--update")
+    if managers.is_lefthook_hook(script):
+        arguments = ["--command", managers.LEFTHOOK_JOB, "--force", "--no-auto-install"]
+    elif managers.is_framework_hook(script):
+        others = set(managers.framework_ids(repository.root)) - {scripts.FRAMEWORK_IDS[hook]}
+        env["SKIP"] = ",".join([*others, os.environ.get("SKIP", "")])
+        legacy = script.with_suffix(".legacy")
+        if legacy.exists() and not scripts.is_ours(legacy):
+            shutil.copy(script, record.parent)  # away from the user's own hook, which it would call
+            options = ["-c", f"core.hooksPath={record.parent}"]
+    errors = ""
+    try:
+        scratch.run(*options, "hook", "run", hook, "--", *arguments, env=env)
+    except GitError as error:
+        errors = str(error).removeprefix("git failed: ")
+    return Rehearsal(record.read_text(encoding="utf-8").split().count(hook), errors)

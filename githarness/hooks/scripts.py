@@ -1,0 +1,87 @@
+"""The shell scripts that lead from git to githarness. Only the launcher holds this machine's paths."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import githarness
+from githarness.git.repository import Repository
+from githarness.hooks import probe
+from githarness.resources import templates
+
+FRAMEWORK_IDS = {"pre-commit": "githarness-review", "pre-push": "githarness-pipeline"}
+KEPT_SUFFIX = ".before-githarness"
+FORWARDING_FOLDER = "githarness-hooks"
+_LAUNCHER = "githarness-launcher"
+_MARK = "Written by `githarness install`."
+
+
+def command(hook: str) -> str:
+    """One line of sh that is the same on every machine, and so may be committed."""
+    return (
+        f'launcher="$(git rev-parse --git-common-dir)/{_LAUNCHER}"; if [ -f "$launcher" ]; '
+        f'then sh "$launcher" {hook} "$@"; else githarness hook {hook} "$@"; fi'
+    )
+
+
+def hook_script(hook: str, *, forwards: bool = False, reviews: bool = True) -> str:
+    template = templates().get_template("hooks/hook.sh.j2")
+    return template.render(
+        hook=hook,
+        forwards=forwards,
+        reviews=reviews,
+        reads_input=hook == "pre-push",
+        command=command(hook),
+        framework_id=FRAMEWORK_IDS.get(hook),
+        mark=_MARK,
+        kept=KEPT_SUFFIX,
+        folder=FORWARDING_FOLDER,
+        probe=probe.VARIABLE,
+    )
+
+
+def launcher(repository: Repository) -> Path:
+    return repository.common_dir / _LAUNCHER
+
+
+def write_launcher(repository: Repository) -> None:
+    paths = {"python": sys.executable, "package": githarness.__file__}
+    quoted = {name: shlex.quote(Path(path).as_posix()) for name, path in paths.items()}
+    write(launcher(repository), templates().get_template("hooks/launcher.sh.j2").render(quoted))
+
+
+def write(path: Path, script: str) -> None:
+    """Replace `path` in one step, and never write through a link."""
+    draft = path.with_name(f"{path.name}.githarness-draft")
+    draft.write_bytes(os.fsencode(script))
+    draft.chmod(0o755)
+    draft.replace(path)
+
+
+def contains(path: Path, text: str) -> bool:
+    return path.is_file() and text.encode() in path.read_bytes()
+
+
+def is_ours(path: Path) -> bool:
+    return contains(path, _MARK)
+
+
+def reviews(path: Path) -> bool:
+    return is_ours(path) and contains(path, _LAUNCHER)
+
+
+def discard(path: Path, hook: str) -> list[str]:
+    """Delete a script of ours. One that somebody edited is set aside instead."""
+    written = [hook_script(hook, forwards=True, reviews=False)]
+    written += [hook_script(hook, forwards=forwards) for forwards in (True, False)]
+    if os.fsdecode(path.read_bytes()) not in written:
+        return [set_aside(path)]
+    path.unlink()
+    return []
+
+
+def set_aside(path: Path) -> str:
+    saved = path.with_name(f"{path.name}.saved-{os.urandom(4).hex()}")
+    path.rename(saved)
+    return f"Kept a different {path.name} as {saved}. It no longer runs."

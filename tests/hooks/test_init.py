@@ -1,0 +1,89 @@
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from githarness.settings import user_settings_file
+from tests.support.hooks import FRAMEWORK_CONFIG, snapshot, succeed
+
+
+def own_models():
+    return tomllib.loads(user_settings_file().read_text())["models"]
+
+
+def test_a_key_in_the_environment_is_not_consent(project):
+    output = succeed(project, "init", env={"OPENAI_API_KEY": "unused"})
+    assert "githarness init --provider openai" in output and "Only the built-in checks" in output
+    assert not user_settings_file().exists()
+
+
+def test_enables_the_provider_and_is_safe_to_repeat(project, isolated_user):
+    arguments = ("init", "--provider", "openai", "--model", 'odd "name"')
+    output = succeed(project, *arguments, env={"OPENAI_API_KEY": "unused"})
+    assert 'reviewed by openai:odd "name"' in output and "git add githarness.toml" in output
+    assert own_models() == {"provider": "openai", "model": 'odd "name"', "enabled": ["openai"]}
+    before = snapshot(project.root), snapshot(isolated_user)
+    succeed(project, *arguments)
+    assert (snapshot(project.root), snapshot(isolated_user)) == before
+
+
+def test_keeps_the_users_file_and_does_not_aim_a_new_key_at_their_old_endpoint(project):
+    user_settings_file().parent.mkdir(parents=True)
+    text = '# Mine.\n[models]\nbase_url = "http://127.0.0.1:1/v1"  # the gateway\nmodel = "mine"\n'
+    user_settings_file().write_text(text)
+    project.write({"context.toml": "# Theirs.\n"})
+    output = succeed(project, "init", "--provider", "openai")
+    assert user_settings_file().read_text() == text + 'enabled = ["openai"]\n'
+    assert "not what you asked for" in output
+    assert not (project.root / "githarness.toml").exists()
+
+
+def test_a_model_file_stays_out_of_the_repository(project):
+    project.write({"tiny.gguf": ""})
+    succeed(project, "init", "--provider", "local", "--model", "tiny.gguf")
+    assert own_models()["model"] == str(project.root / "tiny.gguf")
+    assert "gguf" not in (project.root / "githarness.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        (["--provider", "ollama"], "--model"),
+        (["--provider", "compatible", "--model", "m"], "--base-url"),
+        (["--base-url", "nonsense", "--model", "m"], "not a usable URL"),
+    ],
+)
+def test_an_unusable_choice_changes_nothing(project, arguments, remedy):
+    before = snapshot(project.root)
+    result = project.run("init", *arguments)
+    assert result.returncode == 2 and remedy in result.stderr
+    assert snapshot(project.root) == before and not user_settings_file().exists()
+
+
+def test_asks_at_a_terminal(project):
+    keyboard, terminal = pytest.importorskip("pty").openpty()
+    os.write(keyboard, b"ollama\nqwen\n")
+    command = [sys.executable, "-m", "githarness", "init"]
+    subprocess.run(command, cwd=project.root, stdin=terminal, stdout=terminal, check=True, timeout=60)
+    os.close(keyboard)
+    os.close(terminal)
+    assert own_models() == {"provider": "ollama", "model": "qwen", "enabled": ["ollama"]}
+
+
+def test_joins_pre_commit_and_fires_once_before_and_after_it_is_installed(project, commit):
+    project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG})
+    succeed(project, "init")
+    succeed(project, "init")
+    config = (project.root / ".pre-commit-config.yaml").read_text()
+    assert config.startswith(FRAMEWORK_CONFIG) and config.count("githarness-review") == 1
+    assert sys.prefix not in config
+    project.git("add", ".")
+    result = commit()
+    assert (result.returncode, result.reviews) == (0, 1), result.output
+    project.execute("pre-commit", "install")
+    result = commit()
+    assert (result.returncode, result.reviews) == (0, 1), result.output
+    succeed(project, "uninstall")
+    assert (project.root / ".pre-commit-config.yaml").read_text() == FRAMEWORK_CONFIG

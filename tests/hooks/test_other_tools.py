@@ -1,0 +1,145 @@
+import json
+import shutil
+
+import pytest
+import yaml
+
+from githarness.errors import UsageError
+from githarness.hooks import yaml_edit
+from tests.support.hooks import FRAMEWORK_CONFIG, executable, snapshot, succeed
+from tests.support.project import Project
+
+
+@pytest.mark.parametrize("scope", ["--local", "--global"])
+def test_a_configured_hooks_folder_is_left_alone_and_still_runs(project, commit, tmp_path, scope):
+    folder = project.root / ".githooks" if scope == "--local" else tmp_path / "shared hooks"
+    value = ".githooks" if scope == "--local" else str(folder)
+    executable(folder / "pre-commit", '#!/bin/sh\necho "ran $0"\n')
+    project.git("config", scope, "core.hooksPath", value)
+    config = (project.root / ".git/config").read_bytes()
+    before = snapshot(folder)
+    succeed(project, "install")
+    succeed(project, "install")
+    assert snapshot(folder) == before
+
+    project.git("config", scope, "core.hooksPath", value)
+    executable(folder / "commit-msg", '#!/bin/sh\necho "message: $(cat "$1")"\n')
+    result = commit()
+    assert (result.returncode, result.reviews) == (0, 1), result.output
+    assert f"ran {value}/pre-commit" in result.output and "message: Change" in result.output
+    assert commit(Project(tmp_path / "other")).reviews == 0
+
+    succeed(project, "uninstall")
+    assert (project.root / ".git/config").read_bytes() == config
+    assert not list((project.root / ".git").glob("githarness-*"))
+    assert commit().reviews == 0
+
+
+def test_forwarding_holds_in_linked_worktrees_and_after_a_move(project, commit, tmp_path):
+    project.git("config", "core.hooksPath", ".githooks")
+    succeed(project, "install")
+    project.git("worktree", "add", "-q", str(tmp_path / "linked"))
+    assert commit(Project(tmp_path / "linked")).reviews == 1
+    assert commit(Project(project.root.rename(tmp_path / "moved"))).reviews == 1
+
+
+def test_a_hooks_folder_that_links_to_tracked_files_is_left_alone(project, commit):
+    executable(project.root / "hooks/pre-commit", "#!/bin/sh\necho theirs\n")
+    shutil.rmtree(project.root / ".git/hooks")
+    (project.root / ".git/hooks").symlink_to("../hooks")
+    before = snapshot(project.root / "hooks")
+    succeed(project, "install")
+    result = commit()
+    assert result.reviews == 1 and "theirs" in result.output
+    assert snapshot(project.root / "hooks") == before
+
+
+@pytest.mark.parametrize("order", ["framework first", "githarness first"])
+def test_the_pre_commit_framework_runs_it_once(project, commit, order):
+    project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG})
+    executable(project.root / ".git/hooks/pre-commit", "#!/bin/sh\necho oldest\n")
+    if order == "framework first":
+        project.execute("pre-commit", "install")
+    succeed(project, "install")
+    assert project.execute("pre-commit", "install").returncode == 0
+    result = commit()
+    assert (result.returncode, result.reviews, result.output.count("oldest")) == (0, 1, 1), result.output
+    assert (project.root / "theirs-ran").exists()
+    succeed(project, "uninstall")
+    result = commit()
+    assert (result.reviews, result.output.count("oldest")) == (0, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
+@pytest.mark.parametrize(
+    ("package", "set_up", "files"),
+    [
+        ("husky@9", ["husky"], {".husky/pre-commit": "touch theirs-ran\n"}),
+        (
+            "lefthook@2",
+            ["lefthook", "install"],
+            {"lefthook.yml": "# Ours.\npre-commit:\n  commands:\n    theirs:\n      run: touch theirs-ran\n"},
+        ),
+    ],
+    ids=["husky", "lefthook"],
+)
+def test_real_hook_managers_run_it_once_after_their_reinstall(project, commit, package, set_up, files):
+    project.commit(files | {"package.json": json.dumps({"private": True}), ".gitignore": "node_modules\n"})
+    assert project.execute("npm", "install", "--no-save", "--ignore-scripts", package).returncode == 0
+    manager = [f"{project.root}/node_modules/.bin/{set_up[0]}", *set_up[1:]]
+    assert project.execute(*manager).returncode == 0
+    succeed(project, "install")
+    assert project.execute(*manager).returncode == 0
+    assert str(project.root.parent) not in project.git("diff")
+
+    project.stage({"README.md": "Staged.\n"})
+    project.write({"README.md": "Unstaged.\n"})
+    assert "git ran it" in succeed(project, "doctor", "--offline")
+    assert not (project.root / "theirs-ran").exists()
+    assert (project.root / "README.md").read_text() == "Unstaged.\n"
+
+    result = commit()
+    assert (result.returncode, result.reviews) == (0, 1), result.output
+    assert (project.root / "theirs-ran").exists()
+    succeed(project, "uninstall")
+    assert {name: (project.root / name).read_text() for name in files} == files
+    assert commit().reviews == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FRAMEWORK_CONFIG,
+        FRAMEWORK_CONFIG + "\n# Last.\nfail_fast: true\n",
+        "\ufeff" + FRAMEWORK_CONFIG.replace("\n", "\r\n"),
+        "---\nrepos:\n-   repo: meta\n    hooks: []\nci:\n    skip: []\n",
+        "repos:\n- repo: meta\n  exclude: |\n    a|\n    b\n",
+        "# Nothing yet.\n",
+        "",
+    ],
+)
+def test_a_yaml_entry_comes_and_goes_without_touching_the_rest(tmp_path, text):
+    file = tmp_path / "config.yaml"
+    file.write_bytes(text.encode())
+    yaml_edit.add(file, {"repos": [{"repo": "local"}]}, "label")
+    assert yaml.safe_load(file.read_bytes())["repos"][-1] == {"repo": "local"}
+    assert yaml_edit.remove(file, "label")
+    assert file.read_bytes() == text.encode()
+
+
+@pytest.mark.parametrize(
+    "text", ["repos: []\n", "repos:\n", "repos: [] # none\nfail_fast: true", "repos:\n- {}"]
+)
+def test_a_yaml_entry_fills_an_empty_or_unfinished_list(tmp_path, text):
+    (file := tmp_path / "config.yaml").write_text(text)
+    yaml_edit.add(file, {"repos": [{"repo": "local"}]}, "label")
+    assert yaml.safe_load(file.read_text())["repos"][-1] == {"repo": "local"}
+
+
+@pytest.mark.parametrize("text", ["repos: [{repo: meta}]\n", "{}\n", "repos: text\n", "- a\n", "a: [\n"])
+def test_yaml_that_cannot_be_edited_is_left_alone(tmp_path, text):
+    (file := tmp_path / "config.yaml").write_text(text)
+    with pytest.raises(UsageError, match=r"config\.yaml"):
+        yaml_edit.add(file, {"repos": [{"repo": "local"}]}, "label")
+    assert file.read_text() == text
