@@ -149,7 +149,7 @@ def _guarded(message: Message) -> Message:
 def _repair(text: str, problem: str) -> list[Message]:
     request = f"That reply cannot be used: {problem}. Answer again in full, with the JSON object alone."
     return [
-        _guarded({"role": "assistant", "content": shorten(text.strip(), 1000) or "(empty)"}),
+        _guarded({"role": "assistant", "content": shorten(text.strip(), 300) or "(empty)"}),
         _guarded({"role": "user", "content": request}),
     ]
 

@@ -47,7 +47,8 @@ class Dialect:
     def learn(self, body: dict[str, Any], blame: str) -> bool:
         """Give up the parameter of `body` that the error names first. False if it names none."""
         mentions = [
-            (match.start(), name)
+            # A complaint that sets thinking against the token limit must not cost the limit.
+            (-1 if name == "thinking" else match.start(), name)
             for name, spelling in _SPELLINGS.items()
             if name in body and (match := re.search(spelling, blame, re.IGNORECASE))
         ]

@@ -17,7 +17,7 @@ _LEADING_THOUGHT = re.compile(r"\s*+<(think(?:ing)?)>.*?</\1>", re.DOTALL)
 _TOKEN = re.compile(r'\s*+("(?:[^"\\\n]|\\.)*+"|[{}\[\],:]|[-+.\deE]++|true|false|null)')
 _OPENS_FENCE = re.compile(r"```\w*\s*\Z")
 _OPENS_LINE = re.compile(r"(?:\n|</think(?:ing)?>)[ \t]*\Z")
-_CLOSES_TEXT = re.compile(r"[\s`.]*+\Z")
+_CLOSES_TEXT = re.compile(r"[\s`]*+\Z")
 
 
 @cache
@@ -63,8 +63,7 @@ def _find_answer(text: str, keys: Collection[str]) -> str | None:
         start, position = landmark.span()
         before = text[max(0, start - 40) : start]
         if landmark[0].startswith("</"):
-            if is_thinking or not is_fenced or _OPENS_LINE.search(before):
-                answer, is_fenced, is_thinking = None, False, False
+            answer, is_fenced, is_thinking = None, False, False
         elif landmark[0].startswith("<"):
             is_thinking = is_thinking or bool(_OPENS_LINE.search(before))
         else:
@@ -72,10 +71,10 @@ def _find_answer(text: str, keys: Collection[str]) -> str | None:
             if is_thinking or not has_key:
                 continue
             in_fence = bool(_OPENS_FENCE.search(before))
-            if in_fence or _OPENS_LINE.search(before) or _CLOSES_TEXT.match(text, position):
-                ends_sentence = not in_fence and not _OPENS_LINE.search(before)
-                if not (ends_sentence and is_fenced):
-                    answer, is_fenced = text[start:position], in_fence
+            if in_fence or _OPENS_LINE.search(before):
+                answer, is_fenced = text[start:position], in_fence
+            elif _CLOSES_TEXT.match(text, position):
+                answer = None if answer else text[start:position]  # of two, either may be the draft
             elif not is_fenced:
                 answer = None
     return answer

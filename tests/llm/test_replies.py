@@ -1,0 +1,75 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from githarness.llm.replies import parse_reply, strict_schema
+from tests.llm.asking import Reply
+
+DECOY = '{"findings": []}'
+WRAPPINGS = [
+    "@",
+    "\ufeff@\r\n",
+    "```json\n@\n```",
+    "```json\r\n@\r\n```\r\n",
+    "```@```",
+    "Here it is: @",
+    'A "quote, a { and a {"broken thing.\n@\nHope that helps {',
+    f"I could say {DECOY} but no.\n```json\n@\n```\nWere it clean, {DECOY} would do.",
+    f"<think>\n{DECOY}\n</think>@",
+    '<think>{"cut</think>@',
+    f"no opening tag\n{DECOY}\n</think>\n@",
+    f"@\n<think>\n{DECOY}\n</think-never-closed",
+    f"Draft:\n{DECOY}\nFinal:\n@",
+]
+AWKWARD = st.sampled_from(["```", "```json\n", "<think>", "</think>", '"', "\\", "{", "}", DECOY, "\n"])
+
+
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+@given(st.lists(AWKWARD | st.text(max_size=5), max_size=8).map("".join), st.sampled_from([None, 2]))
+def test_the_answer_is_found_whatever_surrounds_or_fills_it(wrapping, title, indent):
+    answer = json.dumps({"findings": [{"title": title}]}, indent=indent, ensure_ascii=False)
+    assert [item.title for item in parse_reply(wrapping.replace("@", answer), Reply).findings] == [title]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Looks good to me.",
+        "{}",
+        "[]",
+        "null",
+        '{"error": "overloaded"}',
+        '{"other": {"findings": []}}',
+        '{"findings": "none"}',
+        f"I cannot review this. The format would be {DECOY}.",
+        f"<think>\n{DECOY}\n</think>",
+        f"<think>\n{DECOY}",
+        DECOY + '\n{"findings": [{"title": "cut',
+        f"```json\n{DECOY}\n```\n" + 'No, rather: {"findings": [{"title": "x"}]}',
+    ],
+)
+def test_what_is_not_an_answer_never_passes_for_a_clean_one(text):
+    with pytest.raises(ValueError):
+        parse_reply(text, Reply)
+
+
+@pytest.mark.parametrize("piece", ["{", '{"', '{"findings":', '{"a":[', "<think>", "{ ", '{"a"x', '"\\', "`"])
+def test_a_long_degenerate_reply_is_rejected(piece):
+    with pytest.raises(ValueError):
+        parse_reply(piece * 50_000, Reply)
+
+
+def test_the_strict_schema_requires_everything_and_keeps_a_field_named_title():
+    assert strict_schema(Reply)["required"] == ["findings"]
+    assert strict_schema(Reply)["$defs"]["Item"] == {
+        "type": "object",
+        "properties": {
+            "title": {"type": "string"},
+            "line": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
+        },
+        "required": ["title", "line"],
+        "additionalProperties": False,
+    }
