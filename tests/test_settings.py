@@ -96,6 +96,7 @@ def test_config_shows_origins_from_a_subfolder_and_outside_a_repository(project)
     shown = json.loads(project.run("config", "--format", "json", cwd="src").stdout)["settings"]
     assert shown["context.max_files"] == {"value": 3, "origin": "githarness.toml"}
     outside = project.run("config", cwd="..").stdout
+    assert outside.splitlines()[-1] == f"Your file: {user_settings_file()}"
     assert ["context.max_files", "20", "default"] in [line.split() for line in outside.splitlines()]
 
 

@@ -40,7 +40,7 @@ def config(output: str) -> None:
         origin = "your file" if entry["origin"] == str(user_settings_file()) else entry["origin"]
         line = printable(f"{key:{key_width}}  {values[key]:{value_width}}  {origin}")
         click.secho(line, dim=origin == "default")
-    click.echo(printable(f"\nYour file: {user_settings_file()}"))
+    click.echo(f"\nYour file: {printable(str(user_settings_file()))}")
 
 
 def _shown(key: str, value: Any) -> Any:

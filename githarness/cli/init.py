@@ -1,3 +1,4 @@
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -40,7 +41,7 @@ def init(provider: ProviderName | None, model: str | None, base_url: str | None,
     _say(_add_hook(repository))
     click.echo()
     _say(_model_in_effect(load_settings(files_in(repository.root)), choice))
-    _say(["", *_next_steps(repository)])
+    _say(["", *_next_steps(repository, choice)])
 
 
 def _say(lines: list[str]) -> None:
@@ -83,9 +84,7 @@ def _has_model(settings: Settings) -> bool:
 
 
 def _ask_provider() -> ProviderName | None:
-    click.echo(
-        "Which provider should review your changes? It is sent the changed code, with secrets masked.\n"
-    )
+    click.echo("Which provider should review your changes? It sees the code, secrets masked.\n")
     with_keys = model_choice.providers_with_keys()
     for name, each in PROVIDERS.items():
         key = f"{each.key_variable} is set" if name in with_keys else f"needs {each.key_variable}"
@@ -121,7 +120,7 @@ def _model_in_effect(settings: Settings, choice: Choice | None) -> list[str]:
     return lines
 
 
-def _next_steps(repository: Repository) -> list[str]:
+def _next_steps(repository: Repository, choice: Choice | None) -> list[str]:
     files = [*SETTINGS_FILES, managers.FRAMEWORK_FILE]
     if lefthook := managers.lefthook_file(repository.root):
         files.append(lefthook.relative_to(repository.root).as_posix())
@@ -130,6 +129,9 @@ def _next_steps(repository: Repository) -> list[str]:
     ).split()
     prefix = "" if Path.cwd().resolve() == repository.root else ":/"
     steps = ["githarness doctor"]
+    variable = PROVIDERS[choice.provider].key_variable if choice else None
+    if variable and not (os.environ.get(variable) or os.environ.get("GITHARNESS_API_KEY")):
+        steps.insert(0, f"Put your API key in the environment variable {variable}")
     if unstaged:
         steps.append(f"git add {' '.join(prefix + name for name in unstaged)}")
         steps.append('git commit -m "Set up githarness"')

@@ -40,6 +40,25 @@ def test_keeps_the_users_file_and_does_not_aim_a_new_key_at_their_old_endpoint(p
     assert not (project.root / "githarness.toml").exists()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "models.privacy = false\n[cost]\nper_task_limit = 1\n",
+        "models = { privacy = false }\n",
+        '\ufeff[models]\r\nenabled = ["gemini"]  # work\r\n\r\n[cost]\r\nper_task_limit = 1',
+    ],
+)
+def test_edits_the_users_file_however_it_is_written(project, text):
+    user_settings_file().parent.mkdir(parents=True)
+    user_settings_file().write_bytes(text.encode())
+    output = succeed(project, "init", "--provider", "openai")
+    assert "environment variable OPENAI_API_KEY" in output
+    assert (own_models()["provider"], own_models()["enabled"][-1]) == ("openai", "openai")
+    assert set(text.split()[1:]) - {'["gemini"]', "false", "}"} <= set(
+        user_settings_file().read_text().split()
+    )
+
+
 def test_a_model_file_stays_out_of_the_repository(project):
     project.write({"tiny.gguf": ""})
     succeed(project, "init", "--provider", "local", "--model", "tiny.gguf")
