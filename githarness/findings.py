@@ -49,6 +49,7 @@ class Finding:
     suggestion: str | None = None  # replaces exactly the lines from `line` to `end_line`
     evidence: Evidence = "checked"
     excerpt: Excerpt | None = None
+    needs_approval: bool = False  # it blocks until a person approves, instead of failing
 
     def reaches(self, threshold: Threshold) -> bool:
         return RANK[self.severity] >= RANK[threshold]

@@ -182,14 +182,16 @@ def _repository_layer(read: ReadFile) -> Iterator[Layer]:
     for name in SETTINGS_FILES:
         if (content := read(name)) is None:
             continue
-        layer = _parse(content, name)
-        for key in USER_ONLY:
-            if layer.pop(key, None):
-                raise UsageError(
-                    f"{name}: a repository cannot set `{key}`. Move it to {user_settings_file()}."
-                )
-        yield name, layer
+        yield name, parse_repository_settings(content, name)
         return
+
+
+def parse_repository_settings(content: bytes, name: str) -> dict[str, Any]:
+    layer = _parse(content, name)
+    for key in USER_ONLY:
+        if layer.pop(key, None):
+            raise UsageError(f"{name}: a repository cannot set `{key}`. Move it to {user_settings_file()}.")
+    return layer
 
 
 def _variables() -> Iterator[Layer]:

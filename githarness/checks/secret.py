@@ -1,6 +1,7 @@
 """`secret`: a credential that the change adds."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 
 from githarness.findings import Excerpt, Finding, finding_id
@@ -10,26 +11,31 @@ from githarness.secrets import Secret, find_secrets
 
 def check_secrets(change: Change) -> Iterator[Finding]:
     @cache
-    def committed_before() -> set[str]:
+    def committed_before() -> set[tuple[str, bool]]:
         earlier = (file.old for file in change.files if file.old)
-        return {
-            each.value for old in earlier for each in find_secrets(old.text, old.path) if not each.allowed
-        }
+        return {(each.value, each.allowed) for old in earlier for each in find_secrets(old.text, old.path)}
 
     for file in change.files:
-        seen = set()
-        for secret in _added_secrets(file):
+        for secret in {(each.value, each.allowed): each for each in reversed(_added_secrets(file))}.values():
             # A credential that only moved was leaked by an earlier commit; stopping this one mends nothing.
-            if not secret.allowed and secret.value not in seen and secret.value not in committed_before():
-                seen.add(secret.value)
+            if (secret.value, secret.allowed) in committed_before():
+                continue
+            if not secret.allowed:
                 yield _finding(file, secret)
+            elif change.stage == "pr":
+                yield _new_allowance(file, secret)
 
 
-def _added_secrets(file: FileChange) -> Iterator[Secret]:
-    if file.new and not (file.old and file.old.id == file.new.id):
-        for secret in find_secrets(file.new.text, file.path):
-            if not file.added_lines.isdisjoint(range(secret.line, secret.end_line + 1)):
-                yield secret
+def _added_secrets(file: FileChange) -> list[Secret]:
+    if not file.new or (file.old and file.old.id == file.new.id):
+        return []
+    found = find_secrets(file.new.text, file.path)
+    # An allow comment may stand on the line before.
+    return [
+        each
+        for each in found
+        if not file.added_lines.isdisjoint(range(each.line - each.allowed, each.end_line + 1))
+    ]
 
 
 def _finding(file: FileChange, secret: Secret) -> Finding:
@@ -47,4 +53,15 @@ def _finding(file: FileChange, secret: Secret) -> Finding:
         excerpt=Excerpt(
             secret.line, (file.latest.lines[secret.line - 1],), range(secret.line, secret.line + 1)
         ),
+    )
+
+
+def _new_allowance(file: FileChange, secret: Secret) -> Finding:
+    return replace(
+        _finding(file, secret),
+        id=finding_id("secret", file.path, f"allowed {secret.value}"),
+        severity="major",
+        title=f"A new comment allows a credential: {secret.kind}",
+        detail="Approve this only if the value is not a real credential.",
+        needs_approval=True,
     )

@@ -13,7 +13,19 @@ from githarness import __version__
 from githarness.errors import UsageError
 from githarness.text import inert
 
-COMMANDS = ("init", "review", "install", "uninstall", "doctor", "config", "hook")
+COMMANDS = (
+    "init",
+    "review",
+    "gates",
+    "approve",
+    "dismiss",
+    "runs",
+    "install",
+    "uninstall",
+    "doctor",
+    "config",
+    "hook",
+)
 
 
 class _Commands(click.Group):

@@ -5,6 +5,7 @@ import click
 
 from githarness.cli.options import format_option, selects_change
 from githarness.cli.output import RENDERERS, progress_line, show
+from githarness.errors import UsageError
 from githarness.findings import Threshold
 from githarness.git.change import Change
 from githarness.report.model import EXIT_CODES
@@ -27,6 +28,7 @@ from githarness.workflows.review import review_change
     metavar="SECONDS",
     help="Stop waiting for the model after this long.",
 )
+@click.option("--approved", is_flag=True, help="For a range in CI: the code host has a person's approval.")
 @click.option("--dry-run", is_flag=True, help="Show what would be sent, to whom, at what cost.")
 def review(
     change: Change,
@@ -35,12 +37,15 @@ def review(
     no_model: bool,
     mode: Mode | None,
     deadline: float | None,
+    approved: bool,
     dry_run: bool,
 ) -> None:
     """Review a change: what is staged, unless you name another.
 
     Exits 0 if it passes, 1 if it fails, 2 on a usage error and 3 if it could not be decided.
     """
+    if approved and change.stage != "pr":
+        raise UsageError("--approved is for `A..B` and `--base`. For a commit, run `githarness approve`.")
     job = Job.of(change, {"review.mode": mode, "review.deadline": deadline}, fail_on)
     model_off_by = "--no-model" if no_model else None
     if dry_run:
@@ -50,6 +55,6 @@ def review(
         click.echo((data if output == "json" else terminal).render_preview(preview(job, model_off_by)))
         return
     with progress_line() as progress:
-        report = review_change(job, model_off_by=model_off_by, progress=progress)
+        report = review_change(job, model_off_by=model_off_by, approved=approved, progress=progress)
     show(report, output)
     sys.exit(EXIT_CODES[report.status])

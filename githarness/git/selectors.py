@@ -43,6 +43,12 @@ def named(repository: Repository, name: str) -> Change:
     return branch(repository, target or "HEAD", head or "HEAD") if dots else revision(repository, name)
 
 
+def default_branch(repository: Repository, remote: str = "origin") -> str | None:
+    """The tip of the remote's default branch, as last fetched."""
+    tips = (repository.commit(f"refs/remotes/{remote}/{name}") for name in ("HEAD", "main", "master"))
+    return next(filter(None, tips), None)
+
+
 def resolve(repository: Repository, name: str) -> str:
     if commit := repository.commit(name):
         return commit

@@ -18,7 +18,7 @@ from githarness.llm.budget import Budget
 from githarness.llm.client import Client
 from githarness.llm.errors import ModelError, NoModel
 from githarness.llm.routing import Model, Route, choose_route
-from githarness.policy import load_policy
+from githarness.policy.loading import load_policy
 from githarness.settings import Settings, files_in, load_settings
 
 _GIT_WITH_HOOK_RUN = (2, 36)
@@ -52,7 +52,7 @@ def diagnose(*, offline: bool) -> Iterator[Result]:
     needs_model = False
     if repository:
         try:
-            needs_model = load_policy(selectors.staged(repository)).review.require_model
+            needs_model = load_policy(selectors.staged(repository)).policy.review.require_model
         except UsageError as problem:
             yield Result("review", "broken", str(problem))
     if settings:

@@ -20,7 +20,7 @@ def as_data(report: Report) -> dict[str, Any]:
         "reasons": report.reasons,
         "findings": [_finding(finding) for finding in report.findings],
         "files": [asdict(file) for file in report.files],
-        "gates": [],
+        "gates": [camel_keys(gate) for gate in report.gates],
         "usage": camel_keys(report.usage),
         "dropped": report.dropped,
         "notes": report.notes,

@@ -18,6 +18,19 @@ class FileResult:
     reason: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class GateResult:
+    id: str
+    status: Literal["passed", "failed", "blocked", "skipped"]
+    required: bool = True
+    exit_code: int | None = None
+    tests: int | None = None  # how many really ran; None if the gate reported no count
+    attempts: int = 1
+    seconds: float = 0.0
+    reason: str | None = None  # why it did not simply pass
+    output: str = ""  # bounded and masked
+
+
 @dataclass(frozen=True)
 class Usage:
     calls: int = 0
@@ -33,11 +46,15 @@ class Report:
     reasons: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     files: list[FileResult] = field(default_factory=list)
+    gates: list[GateResult] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     dropped: dict[str, int] = field(default_factory=dict)  # findings not shown, by why
     notes: list[str] = field(default_factory=list)  # what did not run, and what to do about it
     model: str | None = None
     seconds: float = 0.0
+
+    def drop(self, why: str) -> None:
+        self.dropped[why] = self.dropped.get(why, 0) + 1
 
 
 @dataclass(frozen=True)

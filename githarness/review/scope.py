@@ -6,7 +6,7 @@ from posixpath import basename
 
 from githarness.git.change import MAX_FILE_BYTES, FileChange, Version
 from githarness.globs import matches
-from githarness.policy import Policy
+from githarness.policy.model import Policy
 from githarness.report.model import FileResult, FileState
 from githarness.secrets import is_secret_file
 from githarness.settings import Settings

@@ -7,7 +7,8 @@ from typing import Any
 
 from githarness.findings import RANK, Threshold
 from githarness.git.change import Change, Stage
-from githarness.policy import Policy, load_policy
+from githarness.policy.loading import Ruling, load_policy
+from githarness.policy.model import Policy
 from githarness.prompt_library import load_prompt
 from githarness.settings import ReadFile, Settings, files_in, load_settings
 
@@ -17,10 +18,11 @@ _DEADLINE_SECONDS: dict[Stage, float] = {"commit": 60, "push": 180, "pr": 600}
 @dataclass(frozen=True)
 class Job:
     change: Change
-    policy: Policy
+    ruling: Ruling
     settings: Settings
     read_repository_file: ReadFile
     fail_on: Threshold | None = None
+    trusts_clone: bool = True  # whether approvals and dismissals made in this clone count
 
     @classmethod
     def of(
@@ -34,6 +36,10 @@ class Job:
             else files_in(repository.root)
         )
         return cls(change, load_policy(change), load_settings(read, flags), read, fail_on)
+
+    @property
+    def policy(self) -> Policy:
+        return self.ruling.policy
 
     @property
     def deadline(self) -> float:

@@ -2,7 +2,7 @@
 
 from githarness.git.change import MAX_FILE_BYTES
 from githarness.globs import matches
-from githarness.policy import POLICY_FILE
+from githarness.policy.model import POLICY_FILE
 from githarness.review.scope import TOO_LARGE
 from githarness.text import printable
 from githarness.workflows.job import Job

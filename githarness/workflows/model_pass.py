@@ -1,6 +1,5 @@
 """The model's part of a review: whether it runs, on which files, and what came of it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,16 +8,15 @@ from githarness.llm.budget import Budget
 from githarness.llm.client import Client, preload
 from githarness.llm.errors import ModelError, NoModel
 from githarness.llm.routing import Route, choose_route
-from githarness.report.model import FileResult, Report
+from githarness.report.model import FileResult
 from githarness.review.plan import Plan
 from githarness.review.scope import Scope
 from githarness.settings import Mode
 from githarness.workflows.job import Job
+from githarness.workflows.run import Run
 
 # With start-up, this keeps a commit made offline under two seconds.
 _COMMIT_CONNECT_SECONDS = 0.9
-
-Progress = Callable[[str], None]  # told what is being waited for
 
 
 @dataclass
@@ -73,10 +71,10 @@ class ModelPass:
             concurrency=concurrency,
         )
 
-    def run(self, report: Report, progress: Progress) -> None:
-        results = dict(self.left_out)
+    def run(self, run: Run) -> None:
+        report, results = run.report, dict(self.left_out)
         if self.route and self.files:
-            failures = self._review(self.route, report, progress)
+            failures = self._review(self.route, run)
             results |= {file.path: FileResult(file.path, "reviewed") for file in self.files}
             results |= {path: FileResult(path, "failed", str(error)) for path, error in failures.items()}
             report.reasons += dict.fromkeys(error.reason for error in failures.values())
@@ -88,19 +86,19 @@ class ModelPass:
                 report.notes.append("The policy sets `requireModel`, so this change needs a model's review.")
         report.files = [results[file.path] for file in self.job.change.files]
 
-    def _review(self, route: Route, report: Report, progress: Progress) -> dict[str, ModelError]:
+    def _review(self, route: Route, run: Run) -> dict[str, ModelError]:
         from githarness.review.supervisor import Supervisor
 
         preload()
-        job = self.job
+        job, report = self.job, run.report
         budget = Budget(job.settings.cost, job.deadline)
         connect_seconds = _COMMIT_CONNECT_SECONDS if job.change.stage == "commit" else 10
-        with Client(route, budget, connect_seconds=connect_seconds) as client:
+        with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
             try:
                 plan = self.plan(client.prompt_capacity(self.mode))
             except ModelError as error:
                 return {file.path: error for file in self.files}
-            outcome = Supervisor(job.change, plan, client).review(progress)
+            outcome = Supervisor(job.change, plan, client).review(run.progress)
         report.findings += outcome.findings
         report.dropped |= outcome.dropped
         report.usage = budget.usage

@@ -1,35 +1,58 @@
 """Reviewing a change. Hooks, the command line and every other interface call this."""
 
-import os
-import time
-
-from githarness.checks.secret import check_secrets
 from githarness.report.model import FileResult, Report
+from githarness.workflows.checks import code_checks, guarding_checks
 from githarness.workflows.job import Job
+from githarness.workflows.judgement import apply_decisions
 from githarness.workflows.limits import limit_passed
-from githarness.workflows.model_pass import ModelPass, Progress
+from githarness.workflows.model_pass import ModelPass
+from githarness.workflows.run import Progress, Run, running, silent
 from githarness.workflows.verdict import decide
 
 
 def review_change(
-    job: Job, *, model_off_by: str | None = None, progress: Progress = lambda *_: None
+    job: Job,
+    *,
+    command: str = "review",
+    model_off_by: str | None = None,
+    approved: bool = False,
+    progress: Progress = silent,
 ) -> Report:
-    started = time.monotonic()
-    report = Report(run_id=f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(3).hex()}")
-    model_pass = ModelPass.of(job, model_off_by)
-    report.findings += check_secrets(job.change)
+    with running(job.change, command, progress) as run:
+        if run_checks(job, run):
+            awaits_repair = job.ruling.basis == "repair" and not approved and _awaits_approval(run.report)
+            # The broken policy may have kept some paths from hosted models.
+            ModelPass.of(job, "the unapproved repair of the policy" if awaits_repair else model_off_by).run(
+                run
+            )
+        apply_decisions(job, run.report, approved=approved, dismissed={})
+        decide(job, run.report)
+        run.report.notes += _how_to_approve(job, run.report)
+    return run.report
+
+
+def run_checks(job: Job, run: Run) -> bool:
+    """Run the built-in checks. False if the change is too large to go on with."""
+    report, files = run.report, job.change.files
+    report.files = [FileResult(file.path, "failed", "The run ended first.") for file in files]
+    report.findings += guarding_checks(job)
     if limit := limit_passed(job):
         report.reasons.append("limit-passed")
         report.notes.append(limit)
-        report.files = [
-            FileResult(file.path, "failed", "The change is too large.") for file in job.change.files
-        ]
-    else:
-        model_pass.run(report, progress)
-    if job.fail_on and job.threshold != job.fail_on:
-        report.notes.append(
-            f"`--fail-on {job.fail_on}` cannot loosen the policy, which blocks on {job.threshold}."
-        )
-    decide(report, job.threshold)
-    report.seconds = time.monotonic() - started
-    return report
+        report.files = [FileResult(file.path, "failed", "The change is too large.") for file in files]
+        return False
+    report.findings += code_checks(job)
+    run.record("checks.finished", files=len(files), findings=len(report.findings))
+    return True
+
+
+def _awaits_approval(report: Report) -> bool:
+    return any(finding.needs_approval for finding in report.findings)
+
+
+def _how_to_approve(job: Job, report: Report) -> list[str]:
+    if not _awaits_approval(report):
+        return []
+    if job.change.stage == "pr":
+        return ["This needs a person's approval. Once the code host has one, run again with `--approved`."]
+    return ["This needs a person's approval: they can run `githarness approve` at a terminal."]

@@ -1,0 +1,1 @@
+"""Reading code: syntax trees, and what a change needs around it."""

@@ -1,0 +1,1 @@
+"""Running the policy's commands and reading their evidence."""

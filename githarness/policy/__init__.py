@@ -1,0 +1,1 @@
+"""`quality-gates.json`: the rules that a change is judged by, and cannot set for itself."""

@@ -1,0 +1,83 @@
+"""What an edit to the policy loosens, in plain words."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from githarness.findings import RANK
+from githarness.policy.model import Gate, Policy
+
+
+def loosenings(old: Policy, new: Policy) -> list[str]:
+    return list(_loosenings(old, new))
+
+
+def _loosenings(old: Policy, new: Policy) -> Iterator[str]:
+    gates = {gate.id: gate for gate in new.gates}
+    for gate in old.gates:
+        changes = _gate(gate, gates[gate.id]) if gate.id in gates else ["removed"]
+        yield from (f"gate `{gate.id}` {change}" for change in changes)
+    for stage, before in old.review.block_on:
+        if RANK[after := getattr(new.review.block_on, stage)] > RANK[before]:
+            yield f"`blockOn.{stage}` {before} to {after}"
+    if old.review.require_model and not new.review.require_model:
+        yield "`requireModel` turned off"
+    yield from _narrowed("protectedPaths", old.protected_paths, new.protected_paths)
+    yield from _narrowed("localOnly", old.local_only, new.local_only)
+    yield from (
+        f"`{each}` added to `localOnly`, so no hosted model reviews it"
+        for each in _lost(new.local_only, old.local_only)
+    )
+    yield from (f"`{each}` added to `ignore`" for each in _lost(new.ignore, old.ignore) if each[0] != "!")
+    yield from (f"`{each}` removed from `ignore`" for each in _lost(old.ignore, new.ignore) if each[0] == "!")
+    yield from (
+        f"`{rule}` no longer needs approval"
+        for rule in _lost(old.review.approval_for, new.review.approval_for)
+    )
+    yield from (
+        f"`{rule}` now only warns locally" for rule in _lost(new.review.approval_for, old.review.approval_for)
+    )
+    yield from (
+        f'rule "{rule.text}" removed or changed' for rule in old.review.rules if rule not in new.review.rules
+    )
+    if new.limits.max_files > old.limits.max_files:
+        yield f"`limits.maxFiles` {old.limits.max_files} to {new.limits.max_files}"
+    if new.limits.max_lines > old.limits.max_lines:
+        yield f"`limits.maxLines` {old.limits.max_lines} to {new.limits.max_lines}"
+    covered = {each.id: RANK[each.severity] for each in old.dismissed}
+    yield from (
+        f"finding `{each.id}` dismissed"
+        for each in new.dismissed
+        if RANK[each.severity] > covered.get(each.id, 0)
+    )
+
+
+def _gate(old: Gate, new: Gate) -> Iterator[str]:
+    if old.run != new.run:
+        yield f"runs `{shlex.join(new.run)}` instead of `{shlex.join(old.run)}`"
+    if old.required and not new.required:
+        yield "no longer required"
+    yield from (f"no longer runs on {stage}" for stage in _lost(old.on, new.on))
+    if (1 if new.min_tests is None else new.min_tests) < (1 if old.min_tests is None else old.min_tests):
+        yield f"`minTests` {old.min_tests or 1} to {'unset' if new.min_tests is None else new.min_tests}"
+    elif old.min_tests and new.min_tests is None:
+        yield "`minTests` removed"
+    if new.retries > old.retries:
+        yield f"`retries` {old.retries} to {new.retries}"
+    if new.timeout_ms > old.timeout_ms:
+        yield f"`timeoutMs` {old.timeout_ms} to {new.timeout_ms}"
+    if new.cwd != old.cwd:
+        yield f"runs in `{new.cwd}` instead of `{old.cwd}`"
+    if new.paths != ["**"] and list(_narrowed("paths", old.paths, new.paths)):
+        yield f"runs only for `{', '.join(new.paths)}` instead of `{', '.join(old.paths)}`"
+    changed = sorted({name for name, _ in old.env.items() ^ new.env.items()})
+    yield from (f"changes the variable `{name}`" for name in changed)
+
+
+def _narrowed(key: str, old: list[str], new: list[str]) -> Iterator[str]:
+    yield from (f"`{each}` removed from `{key}`" for each in _lost(old, new) if each[0] != "!")
+    yield from (f"`{each[1:]}` excepted from `{key}`" for each in _lost(new, old) if each[0] == "!")
+
+
+def _lost(before: Sequence[str], after: Sequence[str]) -> list[str]:
+    kept = set(after)
+    return [each for each in before if each not in kept]

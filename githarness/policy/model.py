@@ -1,0 +1,100 @@
+"""The policy's keys. The published JSON Schema is generated from these."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic.alias_generators import to_camel
+
+from githarness.findings import Severity, Threshold
+from githarness.validation import Pattern, Table
+
+POLICY_FILE = "quality-gates.json"
+
+Text = Annotated[str, Field(pattern=r"\S")]
+ApprovableRule = Literal["weakened-test", "weakened-ci", "broken-reference"]
+
+
+class _Section(Table):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class BlockOn(_Section):
+    """The least severity that fails each stage."""
+
+    commit: Threshold = "never"
+    push: Threshold = "critical"
+    pr: Threshold = "critical"
+
+
+class TeamRule(_Section):
+    """Guidance that the model gets when it reviews these paths."""
+
+    paths: list[Pattern] = Field(default=["**"], min_length=1)
+    text: Text
+
+
+class ReviewPolicy(_Section):
+    block_on: BlockOn = Field(default_factory=BlockOn.model_construct)
+    approval_for: list[ApprovableRule] = ["weakened-test", "weakened-ci"]
+    require_model: bool = False
+    rules: list[TeamRule] = []
+
+
+class Limits(_Section):
+    """A larger change is refused. Ignored files do not count."""
+
+    max_files: PositiveInt = 3000
+    max_lines: PositiveInt = 200_000
+
+
+class Gate(_Section):
+    """A command that must pass. It runs without a shell, on a copy of the change."""
+
+    id: Annotated[str, Field(pattern=r"^[\w][\w .:/+-]*$")]
+    run: list[str] = Field(min_length=1)
+    on: list[Literal["push", "pr"]] = ["push", "pr"]
+    required: bool = True
+    min_tests: NonNegativeInt | None = None
+    timeout_ms: PositiveInt = 600_000
+    retries: int = Field(default=0, ge=0, le=10)
+    cwd: str = "."
+    paths: list[Pattern] = Field(default=["**"], min_length=1)
+    env: dict[str, str] = {}
+
+    @field_validator("cwd")
+    @classmethod
+    def _inside_repository(cls, cwd: str) -> str:
+        folder = cwd.replace("\\", "/")
+        if folder.startswith("/") or folder[1:2] == ":" or ".." in folder.split("/"):
+            raise ValueError("name a folder inside the repository, relative to its root")
+        return folder
+
+
+class Dismissal(_Section):
+    """A finding that the team accepts, up to this severity."""
+
+    id: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")]
+    reason: Text
+    severity: Severity = "critical"
+
+
+class Policy(_Section):
+    """The rules that githarness judges a change by."""
+
+    schema_url: str | None = Field(default=None, alias="$schema")
+    version: Literal[1] = 1
+    protected_paths: list[Pattern] = []
+    ignore: list[Pattern] = []
+    local_only: list[Pattern] = []
+    review: ReviewPolicy = Field(default_factory=ReviewPolicy.model_construct)
+    limits: Limits = Field(default_factory=Limits.model_construct)
+    gates: list[Gate] = []
+    dismissed: list[Dismissal] = []
+
+    @field_validator("gates")
+    @classmethod
+    def _distinct_ids(cls, gates: list[Gate]) -> list[Gate]:
+        ids = [gate.id for gate in gates]
+        if repeated := [each for each in ids if ids.count(each) > 1]:
+            raise ValueError(f"two gates have the id `{repeated[0]}`")
+        return gates

@@ -1,0 +1,1 @@
+"""What a clone remembers, under `githarness/` in the git directory."""

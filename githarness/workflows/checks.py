@@ -1,0 +1,15 @@
+"""The built-in checks, which need no model."""
+
+from githarness.checks.secret import check_secrets
+from githarness.findings import Finding
+from githarness.workflows.job import Job
+from githarness.workflows.judgement import unapproved_edits
+
+
+def guarding_checks(job: Job) -> list[Finding]:
+    """These run whatever the change's size, and whatever the policy ignores."""
+    return [*check_secrets(job.change), *(edit.finding for edit in unapproved_edits(job))]
+
+
+def code_checks(job: Job) -> list[Finding]:
+    return []

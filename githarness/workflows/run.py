@@ -1,0 +1,62 @@
+"""One run: its report, its record, and who is told of its progress."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from githarness.git.change import Change
+from githarness.report.data import camel_keys
+from githarness.report.model import Report
+from githarness.state.runs import RunRecord
+
+Progress = Callable[[str], None]  # told what is being waited for
+
+
+def silent(_activity: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Run:
+    report: Report
+    record: RunRecord
+    progress: Progress
+
+
+@contextmanager
+def running(change: Change, command: str, progress: Progress = silent) -> Iterator[Run]:
+    """Ctrl-C ends the block and leaves a `CANCELED` report; an error is recorded and raised."""
+    started = time.monotonic()
+    record = RunRecord(
+        change.repository.state_dir, command, stage=change.stage, base=change.base, head=change.head
+    )
+    report = Report(run_id=record.id)
+    try:
+        yield Run(report, record, progress)
+    except KeyboardInterrupt:
+        report.status, report.reasons = "CANCELED", ["interrupted"]
+    except BaseException:
+        report.status, report.reasons = "BLOCKED", ["error"]
+        raise
+    finally:
+        report.seconds = time.monotonic() - started
+        for each in report.findings:
+            record(
+                "finding.reported",
+                id=each.id,
+                rule=each.rule,
+                severity=each.severity,
+                path=each.path,
+                line=each.line,
+            )
+        record(
+            "run.finished",
+            status=report.status,
+            reasons=report.reasons,
+            findings=len(report.findings),
+            files=Counter(file.state for file in report.files),
+            ms=round(report.seconds * 1000),
+            **camel_keys(report.usage),
+        )

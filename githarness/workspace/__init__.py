@@ -1,0 +1,1 @@
+"""A tree laid out on disk."""
