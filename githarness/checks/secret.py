@@ -5,15 +5,18 @@ from dataclasses import replace
 from functools import cache
 
 from githarness.findings import Excerpt, Finding, finding_id
-from githarness.git.change import Change, FileChange
+from githarness.git.change import Change, FileChange, Version
 from githarness.secrets import Secret, find_secrets
+from githarness.text import decode
+
+_LARGEST_BINARY_READ = 256 * 1024
 
 
 def check_secrets(change: Change) -> Iterator[Finding]:
     @cache
     def committed_before() -> set[tuple[str, bool]]:
         earlier = (file.old for file in change.files if file.old)
-        return {(each.value, each.allowed) for old in earlier for each in find_secrets(old.text, old.path)}
+        return {(each.value, each.allowed) for old in earlier for each in _secrets_in(old)}
 
     for file in change.files:
         for secret in {(each.value, each.allowed): each for each in reversed(_added_secrets(file))}.values():
@@ -27,9 +30,13 @@ def check_secrets(change: Change) -> Iterator[Finding]:
 
 
 def _added_secrets(file: FileChange) -> list[Secret]:
-    if not file.new or (file.old and file.old.id == file.new.id):
+    if file.new is None:
         return []
-    found = find_secrets(file.new.text, file.path)
+    found = _secrets_in(file.new)
+    if (
+        len(file.paths) > 1 or not file.new.is_text
+    ):  # under a new name, old lines may count for the first time
+        return found
     # An allow comment may stand on the line before.
     return [
         each
@@ -38,7 +45,16 @@ def _added_secrets(file: FileChange) -> list[Secret]:
     ]
 
 
+def _secrets_in(version: Version) -> list[Secret]:
+    if version.size <= _LARGEST_BINARY_READ and version.is_binary:
+        # Without its NULs, UTF-16 and the strings inside other formats read as text.
+        return find_secrets(decode(version.data.replace(b"\0", b"")), version.path)
+    return find_secrets(version.text, version.path)
+
+
 def _finding(file: FileChange, secret: Secret) -> Finding:
+    # No neighbouring lines: beside one credential there may be another that no pattern knows.
+    code = tuple(file.latest.lines[secret.line - 1 : secret.line])
     return Finding(
         id=finding_id("secret", file.path, secret.value),
         rule="secret",
@@ -49,10 +65,7 @@ def _finding(file: FileChange, secret: Secret) -> Finding:
         title=f"Credential added: {secret.kind}",
         detail="Take it out and read it from the environment or a secret store; if it has left this machine, "
         "revoke it. If it is not a secret, add a `githarness:allow` comment to the line.",
-        # No neighbouring lines: beside one credential there may be another that no pattern knows.
-        excerpt=Excerpt(
-            secret.line, (file.latest.lines[secret.line - 1],), range(secret.line, secret.line + 1)
-        ),
+        excerpt=Excerpt(secret.line, code, range(secret.line, secret.line + 1)) if code else None,
     )
 
 

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Set
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from githarness.git.repository import Repository
-from githarness.secrets import mask
+from githarness.secrets import credentials_in, mask
+from githarness.secrets.paths import is_source_code
 from githarness.text import decode, split_lines
 
 Stage = Literal["commit", "push", "pr"]
@@ -36,6 +37,7 @@ class Version:
     path: str
     id: str
     mode: str = "100644"
+    known_credentials: Callable[[], Set[str]] = field(default=frozenset, compare=False)
 
     @property
     def is_submodule(self) -> bool:
@@ -49,7 +51,11 @@ class Version:
     @cached_property
     def is_binary(self) -> bool:
         if self.size <= MAX_FILE_BYTES:
-            return b"\0" in self.data[:_BINARY_PROBE_BYTES]
+            start = self.data[:_BINARY_PROBE_BYTES]
+            # A stray NUL in a string or comment must not hide source code from review.
+            return b"\0" in start and not (
+                is_source_code(self.path) and start.count(0) <= min(4, len(start) // 10)
+            )
         with self.repository.stream("cat-file", "blob", self.id) as content:
             return b"\0" in content.read(_BINARY_PROBE_BYTES)
 
@@ -70,7 +76,7 @@ class Version:
     @cached_property
     def lines(self) -> list[str]:
         # Masked as a whole, because a few lines from the middle of a key do not look like one.
-        return split_lines(mask(self.text))
+        return split_lines(mask(self.text, self.known_credentials()))
 
     @property
     def line_count(self) -> int:
@@ -142,8 +148,8 @@ class Change:
             old_mode, new_mode, old_id, new_id, status = entry[1:].split()
             old_path = next(fields)
             new_path = next(fields) if status[0] == "R" else old_path
-            old = None if status == "A" else Version(self.repository, old_path, old_id, old_mode)
-            new = None if status == "D" else Version(self.repository, new_path, new_id, new_mode)
+            old = None if status == "A" else self.version(old_path, old_id, old_mode)
+            new = None if status == "D" else self.version(new_path, new_id, new_mode)
             files.append(FileChange(self, old, new))
         return files
 
@@ -151,9 +157,18 @@ class Change:
     def by_path(self) -> dict[str, FileChange]:
         return {file.path: file for file in self.files}
 
+    def version(self, path: str, blob_id: str, mode: str = "100644") -> Version:
+        return Version(self.repository, path, blob_id, mode, lambda: self._credentials)
+
+    @cached_property
+    def _credentials(self) -> set[str]:
+        """A value that one version gives away as a credential is masked in every file."""
+        versions = (version for file in self.files for version in (file.old, file.new) if version)
+        return {value for version in versions for value in credentials_in(version.text)}
+
     def version_in(self, tree: str | None, path: str) -> Version | None:
         found = self.repository.info(f"{tree}:{path}") if tree else None
-        return Version(self.repository, path, found.id) if found and found.type == "blob" else None
+        return self.version(path, found.id) if found and found.type == "blob" else None
 
     def edits_between(self, old: Version, new: Version) -> list[Edit]:
         if edits := self._all_edits.get((old.id, new.id)):

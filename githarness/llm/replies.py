@@ -72,6 +72,8 @@ def _find_answer(text: str, keys: Collection[str]) -> str | None:
                 continue
             in_fence = bool(_OPENS_FENCE.search(before))
             if in_fence or _OPENS_LINE.search(before):
+                if answer and "{" in answer[1:] and answer != text[start:position] and in_fence == is_fenced:
+                    return None  # one answer for each file, perhaps: the last alone would lose the others
                 answer, is_fenced = text[start:position], in_fence
             elif _CLOSES_TEXT.match(text, position):
                 answer = None if answer else text[start:position]  # of two, either may be the draft

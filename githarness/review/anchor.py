@@ -43,7 +43,10 @@ class Target:
         similar = get_close_matches(squeeze(quote.strip().partition("\n")[0])[:300], shown, n=1, cutoff=0.7)
         found = self.locate(similar[0], hint) if similar else None
         line = found.span.start if found and not found.removed else hint
-        if line is None or not 1 <= line <= len(lines):
+        line = line or min(
+            self.file.added_lines if self.file and self.file.added_lines else self.shown, default=1
+        )
+        if not 1 <= line <= len(lines):
             return None
         return Anchor(self.version, range(line, line + 1), removed=self._is_deleted, verbatim=False)
 

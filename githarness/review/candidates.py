@@ -81,7 +81,10 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
             if overlap and _alike(other.title, finding.title):
                 break
             if other.id == finding.id:
-                kept[index] = replace(other, detail=f"{other.detail} Also: {finding.title}. {finding.detail}")
+                kept[index] = replace(
+                    other,
+                    detail=f"{other.detail} A second defect on this line: {finding.title}. {finding.detail}",
+                )
                 break
         else:
             kept.append(finding)
@@ -90,7 +93,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
 
 def _alike(one: str, other: str) -> bool:
     first, second = (set(re.findall(r"\w+", text.lower())) for text in (one, other))
-    return 3 * len(first & second) >= 2 * min(len(first), len(second))
+    return 4 * len(first & second) >= 3 * len(first | second)
 
 
 def _identity(anchor: Anchor) -> str:
@@ -110,8 +113,11 @@ def _replacement(suggestion: str | None, quote: str, anchor: Anchor, code: tuple
         if len(code) > 1 or code[0].count(fragment) != 1:
             return None
         before, _, after = (part.strip() for part in code[0].partition(fragment))
-        rewrites_line = suggestion.strip().startswith(before) and suggestion.strip().endswith(after)
-        suggestion = suggestion if rewrites_line else code[0].replace(fragment, suggestion.strip())
+        new = suggestion.strip()
+        new = new.removeprefix(before).lstrip() if before else new
+        suggestion = code[0].replace(fragment, new.removesuffix(after).rstrip() if after[1:] else new)
+        if after and not after[1:] and new.endswith(after):
+            return None  # a lone bracket may be the line's or the suggestion's own
     lines = _indented_like(split_lines(suggestion.strip("\n")), code)
     return None if not lines or MASK in suggestion or tuple(lines) == code else "\n".join(lines)
 
@@ -122,6 +128,8 @@ def _indented_like(lines: list[str], code: tuple[str, ...]) -> list[str]:
     if not lines or not indent or lines[0] != lines[0].lstrip():
         return lines
     rest = [line for line in lines[1:] if line.strip()]
+    if rest and any(line.strip() and not line.startswith(indent) for line in code):
+        return [indent + lines[0], *lines[1:]]  # code that dedents cannot have been shifted as a whole
     opens_block = lines[0].rstrip().endswith((":", "{", "(", "["))
     only_first_trimmed = all(line.startswith(indent) for line in rest) and not (
         opens_block and rest and rest[0].removeprefix(indent) == rest[0].lstrip()

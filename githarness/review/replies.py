@@ -6,7 +6,22 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from githarness.findings import Severity
 
-_Severity = Annotated[Severity, BeforeValidator(lambda given: str(given).strip().lower())]
+_SYNONYMS = {
+    "blocker": "critical",
+    "high": "major",
+    "medium": "major",
+    "low": "minor",
+    "nit": "minor",
+    "info": "minor",
+}
+
+
+def _graded(given: object) -> str:
+    word = str(given).strip().lower()
+    return _SYNONYMS.get(word, word)
+
+
+_Severity = Annotated[Severity, BeforeValidator(_graded)]
 
 
 class _Reply(BaseModel):

@@ -1,5 +1,6 @@
 """The review graph: each unit is critiqued, anchored and reflected on, beside the others."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import as_completed
@@ -17,7 +18,7 @@ from githarness.review.plan import Plan
 from githarness.review.replies import Claim, Critique, Reflection
 from githarness.review.requests import reflection_request
 from githarness.review.units import Unit, halve
-from githarness.text import count
+from githarness.text import count, printable
 from githarness.threads import side_by_side
 
 _MOST_SPLITS = 2
@@ -98,7 +99,7 @@ class Supervisor:
                 return Target(file.latest, file) if file in self.plan.files else None
             if version := self.change.version_in(self.change.head, path):
                 return Target(version) if self.plan.scope.may_send(path) and version.is_text else None
-        namesakes = {piece.file.path for piece in unit if piece.file.path.endswith(f"/{cleaned}")}
+        namesakes = {piece.file.path for piece in unit if _means(cleaned, piece.file.path)}
         return self._target(namesakes.pop(), unit) if len(namesakes) == 1 else None
 
     def _reflect(self, candidates: Sequence[Candidate], unit: Unit, outcome: Outcome) -> None:
@@ -129,6 +130,16 @@ class Supervisor:
                 outcome.dropped["refuted" if candidate.anchor else "invented"] += 1
 
 
+def _means(named: str, path: str) -> bool:
+    """Models shorten a path, or add a heading's remark, a line number, quotes or a made-up root."""
+    named, path = named.casefold(), printable(path).replace("\\", "/").casefold()
+    return path.endswith(f"/{named}") or bool(re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w./-])", named))
+
+
 def _judges_all(findings: int, reflection: Reflection) -> None:
     if missing := set(range(1, findings + 1)) - {verdict.finding for verdict in reflection.verdicts}:
         raise ValueError(f"no verdict for finding {', '.join(map(str, sorted(missing)))}")
+    if len({(each.finding, each.keep) for each in reflection.verdicts}) > len(
+        {each.finding for each in reflection.verdicts}
+    ):
+        raise ValueError("one finding is both kept and dropped")

@@ -2,12 +2,12 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from githarness.secrets.candidates import MASK, pattern
 from githarness.secrets.scanning import scan
 
-__all__ = ["MASK", "mask"]
+__all__ = ["MASK", "credentials_in", "mask"]
 
 _CREDENTIAL_VARIABLES = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_KEY", "_ACCESS_KEY", "_PASSWORD")
 _SHORTEST_VARIABLE = 12
@@ -17,20 +17,34 @@ _FEW_VALUES = 100
 _PASSES = 4
 
 
-def mask(text: str) -> str:
-    """The text with `MASK` for each plausible credential. Lines and the text around a value are kept."""
+def mask(text: str, known: Set[str] = frozenset()) -> str:
+    """The text with `MASK` for each plausible or `known` credential. Lines and the text around are kept."""
     # Masking one value can lay bare another that was glued to it.
     for _ in range(_PASSES):
-        masked = _mask_once(text)
+        masked = _mask_once(text, known)
         if masked == text:
             break
         text = masked
     return text
 
 
-def _mask_once(text: str) -> str:
-    spans = [span for found in scan(text) for span in found.pieces or [(found.start, found.end)]]
-    values = {text[start:end] for start, end in spans} | _own_credentials()
+def credentials_in(text: str) -> set[str]:
+    """The values distinctive enough to be masked in other texts too, where nothing else may mark them."""
+    values = (text[start:end] for start, end in _spans(text))
+    return {
+        value
+        for value in values
+        if len(value) >= _SHORTEST_VARIABLE and not pattern(r"[a-z_.-]+").fullmatch(value)
+    }
+
+
+def _spans(text: str) -> list[tuple[int, int]]:
+    return [span for found in scan(text) for span in found.pieces or [(found.start, found.end)]]
+
+
+def _mask_once(text: str, known: Set[str]) -> str:
+    spans = _spans(text)
+    values = {text[start:end] for start, end in spans} | _own_credentials() | known
     values = {value for value in values if len(value) >= _SHORTEST_REPEAT and value not in MASK}
     spans += (span for span in _occurrences(text, values) if not _is_inside_a_name(text, *span))
     parts, reached = [], 0

@@ -1,6 +1,6 @@
 """Running every detector over a text."""
 
-from collections.abc import Iterator
+from functools import lru_cache
 
 from githarness.secrets.assignments import assigned_values
 from githarness.secrets.candidates import Candidate
@@ -9,11 +9,14 @@ from githarness.secrets.protocols import protocol_credentials
 from githarness.secrets.vendors import vendor_tokens
 
 
-def scan(text: str) -> Iterator[Candidate]:
+@lru_cache(maxsize=64)  # a file is checked, and then masked
+def scan(text: str) -> tuple[Candidate, ...]:
     """Candidates may overlap. Those of the more exact detectors come first."""
     # Unlike str.lower, this keeps every offset.
     lowered = text.encode("ascii", "replace").lower().decode()
-    yield from private_keys(text)
-    yield from vendor_tokens(text)
-    yield from protocol_credentials(text, lowered)
-    yield from assigned_values(text, lowered)
+    return (
+        *private_keys(text),
+        *vendor_tokens(text),
+        *protocol_credentials(text, lowered),
+        *assigned_values(text, lowered),
+    )

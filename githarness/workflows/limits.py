@@ -3,7 +3,7 @@
 from githarness.git.change import MAX_FILE_BYTES
 from githarness.globs import matches
 from githarness.policy.model import POLICY_FILE
-from githarness.review.scope import TOO_LARGE
+from githarness.review.scope import TOO_LARGE, is_lock_file
 from githarness.text import printable
 from githarness.workflows.job import Job
 
@@ -28,7 +28,7 @@ def limit_passed(job: Job) -> str | None:
                 f"{printable(file.path)} is {TOO_LARGE}, so it cannot be checked. "
                 f"Leave it out, or first commit a {POLICY_FILE} that lists it under `ignore`."
             )
-        lines += sum(len(edit.old) + len(edit.new) for edit in file.edits)
+        lines += 0 if is_lock_file(file.path) else sum(len(edit.old) + len(edit.new) for edit in file.edits)
         if lines > limits.max_lines:
             return f"The change has more changed lines than `limits.maxLines`, {limits.max_lines:,}. {remedy}"
     return None

@@ -10,7 +10,7 @@ from githarness.llm.errors import ModelError, NoModel
 from githarness.llm.routing import Route, choose_route
 from githarness.report.model import FileResult
 from githarness.review.plan import Plan
-from githarness.review.scope import Scope
+from githarness.review.scope import EXCLUDED, Scope
 from githarness.settings import Mode
 from githarness.workflows.job import Job
 from githarness.workflows.run import Run
@@ -28,7 +28,7 @@ class ModelPass:
     @classmethod
     def of(cls, job: Job, turned_off_by: str | None = None) -> "ModelPass":
         if turned_off_by:
-            return cls(job, None, f"The model review was turned off by {turned_off_by}.")
+            return cls(job, None, f"It was turned off by {turned_off_by}.")
         try:
             route = choose_route(job.settings, "supervise")
         except NoModel as missing:
@@ -80,10 +80,13 @@ class ModelPass:
             report.reasons += dict.fromkeys(error.reason for error in failures.values())
         elif self.files:
             results |= {file.path: FileResult(file.path, "checked") for file in self.files}
-            report.notes.append(f"Not reviewed by a model: only the built-in checks ran. {self.absence}")
-            if self.job.policy.review.require_model:
-                report.reasons.append("model-required")
-                report.notes.append("The policy sets `requireModel`, so this change needs a model's review.")
+            report.notes.append(f"Only the built-in checks ran: not reviewed by a model. {self.absence}")
+        excluded = any(result.reason == EXCLUDED for result in results.values())
+        if self.job.policy.review.require_model and (excluded or (self.files and not self.route)):
+            report.reasons.append("model-required")
+            report.notes.append(
+                "The policy sets `requireModel`, so a model must review every file that it does not `ignore`."
+            )
         report.files = [results[file.path] for file in self.job.change.files]
 
     def _review(self, route: Route, run: Run) -> dict[str, ModelError]:

@@ -104,3 +104,22 @@ def test_a_missing_file_is_not_taken_for_a_hub_name():
     assert _source("owner/model-GGUF:Q4_K_M") == ["-hf", "owner/model-GGUF:Q4_K_M"]
     with pytest.raises(ModelError, match="does not exist"):
         _source("models/gone.gguf")
+
+
+def test_a_staged_change_is_reviewed_from_end_to_end(project):
+    """This model is too weak to be right, but whatever it says must end in an honest report."""
+    project.commit({"mean.py": "def mean(values):\n    return sum(values) / len(values)\n"})
+    project.stage({"mean.py": "def mean(values):\n    return sum(values) / 0\n"})
+    env = {
+        "GITHARNESS_PROVIDER": "local",
+        "GITHARNESS_MODEL": os.environ["TEST_GGUF"],
+        "GITHARNESS_COST_PER_TASK_TOKENS": "4000",
+    }
+    report = project.report("--deadline", "240", env=env)
+    assert (report["status"], report["files"][0]["state"]) in [
+        ("SUCCEEDED", "reviewed"),
+        ("BLOCKED", "failed"),
+    ]
+    assert report["usage"]["outputTokens"] > 0
+    assert report["usage"]["costUsd"] == 0
+    assert all(finding["path"] == "mean.py" and finding["line"] in (1, 2) for finding in report["findings"])

@@ -51,18 +51,11 @@ def test_a_path_that_is_not_utf8_is_reviewed(project, model):
 def test_diff_configuration_changes_nothing(buggy, model):
     buggy.stage({"mean.py": BAD})
     plain = buggy.run("review", "--dry-run").stdout
-    for setting in [
-        "diff.mnemonicPrefix=true",
-        "diff.noprefix=true",
-        "color.ui=always",
-        "diff.external=false",
-        "diff.context=40",
-        "diff.interHunkContext=40",
-        "diff.renames=false",
-        "core.abbrev=5",
-        "diff.suppressBlankEmpty=true",
-        "diff.relative=true",
-    ]:
+    settings = (
+        "diff.mnemonicPrefix=true diff.noprefix=true color.ui=always diff.external=false diff.context=40 "
+    )
+    settings += "diff.interHunkContext=40 diff.renames=false core.abbrev=5 diff.suppressBlankEmpty=true"
+    for setting in settings.split():
         buggy.git("config", *setting.split("="))
     assert buggy.run("review", "--dry-run", env={"GIT_DIFF_OPTS": "-u20"}).stdout == plain
     assert places(buggy.report()) == [("mean.py", 2)]

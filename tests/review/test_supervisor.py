@@ -1,10 +1,11 @@
+import json
 import re
 import threading
 import time
 
 import pytest
 
-from tests.support.credentials import aws_key, github_token, private_key
+from tests.support.credentials import aws_key, github_token, private_key, strong_password
 from tests.support.model import Http, completion
 
 PAY = """\
@@ -80,6 +81,11 @@ def test_quotes_as_models_write_them(staged, model, quote, lines):
         ({"quote": "order.total * 100", "suggestion": "amount = order.total"}, "    amount = order.total"),
         ({"suggestion": "```python\nif order:\n    amount = 1\n```"}, "    if order:\n        amount = 1"),
         ({"suggestion": "check()\n    amount = 1"}, "    check()\n    amount = 1"),
+        ({"quote": "order.total", "suggestion": "amount = order.net"}, "    amount = order.net * 100"),
+        (
+            {"quote": "raise Forbidden()\n    " + BUG, "suggestion": "raise No()\n    a = 1"},
+            "        raise No()\n    a = 1",
+        ),
         ({"suggestion": BUG}, None),
     ],
 )
@@ -170,7 +176,7 @@ def test_a_reply_cut_off_leads_to_smaller_units(project, model):
     model.script["critique"] = lambda request: completion(
         '{"findings": []}',
         request,
-        "length" if "first" in request.text and "second" in request.text else "stop",
+        "length" if "first =" in request.text and "second =" in request.text else "stop",
     )
     assert (project.report()["status"], len(model.requests)) == ("SUCCEEDED", 3)
 
@@ -283,3 +289,43 @@ def test_a_prompt_override_applies_but_not_from_the_pull_request_itself(project,
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize("path", ["pay.py (new file)", "pay.py:3", "`pay.py`", "/repo/src/pay.py", "Pay.py"])
+def test_a_decorated_path_still_names_its_file(staged, model, path):
+    critique(model, claim(path=path), claim(path="repay.py", title="Other"))
+    report = staged.report()
+    assert ([each["path"] for each in report["findings"]], report["dropped"]) == (["pay.py"], {"invented": 1})
+
+
+def test_a_kept_finding_with_no_place_goes_to_the_first_added_line(staged, model):
+    critique(model, claim(quote="the multiplication", line=None, severity="High"))
+    assert [(each["line"], each["severity"]) for each in staged.report()["findings"]] == [(4, "major")]
+
+
+def test_one_answer_for_each_file_is_not_read_as_the_last_alone(staged, model):
+    model.script["critique"] = (
+        f'```json\n{json.dumps({"findings": [claim()]})}\n```\n```json\n{{"findings": []}}\n```'
+    )
+    assert staged.report()["status"] == "BLOCKED"
+
+
+def test_a_credential_known_from_one_file_is_masked_in_the_others(project, model):
+    value = strong_password()
+    project.stage({".env": f"DB_PASSWORD='{value}'\n", "db.py": f"connect('db', 'root', '{value}')\n"})
+    project.report()
+    assert "connect('db', 'root', '[masked-secret]')" in model.all_text
+
+
+@pytest.mark.parametrize(
+    ("path", "encoding", "tail"), [("deploy.ps1", "utf-16", ""), ("a.js", "utf-8", "// \0\n")]
+)
+def test_nul_bytes_do_not_hide_a_credential(project, path, encoding, tail):
+    project.stage({path: f'x = 1\nt = "{github_token()}"\n{tail}'.encode(encoding)})
+    assert [(each["rule"], each["line"]) for each in project.report()["findings"]] == [("secret", 2)]
+
+
+def test_a_sample_credential_counts_once_it_is_moved_into_the_product(project):
+    project.commit({"tests/keys.py": f'DB_PASSWORD = "{strong_password()}"\n'})
+    project.git("mv", "tests/keys.py", "keys.py")
+    assert project.report()["exit"] == 1

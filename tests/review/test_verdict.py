@@ -43,7 +43,7 @@ def test_without_a_model_the_checks_decide_and_say_so(project):
     project.stage({"mean.py": f"{BUG}\n"})
     result = project.run("review")
     assert result.returncode == 0
-    assert "Not reviewed by a model" in result.stdout
+    assert "not reviewed by a model" in result.stdout
     assert "DEEPSEEK_API_KEY" in result.stdout
     project.stage({"keys.py": f'KEY = "{aws_key()}"\n'})
     assert project.run("hook", "pre-commit", env={"GITHARNESS_SKIP": "model"}).returncode == 1
