@@ -106,6 +106,7 @@ def test_a_missing_file_is_not_taken_for_a_hub_name():
         _source("models/gone.gguf")
 
 
+@needs_server
 def test_a_staged_change_is_reviewed_from_end_to_end(project):
     """This model is too weak to be right, but whatever it says must end in an honest report."""
     project.commit({"mean.py": "def mean(values):\n    return sum(values) / len(values)\n"})
