@@ -12,7 +12,13 @@ import click
 
 from githarness.report.model import Report
 
-RENDERERS = {"text": "terminal", "json": "data", "markdown": "markdown"}
+RENDERERS = {
+    "text": "terminal",
+    "json": "data",
+    "markdown": "markdown",
+    "sarif": "sarif",
+    "github": "annotations",
+}
 _QUIET_SECONDS = 1.0
 _LOG_EVERY_SECONDS = 15.0
 

@@ -1,0 +1,92 @@
+"""The report as a GitHub Actions log: annotations for the gravest entries, plain lines for the rest."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from githarness.findings import RANK, Finding
+from githarness.report import wording
+from githarness.report.model import Report
+from githarness.text import inert, shorten, split_lines
+
+_LEVELS = {"critical": "error", "major": "warning", "minor": "notice"}
+_ORDER = ("error", "warning", "notice")
+# The runner drops what one step writes beyond these, without a word.
+_MOST_PER_LEVEL = 10
+_LONGEST_MESSAGE = 4000
+_LONGEST_TITLE = 255
+# `inert` has already spelled out every other control character.
+_MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\n": "%0A"})
+_PROPERTY_ESCAPES = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
+
+
+@dataclass(frozen=True)
+class _Entry:
+    level: str
+    title: str
+    message: str
+    place: dict[str, str] = field(default_factory=dict)
+
+
+def render(report: Report) -> str:
+    findings = sorted(report.findings, key=lambda finding: -RANK[finding.severity])
+    # What concerns the whole run comes first, so that many findings cannot crowd it out.
+    entries = [*_gates(report), *_gaps(report), *map(_finding, findings)]
+    lines, written = [], Counter[str]()
+    for entry in sorted(entries, key=lambda entry: _ORDER.index(entry.level)):
+        written[entry.level] += 1
+        if written[entry.level] <= _MOST_PER_LEVEL:
+            lines.append(_annotation(entry))
+        else:
+            lines += map(inert, [entry.title, *(f"  {line}" for line in split_lines(entry.message))])
+    for gate in report.gates:
+        if gate.status in ("failed", "blocked") and gate.output:
+            lines += [inert(f"Output of {gate.id}:"), *(inert(f"  {x}") for x in split_lines(gate.output))]
+    for (state, reason), paths in wording.unreviewed(report.files).items():
+        if state != "failed":
+            label = "Skipped" if state == "skipped" else "Built-in checks only"
+            lines.append(inert(f"{label}: {wording.some_of(paths)} ({reason})"))
+    if over := sum(max(0, number - _MOST_PER_LEVEL) for number in written.values()):
+        lines.append(f"{over:,} more than GitHub shows as annotations: see the lines above.")
+    closing = " · ".join([wording.headline(report), *wording.figures(report)])
+    return "\n".join([*lines, inert(f"githarness: {closing}")])
+
+
+def _finding(finding: Finding) -> _Entry:
+    tags = [wording.location(finding), finding.id, *["needs approval"] * finding.needs_approval]
+    tags += ["unverified"] * (finding.evidence == "unverified")
+    # The log shows an annotation's message alone, so the message says where.
+    message = f"{' · '.join(tags)}\n{finding.detail}"
+    if finding.suggestion:
+        message += f"\nSuggested fix:\n{finding.suggestion}"
+    place = {"file": inert(finding.path)}
+    if finding.line > 0 and not (finding.excerpt and finding.excerpt.removed):
+        place |= {"line": str(finding.line), "endLine": str(finding.end_line)}
+    return _Entry(_LEVELS[finding.severity], f"{finding.severity.title()}: {finding.title}", message, place)
+
+
+def _gates(report: Report) -> Iterator[_Entry]:
+    for gate in report.gates:
+        if gate.status in ("failed", "blocked"):
+            title = f"Gate {gate.id} {gate.status}"
+            message = f"{title}: {gate.reason}" if gate.reason else title
+            yield _Entry("error" if gate.required else "warning", title, message)
+
+
+def _gaps(report: Report) -> Iterator[_Entry]:
+    missed = [
+        f"Not reviewed: {wording.some_of(paths)}. {reason}"
+        for (state, reason), paths in wording.unreviewed(report.files).items()
+        if state == "failed"
+    ]
+    if missed:
+        yield _Entry("error", "Files not reviewed", "\n".join(missed))
+    if report.notes:
+        yield _Entry("warning", "githarness", "\n".join(report.notes))
+
+
+def _annotation(entry: _Entry) -> str:
+    values = entry.place | {"title": shorten(inert(entry.title), _LONGEST_TITLE)}
+    properties = ",".join(f"{name}={value.translate(_PROPERTY_ESCAPES)}" for name, value in values.items())
+    message = shorten("\n".join(map(inert, split_lines(entry.message))), _LONGEST_MESSAGE)
+    return f"::{entry.level} {properties}::{message.translate(_MESSAGE_ESCAPES)}"
