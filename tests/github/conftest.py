@@ -1,0 +1,1 @@
+from tests.support.github import github, runner  # noqa: F401  (fixtures)
