@@ -2,7 +2,26 @@
 
 import os
 import re
-from contextlib import suppress
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from githarness.secrets import MASK, mask
+from githarness.text import decode
+
+MAX_OUTPUT = 16_000  # characters
+_MARGIN = 16_000  # masked with the output but never shown, since it may start inside a secret
+_KEPT_BYTES = 4 * MAX_OUTPUT + _MARGIN
+_SHORTEST_SECRET = 8
+_ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 # Hooks export GIT_* variables that would aim a child's git at the user's own index.
 _WITHHELD = re.compile(
@@ -12,9 +31,90 @@ _WITHHELD = re.compile(
 )
 
 
-def clean_environment() -> dict[str, str]:
+class CannotStart(Exception):
+    """The message says why a command could not be run."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int | None  # None after a timeout
+    output: str  # the end of stdout and stderr together, masked
+
+
+def clean_environment(also_without: Collection[str] = ()) -> dict[str, str]:
     """This process's variables without credentials and without git's."""
-    return {name: value for name, value in os.environ.items() if not _WITHHELD.search(name)}
+    named = {name.upper() for name in also_without}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not _WITHHELD.search(name) and name.upper() not in named
+    }
+
+
+def run_command(
+    arguments: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    on_line: Callable[[str], None] | None = None,
+    secrets: Collection[str] = (),
+) -> Finished:
+    """Run one command with no shell and no input. However it ends, nothing that it started survives.
+
+    `on_line` sees all output, unmasked. `secrets` are masked besides whatever looks like one.
+    """
+    command = [find_program(arguments[0], cwd, env), *arguments[1:]]
+    marker = f"CHILD_OF_RUN_{os.urandom(8).hex().upper()}"  # inherited even by a daemon
+    with interruptible():
+        try:
+            child = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env={**env, "PWD": str(cwd), marker: "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise CannotStart(f"`{arguments[0]}` could not be started: {error}.") from None
+        assert child.stdout
+        reader, exit_code = _Reader(child.stdout, on_line), None
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                exit_code = child.wait(timeout)
+        finally:
+            _end_family(child, marker, reader)
+    return Finished(exit_code, reader.masked(secrets))
+
+
+def find_program(name: str, cwd: Path, env: Mapping[str, str]) -> str:
+    """Look a program up as the child would: from its folder, on its PATH, with Windows's extensions."""
+    folders = [""] if os.path.dirname(name) else env.get("PATH", os.defpath).split(os.pathsep)
+    suffixes = [""]
+    if sys.platform == "win32":
+        known = env.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
+        suffixes = [""] if name.lower().endswith(tuple(known)) else known
+    for path in (os.path.join(cwd, folder, name + suffix) for folder in folders for suffix in suffixes):
+        if "\0" not in path and shutil.which(path):
+            return path
+    raise CannotStart(f"`{name}` was not found, or is not executable. Install it, or correct the command.")
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Treat a request to terminate as Ctrl-C, so that children are ended first."""
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def end_tree(pid: int) -> None:
@@ -24,5 +124,81 @@ def end_tree(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
         parent = psutil.Process(pid)
         for process in [parent, *parent.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
+            with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 process.kill()
+
+
+class _Reader(threading.Thread):
+    """Drains a pipe and keeps its end."""
+
+    def __init__(self, pipe: IO[bytes], on_line: Callable[[str], None] | None) -> None:
+        super().__init__(daemon=True)
+        self._pipe, self._on_line = pipe, on_line
+        self._tail, self._was_cut = b"", False
+        self.pipe_name = f"pipe:[{os.fstat(pipe.fileno()).st_ino}]"
+        self.start()
+
+    def run(self) -> None:
+        unfinished = b""
+        with self._pipe:
+            while chunk := os.read(self._pipe.fileno(), 65_536):
+                self._was_cut |= len(self._tail) + len(chunk) > _KEPT_BYTES
+                self._tail = (self._tail + chunk)[-_KEPT_BYTES:]
+                whole, _, unfinished = (unfinished + chunk).rpartition(b"\n")
+                unfinished = unfinished[-_KEPT_BYTES:]
+                self._tell(whole)
+        self._tell(unfinished)
+
+    def masked(self, secrets: Collection[str]) -> str:
+        text = _plain(self._tail)
+        for secret in secrets:
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, MASK)
+        text = mask(text)
+        start = max(len(text) - MAX_OUTPUT, _MARGIN * self._was_cut)
+        return f"[earlier output left out]\n{text[start:]}" if start else text
+
+    def _tell(self, lines: bytes) -> None:
+        if self._on_line:
+            for line in _plain(lines).split("\n"):
+                self._on_line(line)
+
+
+def _plain(output: bytes) -> str:
+    return decode(_ESCAPES.sub(b"", output)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _end_family(child: subprocess.Popen[bytes], marker: str, reader: _Reader) -> None:
+    if child.poll() is None:
+        end_tree(child.pid)
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+    give_up = time.monotonic() + 5
+    while (strays := list(_marked(marker))) and time.monotonic() < give_up:
+        for pid in strays:
+            end_tree(pid)
+    reader.join(1)
+    if reader.is_alive():  # a daemon that also dropped its environment
+        for pid in _writers(reader.pipe_name):
+            end_tree(pid)
+        reader.join(2)
+
+
+def _marked(marker: str) -> Iterator[int]:
+    import psutil
+
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if marker in psutil.Process(pid).environ():
+                yield pid
+
+
+def _writers(pipe_name: str) -> Iterator[int]:
+    """The processes that can write to a pipe. Only Linux tells."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            for link in (folder / "fd").iterdir():
+                if os.readlink(link) == pipe_name and link.lstat().st_mode & 0o200:
+                    yield int(folder.name)

@@ -6,12 +6,14 @@ from pathlib import Path
 import click
 
 from githarness.errors import UsageError
+from githarness.gates.proposal import write_first_policy
 from githarness.git.repository import Repository
 from githarness.hooks import installation, managers, model_choice
 from githarness.hooks.model_choice import Choice
 from githarness.llm.errors import NoModel
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import choose_route
+from githarness.policy.model import POLICY_FILE
 from githarness.settings import SETTINGS_FILES, ProviderName, Settings, files_in, load_settings
 from githarness.text import printable
 
@@ -31,13 +33,14 @@ _WITHOUT_KEY = {
 @click.option("--base-url", metavar="URL", help="The endpoint, for azure and compatible.")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
 def init(provider: ProviderName | None, model: str | None, base_url: str | None, yes: bool) -> None:
-    """Set this repository up: a model, a settings file and the hook. Overwrites nothing."""
+    """Set this repository up: a model, a settings file, a policy and the hook. Overwrites nothing."""
     repository = Repository.find()
     may_ask = not yes and sys.stdin.isatty() and sys.stdout.isatty()
     choice = _choose(load_settings(files_in(repository.root)), provider, model, base_url, may_ask)
     if choice:
         _say(model_choice.enable_for_user(choice))
     _say(model_choice.write_repository_settings(repository.root, choice))
+    _say(write_first_policy(repository))
     _say(_add_hook(repository))
     click.echo()
     _say(_model_in_effect(load_settings(files_in(repository.root)), choice))
@@ -121,7 +124,7 @@ def _model_in_effect(settings: Settings, choice: Choice | None) -> list[str]:
 
 
 def _next_steps(repository: Repository, choice: Choice | None) -> list[str]:
-    files = [*SETTINGS_FILES, managers.FRAMEWORK_FILE]
+    files = [*SETTINGS_FILES, POLICY_FILE, managers.FRAMEWORK_FILE]
     if lefthook := managers.lefthook_file(repository.root):
         files.append(lefthook.relative_to(repository.root).as_posix())
     unstaged = repository.text(

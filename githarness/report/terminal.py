@@ -8,12 +8,22 @@ from typing import Any
 import click
 
 from githarness.findings import Excerpt, Finding
-from githarness.report.model import FileResult, Preview, Report
-from githarness.report.wording import figures, headline, location, money, some_of, unreviewed
+from githarness.report.model import FileResult, GateResult, Preview, Report
+from githarness.report.wording import (
+    figures,
+    gate_figures,
+    gate_output,
+    headline,
+    location,
+    money,
+    some_of,
+    unreviewed,
+)
 from githarness.text import count, inert, shorten
 
 _COLOURS = {"critical": "red", "major": "yellow", "minor": "cyan"}
 _STATUS_COLOURS = {"SUCCEEDED": "green", "FAILED": "red", "BLOCKED": "yellow", "CANCELED": "yellow"}
+_GATE_COLOURS = {"passed": "green", "failed": "red", "blocked": "yellow", "skipped": None}
 _STATE_LABELS = {"failed": "Files not reviewed", "skipped": "Skipped", "checked": "Built-in checks only"}
 _LONGEST_EXCERPT = 12
 _LONGEST_CODE_LINE = 240
@@ -21,6 +31,7 @@ _LONGEST_CODE_LINE = 240
 
 def render(report: Report) -> str:
     lines = [line for finding in report.findings for line in (*_finding(finding), "")]
+    lines += [line for gate in report.gates for line in _gate(gate)]
     lines += _left_out(report.files)
     lines += [line for note in report.notes for line in prose(note, fg="yellow")]
     colour = "yellow" if report.findings and report.status == "SUCCEEDED" else _STATUS_COLOURS[report.status]
@@ -65,6 +76,7 @@ def prose(text: str, indent: str = "", **style: Any) -> list[str]:
 def _finding(finding: Finding) -> Iterator[str]:
     colour = _COLOURS[finding.severity]
     tags = [finding.id, *([] if finding.rule == "model" else [finding.rule])]
+    tags += ["needs approval"] * finding.needs_approval
     tags += [finding.evidence] if finding.evidence in ("unverified", "reproduced") else []
     label = paint(finding.severity.title(), fg=colour, bold=True)
     yield f"{label}  {paint(location(finding), bold=True)}  {paint(' · '.join(tags), dim=True)}"
@@ -88,6 +100,16 @@ def _excerpt(excerpt: Excerpt, colour: str, width: int) -> Iterator[str]:
             yield paint(f"  {'-' if excerpt.removed else '>'} {row}", fg=colour)
         elif line.strip():
             yield paint(f"    {row}", dim=True)
+
+
+def _gate(gate: GateResult) -> Iterator[str]:
+    label = paint(f"{gate.status.title():7}", fg=_GATE_COLOURS[gate.status], bold=True)
+    details = [paint(" · ".join(shown), dim=True)] if (shown := gate_figures(gate)) else []
+    yield "  ".join([label, paint(gate.id, bold=True), *details])
+    yield from prose(gate.reason or "", "  ")
+    if output := gate_output(gate):
+        yield from (paint(f"  │ {line}") for line in output)
+        yield ""
 
 
 def _left_out(files: list[FileResult]) -> Iterator[str]:

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from githarness.findings import SEVERITIES, Finding
-from githarness.report.model import FileResult, Report
-from githarness.text import count
+from githarness.report.gates import GatesReport
+from githarness.report.model import FileResult, GateResult, Report, Usage
+from githarness.text import count, shorten, split_lines
 
+_OUTPUT_LINES = 40
 _DROPPED = {"invented": "dropped as not in the code", "refuted": "refuted on reflection"}
 
 
@@ -15,13 +17,46 @@ def headline(report: Report) -> str:
     found = ", ".join(f"{severities[each]} {each.title()}" for each in SEVERITIES if severities[each])
     if report.status != "SUCCEEDED":
         return f"{report.status.title()}: {found}" if found else report.status.title()
+    if report.waived_by:
+        return f"Model review waived; {found}" if found else "Model review waived"
     if found:
         return f"{found}, not blocking"
+    if isinstance(report, GatesReport):
+        return _gates_headline(report.gates)
     if not report.files:
         return "Nothing to review"
     return (
         "No findings" if any(file.state == "reviewed" for file in report.files) else "Built-in checks passed"
     )
+
+
+def _gates_headline(gates: list[GateResult]) -> str:
+    statuses = {gate.status for gate in gates} - {"skipped"}
+    if not statuses:
+        return "No gate applies to this change" if gates else "No gates"
+    return "Gates passed" if statuses == {"passed"} else "No required gate failed"
+
+
+def gate_totals(gates: list[GateResult]) -> list[str]:
+    statuses = Counter(gate.status for gate in gates).most_common()
+    parts = [f"{n if index else count(n, 'gate')} {status}" for index, (status, n) in enumerate(statuses)]
+    return [", ".join(parts)] if parts else []
+
+
+def gate_figures(gate: GateResult) -> list[str]:
+    return [
+        *([] if gate.tests is None else [count(gate.tests, "test")]),
+        *([count(gate.attempts, "attempt")] if gate.attempts > 1 else []),
+        *([f"{gate.seconds:.1f} s"] if gate.attempts else []),
+        *([] if gate.required else ["not required"]),
+    ]
+
+
+def gate_output(gate: GateResult) -> list[str]:
+    """The last lines, for a gate that did not pass."""
+    lines = [] if gate.status == "passed" else split_lines(gate.output.strip("\n"))
+    shown = [shorten(line.expandtabs(4), 240) for line in lines[-_OUTPUT_LINES:]]
+    return ["[earlier output left out; --format json has more]"] * (len(lines) > _OUTPUT_LINES) + shown
 
 
 def coverage(report: Report) -> str:
@@ -39,12 +74,19 @@ def figures(report: Report) -> list[str]:
     """Coverage, what was dropped, time and cost."""
     dropped = [f"{number} {_DROPPED.get(why, why)}" for why, number in report.dropped.items() if number]
     usage = report.usage
-    spent = (
-        f"{usage.input_tokens + usage.output_tokens:,} tokens, price unknown"
-        if usage.cost_usd is None
-        else money(usage.cost_usd)
-    )
-    return [coverage(report), *dropped, f"{report.seconds:.1f} s", *([spent] if usage.calls else [])]
+    covered = [] if isinstance(report, GatesReport) else [coverage(report)]
+    return [
+        *covered,
+        *gate_totals(report.gates),
+        *dropped,
+        f"{report.seconds:.1f} s",
+        *([spent(usage)] if usage.calls else []),
+    ]
+
+
+def spent(usage: Usage) -> str:
+    tokens = usage.input_tokens + usage.output_tokens
+    return f"{tokens:,} tokens, price unknown" if usage.cost_usd is None else money(usage.cost_usd)
 
 
 def money(usd: float) -> str:

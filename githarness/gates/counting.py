@@ -1,0 +1,86 @@
+"""How many tests really ran, from what test runners print. Skipped tests do not count."""
+
+import re
+from collections import Counter
+
+_LONGEST_LINE = 2000
+_N = r"\d{1,9}"
+_RAN = re.compile(rf"\b({_N}) (?:tests? )?(?:passed|failed|xpassed|xfailed|flaky|timed out)\b")
+# Lines that list outcomes, as in `3 passed, 1 skipped`.
+_SUMMARIES = {
+    "pytest": rf"=* ?(?:no tests ran|{_N} [a-z ]+(?:, {_N} [a-z ]+)*) in [\d.]+ ?s(?:econds)?(?: \([\d:]+\))? ?=*$",
+    "cargo": r"test result: \w+\. ",
+    "nextest": rf"\s*Summary \[.*?\] {_N}(?:/{_N})? tests? run: ",
+    "jest": rf"Tests: +(?:{_N} \w+, )*{_N} total",
+    "vitest": rf"\s*Tests  +(?:no tests|{_N} .*\({_N}\))",
+    "ava, playwright": rf"  {_N} (?:tests? (?:passed|failed)$|passed \([\d.]+\w+\)$)",
+}
+# Lines whose groups `plus…` add to the count, and whose groups `minus…` take from it.
+_SUMS = [
+    ("unittest", rf"Ran (?P<plus>{_N}) tests? in [\d.]+s$"),
+    ("mocha", rf"\s+(?P<plus>{_N}) (?:passing \(\w+\)|failing)$"),
+    ("node", rf"[#\u2139] (?:pass|fail) +(?P<plus>{_N})$"),
+    ("bun", rf" +(?P<plus>{_N}) (?:pass|fail)$"),
+    ("maven", rf"(?:\[\w+\] )?Tests run: (?P<plus>{_N}), Failures: \d+, Errors: \d+, "
+              rf"Skipped: (?P<minus>{_N})(?:, Flakes: \d+)?$"),
+    ("gradle", rf"(?P<plus>{_N}) tests? completed(?:, \d+ failed)?(?:, (?P<minus>{_N}) skipped)?$"),
+    ("rspec", rf"(?P<plus>{_N}) (?:examples?|specs?), \d+ failures?(?:, (?P<minus>{_N}) pending)?"),
+    ("minitest", rf"(?P<plus>{_N}) runs, \d+ assertions, \d+ failures, \d+ errors, (?P<minus>{_N}) skips"),
+    ("dotnet", rf"\s*\w+! +- Failed: +(?P<plus>{_N}), Passed: +(?P<plus2>{_N}), Skipped:"),
+    ("dotnet", rf"Test summary: total: \d+[,;] failed: (?P<plus>{_N})[,;] succeeded: (?P<plus2>{_N})"),
+    ("phpunit", rf"OK \((?P<plus>{_N}) tests?, \d+ assertions?\)"),
+    ("phpunit", rf"Tests: (?P<plus>{_N}), Assertions: \d+(?:.*Skipped: (?P<minus>{_N}))?"),
+    ("ctest", rf"\d+% tests passed(?:, \d+ tests failed)? out of (?P<plus>{_N})$"),
+]  # fmt: skip
+# Lines that each stand for this many tests.
+_EVENTS = [
+    ("go", r"--- (?:PASS|FAIL): [^\s/]+ \([\d.]+s\)$", 1),
+    ("go", r'\{(?:"Time":"[^"]*",)?"Action":"(?:pass|fail)","Package":"[^"]*","Test":"[^"/]+"', 1),
+    ("go", r"--- SKIP: |testing: warning: no tests to run|\? .*\[no test files\]", 0),
+    ("ctest", r"\s+\d+ - .* \(Skipped\)", -1),
+    # Node reports a file without tests as one test that passed.
+    ("node", r"(?:ok \d+ -|\u2714) (?:(?:/|[A-Z]:\\).*|\S*test\S*)\.[cm]?[jt]s(?: \([\d.]+ms\))?$", -1),
+    ("unittest", r"NO TESTS RAN$", 0),
+]
+_UNITTEST_SKIPS = rf"(?:OK|FAILED|NO TESTS RAN) \(.*?skipped=(?P<minus>{_N})"
+_RULES = [
+    *((runner, re.compile(pattern), None) for runner, pattern in _SUMMARIES.items()),
+    *((runner, re.compile(pattern), 0) for runner, pattern in [*_SUMS, ("unittest", _UNITTEST_SKIPS)]),
+    *((runner, re.compile(pattern), tests) for runner, pattern, tests in _EVENTS),
+]
+_ANY_RULE = re.compile("|".join(re.sub(r"\?P<\w+>", "?:", rule.pattern) for _, rule, _ in _RULES))
+# pnpm, turbo and the like put the package's name before each of its lines.
+_PACKAGE_PREFIX = re.compile(r"[\w@./-]+[ :]test[\w:-]*: ")
+
+
+class Tally:
+    """Feed it each line of output. Several runs in one output add up."""
+
+    def __init__(self) -> None:
+        self._ran: Counter[str] = Counter()
+
+    def feed(self, line: str) -> None:
+        line = line[:_LONGEST_LINE].rstrip()
+        if prefix := _PACKAGE_PREFIX.match(line):
+            line = line[prefix.end() :]
+        if not _ANY_RULE.match(line):
+            return
+        for runner, rule, tests in _RULES:
+            if match := rule.match(line):
+                self._ran[runner] += _outcomes(line) if tests is None else tests + _sum(match)
+                return
+
+    @property
+    def tests(self) -> int | None:
+        if "nextest" in self._ran:  # it repeats cargo's line for each test that it shows
+            del self._ran["cargo"]
+        return sum(max(0, ran) for ran in self._ran.values()) if self._ran else None
+
+
+def _outcomes(line: str) -> int:
+    return sum(map(int, _RAN.findall(line)))
+
+
+def _sum(match: re.Match[str]) -> int:
+    groups = match.groupdict("0").items()
+    return sum(int(number) * (1 if name.startswith("plus") else -1) for name, number in groups)

@@ -1,0 +1,76 @@
+"""`node_modules` for the copy, in which links to the project's own packages lead to the copy's."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from githarness.workspace.files import is_link, link, remove
+from githarness.workspace.redirection import Redirection
+
+_CACHES = {".cache", ".vite", ".vite-temp", ".vitest", ".tmp"}
+
+
+def borrow_modules(folders: Mapping[Path, Path], redirect: Redirection) -> None:
+    """`folders` maps each real `node_modules` to its place in the copy."""
+    local = {path: target for copy in folders.values() for path, target in _file_dependencies(copy)}
+    # Node follows a link before it looks for that package's dependencies. Through a linked
+    # dependency it would therefore reach the project's packages in the working tree.
+    deep = bool(local) or any(_own_package(each, redirect) for real in folders for each in _packages(real))
+    for real, copy in folders.items():
+        _mirror(real, copy, redirect, deep)
+    for path, target in local.items():
+        if path.exists() and not is_link(path.parent):  # some installers copy these
+            remove(path)
+            link(target, path)
+
+
+def _packages(modules: Path) -> Iterator[Path]:
+    for pattern in ("*", "@*/*", ".pnpm/node_modules/*", ".pnpm/node_modules/@*/*"):
+        yield from modules.glob(pattern)
+
+
+def _own_package(path: Path, redirect: Redirection) -> Path | None:
+    target = redirect(path) if is_link(path) else None
+    return target if target and "node_modules" not in target.relative_to(redirect.copy).parts else None
+
+
+def _file_dependencies(modules: Path) -> Iterator[tuple[Path, Path]]:
+    with suppress(OSError, ValueError, TypeError, AttributeError):  # the gate will say what is wrong with it
+        manifest = json.loads((modules.parent / "package.json").read_bytes())
+        for name, source in (manifest.get("dependencies", {}) | manifest.get("devDependencies", {})).items():
+            target = modules.parent / source.removeprefix("file:")
+            is_name = ".." not in Path(name).parts and not Path(name).anchor
+            if is_name and source.startswith("file:") and target.is_dir():
+                yield modules / name, target
+
+
+def _mirror(real: Path, copy: Path, redirect: Redirection, deep: bool) -> None:
+    copy.mkdir()
+    is_top = real.name == "node_modules"
+    for entry in list(os.scandir(real)):
+        source, path = Path(entry.path), copy / entry.name
+        if is_top and entry.name in _CACHES:
+            continue
+        if entry.is_symlink() or (os.name == "nt" and is_link(source)):
+            link((deep and redirect(source)) or source, path)
+        elif entry.is_dir():
+            if deep or entry.name.startswith(("@", ".bin")):
+                _mirror(source, path, redirect, deep)
+            else:
+                link(source, path)
+        elif real.name == ".bin":  # pnpm's launchers name absolute paths
+            launcher = source.read_bytes()
+            for origin in redirect.origins:
+                launcher = launcher.replace(os.fsencode(f"{origin}/"), os.fsencode(f"{redirect.copy}/"))
+            path.write_bytes(launcher)
+            shutil.copymode(source, path)
+        elif is_top:  # installers rewrite their records in place
+            shutil.copy2(source, path)
+        else:
+            try:
+                os.link(source, path)
+            except OSError:  # another file system
+                shutil.copy2(source, path)

@@ -1,0 +1,128 @@
+"""Python environments, made to import the copy.
+
+A stand-in for a virtual environment reads the real one's packages, but has its own scripts and
+its own record of editable installs. Whatever a command installs goes into the stand-in.
+"""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from importlib.metadata import Distribution
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from githarness.workspace.files import link, remove
+from githarness.workspace.redirection import Redirection
+
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+_QUOTED_PATH = re.compile(r"""(['"])((?:/|[A-Za-z]:)(?:(?!\1).)+)\1""")
+_REFUSAL = """\
+with open({log!r}, "a", encoding="utf-8") as log:
+    log.write({cause!r} + "\\n")
+raise ImportError({cause!r})
+"""
+
+
+def is_venv(folder: Path) -> bool:
+    return os.path.isfile(folder / "pyvenv.cfg")
+
+
+def stand_in(venv: Path, folder: Path, redirect: Redirection, refusals: Path) -> None:
+    (folder / SCRIPTS).mkdir(parents=True)
+    (folder / ".gitignore").write_bytes(b"*\n")
+    shutil.copy(venv / "pyvenv.cfg", folder)
+    if (venv / "share").is_dir():
+        link(venv / "share", folder / "share")
+    for script in (venv / SCRIPTS).glob("*"):
+        _borrow_script(script, folder / SCRIPTS / script.name)
+    for packages in [*venv.glob("lib*/*/site-packages"), *venv.glob("Lib/site-packages")]:
+        _borrow_packages(packages, folder / packages.relative_to(venv), redirect, refusals)
+
+
+def install_import_guard(folder: Path, redirect: Redirection, refusals: Path) -> None:
+    """For interpreters without a stand-in, such as conda's: `folder` goes on PYTHONPATH."""
+    remove(folder)
+    folder.mkdir()
+    shutil.copy(Path(__file__).with_name("import_guard.py"), folder / "sitecustomize.py")
+    settings = vars(redirect) | {"refusals": refusals}
+    (folder / "guard.json").write_text(json.dumps(settings, default=str), encoding="utf-8")
+
+
+def _borrow_script(script: Path, copy: Path) -> None:
+    if not script.is_file():
+        return
+    with script.open("rb") as file:
+        lines = file.readlines() if file.read(2) == b"#!" else []
+    # Installers wrap a long path, or one with spaces, in a line for sh.
+    is_wrapped = len(lines) > 2 and lines[1].startswith(b"'''exec'")
+    if not is_wrapped and not (lines and re.search(rb"/bin/(python|pypy)", lines[0])):
+        link(script, copy)
+        return
+    launcher = b"""#!/bin/sh\n'''exec' "${0%/*}/python" "$0" "$@"\n' '''\n"""
+    copy.write_bytes(launcher + b"".join(lines[3 if is_wrapped else 1 :]))
+    copy.chmod(0o755)
+
+
+def _borrow_packages(packages: Path, folder: Path, redirect: Redirection, refusals: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    sources = []
+    for name, project in _installed_snapshots(packages, redirect):
+        places = (project / "src", project / "lib", project)
+        homes = [each for each in places if any((each / name).glob("*.py")) or (each / f"{name}.py").exists()]
+        sources += homes[:1]
+        if not homes:
+            cause = (
+                f"`{name}` is installed as a snapshot of the working tree. Install it with `pip install -e`."
+            )
+            _write(folder / f"{name}.py", _REFUSAL.format(log=str(refusals), cause=cause))
+    # Python reads .pth files in order, and none inside a folder that one of them adds.
+    _write(folder / "!borrowed.pth", "".join(f"{each}\n" for each in [*sources, packages]))
+    for file in [*packages.glob("*.pth"), *packages.glob("*.egg-link")]:
+        lines = _read(file).splitlines()
+        _write(folder / file.name, "".join(f"{_path_line(line, packages, redirect)}\n" for line in lines))
+    for finder in packages.glob("_*.py"):
+        if (redirected := _redirect_strings(source := _read(finder), redirect)) != source:
+            _write(folder / finder.name, redirected)
+
+
+def _installed_snapshots(packages: Path, redirect: Redirection) -> Iterator[tuple[str, Path]]:
+    """The project's own modules that were installed by copying or linking files, and their project."""
+    for record in packages.glob("*.dist-info/direct_url.json"):
+        url = urlsplit(json.loads(record.read_bytes())["url"])
+        project = redirect(Path(url2pathname(url.path))) if url.scheme == "file" else None
+        if not project or not project.is_dir():
+            continue
+        installed = Distribution.at(record.parent)
+        files = installed.files or []
+        names = {file.parts[0].removesuffix(".py") for file in files if file.suffix == ".py"}
+        for path_file in (file for file in files if file.suffix == ".pth"):
+            content = _read(packages / path_file)
+            names -= set(re.findall(r"^import (\w+)", content, re.MULTILINE))  # these set editables up
+            if re.search(r"[/\\]__editable__\.", content):  # the links of setuptools's strict mode
+                names.update((installed.read_text("top_level.txt") or "").split())
+        yield from ((name, project) for name in sorted(names) if name.isidentifier())
+
+
+def _path_line(line: str, packages: Path, redirect: Redirection) -> str:
+    if not line.strip() or line.startswith(("#", "import ", "import\t")):
+        return _redirect_strings(line, redirect)
+    return redirect.text(str(packages / line.rstrip()))
+
+
+def _redirect_strings(source: str, redirect: Redirection) -> str:
+    def replace(match: re.Match[str]) -> str:
+        path = redirect(Path(match[2].replace("\\\\", "\\")))
+        return repr(str(path)) if path else match[0]
+
+    return _QUOTED_PATH.sub(replace, source)
+
+
+def _read(file: Path) -> str:
+    return file.read_text("utf-8-sig", "surrogateescape")
+
+
+def _write(file: Path, text: str) -> None:
+    file.write_text(text, "utf-8", "surrogateescape")

@@ -1,0 +1,84 @@
+import os
+
+import pytest
+
+from githarness.git import selectors
+from githarness.workspace.layout import lay_out
+from tests.support.gates import results, script, set_gates, statuses
+from tests.support.hooks import executable, snapshot
+from tests.support.project import Project
+
+SHOW = script("print(open('value').read())")
+
+
+def test_each_selector_gets_its_own_tree(project):
+    set_gates(project, SHOW, files={"value": "head"})
+    project.stage({"value": "staged"})
+    project.write({"value": "disk"})
+    for arguments, value in [((), "staged"), (("--worktree",), "disk"), (("HEAD",), "head")]:
+        assert results(project, *arguments)[0]["output"].strip() == value
+
+
+def test_a_gate_does_not_see_an_earlier_gates_edits_or_an_earlier_runs_files(project):
+    edit = script("open('left', 'x'); open('value', 'w').write('edit')")
+    set_gates(project, edit, SHOW, files={"value": "head"})
+    for _ in range(2):
+        first, second = results(project)
+        assert (first["status"], second["output"].strip()) == ("passed", "head")
+
+
+def test_git_works_in_the_copy_and_harms_nothing(project, tmp_path):
+    commands = [
+        "describe",
+        "diff --exit-code HEAD",
+        "commit --allow-empty -m x",
+        "tag -d v1",
+        "gc --prune=now",
+    ]
+    set_gates(project, *(["git", *each.split()] for each in commands))
+    project.git("tag", "-a", "v1", "-m", "One")
+    project.stage({"new": "file"})
+    for hook in ("pre-commit", "post-checkout", "reference-transaction"):
+        executable(tmp_path / "hooks" / hook, f"#!/bin/sh\ntouch {tmp_path}/fired\n")
+    project.git("config", "--global", "core.hooksPath", str(tmp_path / "hooks"))
+    before = snapshot(project.root)
+    gates = results(project, env={"GIT_DIR": str(project.root / ".git"), "GIT_INDEX_FILE": ".git/index"})
+    assert {gate["status"] for gate in gates} == {"passed"}, gates
+    assert gates[0]["output"].startswith("v1-1-g") and not (tmp_path / "fired").exists()
+    assert {k: v for k, v in snapshot(project.root).items() if "githarness" not in k} == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symlinks and modes")
+def test_every_kind_of_entry_comes_out_right(project, tmp_path):
+    library = Project(tmp_path / "library")
+    library.commit({"code": "pinned"})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "sub")
+    executable(project.root / "far/tool", "#!/bin/sh\n")
+    (project.root / "link").symlink_to("far/tool")
+    (project.root / "absolute").symlink_to(project.root / "README.md")
+    project.git("add", ".")
+    project.commit({".gitattributes": "far/** export-ignore\n"})
+    project.git("sparse-checkout", "set", "--skip-checks", "sub")
+    project.write({"sub/code": "edited", "README.md": "edited"})
+    change = selectors.staged(project.repository)
+    with lay_out(change.repository, change.head) as workspace:
+        root = workspace.root
+        assert os.access(root / "far/tool", os.X_OK) and os.readlink(root / "link") == "far/tool"
+        assert ((root / "sub/code").read_text(), (root / "absolute").read_text()) == (
+            "pinned",
+            "A project.\n",
+        )
+
+
+def test_two_runs_at_once_get_two_copies_and_later_runs_reuse_them(project):
+    head = project.git("rev-parse", "HEAD")
+    with lay_out(project.repository, head) as first, lay_out(project.repository, head) as second:
+        assert first.root != second.root
+    with lay_out(project.repository, head) as third:
+        assert third.root == first.root
+
+
+def test_runs_before_the_first_commit(tmp_path):
+    project = Project(tmp_path / "new", "--object-format=sha256")
+    project.stage({"quality-gates.json": '{"gates": [{"id": "a", "run": ["git", "log"]}]}'})
+    assert statuses(project) == ["passed"]
