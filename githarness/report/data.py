@@ -24,6 +24,7 @@ def as_data(report: Report) -> dict[str, Any]:
         "usage": camel_keys(report.usage),
         "dropped": report.dropped,
         "notes": report.notes,
+        "waivedBy": report.waived_by,
         "model": report.model,
         "seconds": round(report.seconds, 3),
     }

@@ -38,6 +38,15 @@ class Usage:
     output_tokens: int = 0
     cost_usd: float | None = 0.0  # None when a price is unknown
 
+    def __add__(self, other: "Usage") -> "Usage":
+        cost = None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            cost,
+        )
+
 
 @dataclass(kw_only=True)
 class Report:
@@ -50,6 +59,7 @@ class Report:
     usage: Usage = field(default_factory=Usage)
     dropped: dict[str, int] = field(default_factory=dict)  # findings not shown, by why
     notes: list[str] = field(default_factory=list)  # what did not run, and what to do about it
+    waived_by: str | None = None  # who accepted that the model's review is missing
     model: str | None = None
     seconds: float = 0.0
 

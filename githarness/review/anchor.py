@@ -32,7 +32,7 @@ class Target:
         quoted = split_lines(quote)
         readings = (quoted, [_LISTING_PREFIX.sub("", line) for line in quoted])
         for wanted in ([squeeze(line) for line in reading if line.strip()] for reading in readings):
-            if wanted and (anchors := list(self._candidates(wanted))):
+            if wanted and (anchors := list(self.occurrences(wanted))):
                 return min(anchors, key=lambda anchor: self._distance(anchor, hint))
         return None
 
@@ -60,7 +60,7 @@ class Target:
     def _is_deleted(self) -> bool:
         return bool(self.file and not self.file.new)
 
-    def _candidates(self, wanted: list[str]) -> Iterator[Anchor]:
+    def occurrences(self, wanted: list[str]) -> Iterator[Anchor]:
         if not self._is_deleted:
             yield from (
                 Anchor(self.version, span, verbatim=whole) for span, whole in _find(wanted, self.version)

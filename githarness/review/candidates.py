@@ -8,7 +8,7 @@ from githarness.findings import RANK, Evidence, Excerpt, Finding, Severity, find
 from githarness.review.anchor import Anchor, Target
 from githarness.review.replies import Claim, Verdict
 from githarness.secrets import MASK, mask
-from githarness.text import shorten, split_lines, squeeze
+from githarness.text import printable, shorten, split_lines, squeeze
 
 _FENCED = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z", re.DOTALL)
 _LONGEST_SUGGESTION = 4000
@@ -31,6 +31,9 @@ class Candidate:
         if anchor != self.anchor or verdict.fix_ok is False:
             suggestion = None
         return self._finding(anchor, verdict.severity or self.claim.severity, suggestion, "confirmed")
+
+    def recalled(self) -> Finding | None:
+        return self._finding(self.anchor, self.claim.severity, self.claim.suggestion, "confirmed")
 
     def unverified(self) -> Finding | None:
         return self._finding(self.anchor, self.claim.severity, self.claim.suggestion, "unverified")
@@ -58,13 +61,26 @@ class Candidate:
         )
 
 
+def claim_of(finding: Finding) -> Claim:
+    """The claim that gives this finding again, wherever its code has moved."""
+    return Claim.model_construct(
+        path=finding.path,
+        line=finding.line,
+        quote="\n".join(map(printable, finding.excerpt.code)) if finding.excerpt else "",
+        severity=finding.severity,
+        title=finding.title,
+        scenario=finding.detail,
+        suggestion=finding.suggestion,
+    )
+
+
 def without_repeats(candidates: Iterable[Candidate]) -> list[Candidate]:
     """The gravest of each set of claims that say the same of the same line."""
     kept: list[Candidate] = []
     for candidate in sorted(candidates, key=lambda each: -RANK[each.claim.severity]):
         if not any(
             (other.target.version.path, other.line) == (candidate.target.version.path, candidate.line)
-            and _alike(other.claim.title, candidate.claim.title)
+            and alike(other.claim.title, candidate.claim.title)
             for other in kept
         ):
             kept.append(candidate)
@@ -78,7 +94,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
         kept = by_path.setdefault(finding.path, [])
         for index, other in enumerate(kept):
             overlap = other.line <= finding.end_line and finding.line <= other.end_line
-            if overlap and _alike(other.title, finding.title):
+            if overlap and alike(other.title, finding.title):
                 break
             if other.id == finding.id:
                 kept[index] = replace(
@@ -91,7 +107,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for kept in by_path.values() for finding in kept]
 
 
-def _alike(one: str, other: str) -> bool:
+def alike(one: str, other: str) -> bool:
     first, second = (set(re.findall(r"\w+", text.lower())) for text in (one, other))
     return 4 * len(first & second) >= 3 * len(first | second)
 

@@ -16,11 +16,11 @@ _AT_THE_ROOT = (".github/copilot-instructions.md", "GEMINI.md", ".cursorrules")
 
 
 class Guidance:
-    def __init__(self, change: Change, scope: Scope, tokens: int) -> None:
-        self._change, self._scope, self._tokens = change, scope, tokens
+    def __init__(self, change: Change, scope: Scope) -> None:
+        self._change, self._scope = change, scope
         self._lines = cache(self._read)
 
-    def for_paths(self, paths: Sequence[str]) -> str:
+    def for_paths(self, paths: Sequence[str], tokens: int) -> str:
         """The policy's rules in full, then guidance files, which share what is left of the budget."""
         project = self._scope.settings.project
         parts = (
@@ -36,7 +36,7 @@ class Guidance:
         folders = sorted({folder for path in paths for folder in PurePosixPath(path).parents})
         names = [str(folder / name) for folder in folders for name in _IN_ANY_FOLDER] + list(_AT_THE_ROOT)
         documents = {lines: name for name in reversed(names) if (lines := self._lines(name))}
-        left = self._tokens - estimate_tokens("".join(parts))
+        left = tokens - estimate_tokens("".join(parts))
         fitted = {}
         for index, lines in enumerate(sorted(documents, key=lambda lines: sum(map(len, lines)))):
             fitted[documents[lines]] = _within(lines, left // (len(documents) - index))

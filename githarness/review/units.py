@@ -20,6 +20,11 @@ class Piece:
 
     file: FileChange
     rows: Sequence[Row]
+    cut_from: "Piece | None" = None  # when a window was too small for it
+
+    @property
+    def whole(self) -> "Piece":
+        return self.cut_from or self
 
     @cached_property
     def text(self) -> str:
@@ -33,11 +38,11 @@ class Piece:
 Unit = list[Piece]
 
 
-def pieces_of(file: FileChange, room: int) -> list[Piece]:
+def pieces_of(file: FileChange) -> list[Piece]:
     around = (
         range(edit.new.start - SURROUNDING_LINES, edit.new.stop + SURROUNDING_LINES) for edit in file.edits
     )
-    return _cut(Piece(file, diff_rows(file, around)), min(room, PIECE_TOKENS))
+    return [Piece(file, part.rows) for part in _cut(Piece(file, diff_rows(file, around)), PIECE_TOKENS)]
 
 
 def pack(pieces: Sequence[Piece], room: int, concurrency: int) -> list[Unit]:
@@ -46,7 +51,7 @@ def pack(pieces: Sequence[Piece], room: int, concurrency: int) -> list[Unit]:
     limit = min(room, PIECE_TOKENS, max(share, _SMALLEST_UNIT_TOKENS))
     units: list[Unit] = []
     used = limit
-    for piece in pieces:
+    for piece in [part for whole in pieces for part in _cut(whole, room)]:
         if used + piece.tokens > limit:
             units.append([])
             used = 0
@@ -66,7 +71,7 @@ def _cut(piece: Piece, limit: int) -> list[Piece]:
     if piece.tokens <= limit:
         return [piece]
     parts = _slices(piece.rows, limit - estimate_tokens(heading_of(piece.file)))
-    return [Piece(piece.file, rows) for rows in parts if any(row.mark != " " for row in rows)]
+    return [Piece(piece.file, rows, piece.whole) for rows in parts if any(row.mark != " " for row in rows)]
 
 
 def _slices(rows: Sequence[Row], limit: int) -> Iterator[Sequence[Row]]:

@@ -1,7 +1,9 @@
 """The built-in checks, which need no model."""
 
 from githarness.checks.secret import check_secrets
+from githarness.checks.weakened_ci import check_weakened_ci
 from githarness.findings import Finding
+from githarness.globs import matches
 from githarness.workflows.job import Job
 from githarness.workflows.judgement import unapproved_edits
 
@@ -12,4 +14,5 @@ def guarding_checks(job: Job) -> list[Finding]:
 
 
 def code_checks(job: Job) -> list[Finding]:
-    return []
+    files = [file for file in job.change.files if not matches(job.policy.ignore, file.path)]
+    return [*check_weakened_ci(job.change, files)]

@@ -20,12 +20,16 @@ def preview(job: Job, model_off_by: str | None = None) -> Preview:
     result = Preview(mode=model_pass.mode, left_out=list(model_pass.left_out.values()))
     if model_pass.files:
         try:
-            plan = model_pass.plan(job.settings.models.context_window or job.settings.context.max_tokens)
+            plan, window = (
+                model_pass.plan,
+                job.settings.models.context_window or job.settings.context.max_tokens,
+            )
+            packing = model_pass.packing(plan.pieces, window)
         except ModelError as error:
             raise UsageError(str(error)) from None
         result.system_prompt = plan.critique_prompt
-        for unit in plan.units:
-            text = mask(plan.request(unit))
+        for unit in packing.units:
+            text = mask(packing.request(unit))
             paths = list(dict.fromkeys(piece.file.path for piece in unit))
             result.requests.append(PlannedRequest(paths, estimate_tokens(plan.critique_prompt + text), text))
     if route := model_pass.route:

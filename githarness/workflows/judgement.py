@@ -1,6 +1,6 @@
 """Applying people's decisions to findings: dismissals and approvals."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -23,8 +23,10 @@ def unapproved_edits(job: Job) -> list[ProtectedEdit]:
     ]
 
 
-def apply_decisions(job: Job, report: Report, *, approved: bool, dismissed: Mapping[str, Severity]) -> None:
-    """`approved` and `dismissed` are what was decided on the code host."""
+def apply_decisions(
+    job: Job, report: Report, *, approves: Callable[[Finding], bool], dismissed: Mapping[str, Severity]
+) -> None:
+    """`approves` and `dismissed` say what was decided on the code host."""
     local = Decisions(job.change.repository.state_dir).dismissed if job.trusts_clone else {}
     team = {each.id: each.severity for each in job.policy.dismissed}
     shown = []
@@ -34,16 +36,16 @@ def apply_decisions(job: Job, report: Report, *, approved: bool, dismissed: Mapp
         )
         if finding.rule != "protected-path" and RANK[finding.severity] <= covered:
             report.drop("dismissed")
-        elif not _needs_approval(job, finding):
+        elif not needs_approval(job, finding):
             shown.append(finding)
-        elif approved:
+        elif approves(finding):
             report.drop("approved")
         else:
             shown.append(replace(finding, needs_approval=True))
     report.findings = shown
 
 
-def _needs_approval(job: Job, finding: Finding) -> bool:
+def needs_approval(job: Job, finding: Finding) -> bool:
     return finding.needs_approval or (
         job.change.stage == "pr" and finding.rule in job.policy.review.approval_for
     )

@@ -5,12 +5,16 @@ from functools import cached_property
 
 from githarness.git.change import FileChange
 from githarness.llm.budget import Budget
-from githarness.llm.client import Client, preload
 from githarness.llm.errors import ModelError, NoModel
 from githarness.llm.routing import Route, choose_route
 from githarness.report.model import FileResult
-from githarness.review.plan import Plan
+from githarness.review.candidates import merged
+from githarness.review.memory import Memory
+from githarness.review.outcome import Outcome
+from githarness.review.placing import place
+from githarness.review.plan import Packing, Plan
 from githarness.review.scope import EXCLUDED, Scope
+from githarness.review.units import Piece
 from githarness.settings import Mode
 from githarness.workflows.job import Job
 from githarness.workflows.run import Run
@@ -58,23 +62,19 @@ class ModelPass:
     def mode(self) -> Mode:
         return self.job.settings.review.mode or "standard"
 
-    def plan(self, capacity: int) -> Plan:
-        concurrency = self.job.settings.review.concurrency or (
-            self.route.primary.provider.concurrency if self.route else 1
-        )
-        return Plan(
-            self.files,
-            self.scope,
-            self.job.prompt,
-            mode=self.mode,
-            capacity=capacity,
-            concurrency=concurrency,
-        )
+    @cached_property
+    def plan(self) -> Plan:
+        model = f"{self.route.primary.name} at {self.route.primary.base_url}" if self.route else ""
+        return Plan(self.files, self.scope, self.job.prompt, self.mode, model)
 
-    def run(self, run: Run) -> None:
+    def packing(self, pieces: list[Piece], capacity: int) -> Packing:
+        usual = self.route.primary.provider.concurrency if self.route else 1
+        return Packing(self.plan, pieces, capacity, self.job.settings.review.concurrency or usual)
+
+    def run(self, run: Run, memory: Memory) -> None:
         report, results = run.report, dict(self.left_out)
         if self.route and self.files:
-            failures = self._review(self.route, run)
+            failures = self._review(self.route, run, memory)
             results |= {file.path: FileResult(file.path, "reviewed") for file in self.files}
             results |= {path: FileResult(path, "failed", str(error)) for path, error in failures.items()}
             report.reasons += dict.fromkeys(error.reason for error in failures.values())
@@ -89,21 +89,43 @@ class ModelPass:
             )
         report.files = [results[file.path] for file in self.job.change.files]
 
-    def _review(self, route: Route, run: Run) -> dict[str, ModelError]:
+    def _review(self, route: Route, run: Run, memory: Memory) -> dict[str, ModelError]:
+        plan, report, outcome = self.plan, run.report, Outcome()
+        unseen = {}
+        for piece in plan.pieces:
+            key = plan.key(piece)
+            claims = memory.recall(key, piece)
+            if claims is None:
+                unseen[piece] = key
+            for candidate in filter(None, (place(claim, [piece], plan) for claim in claims or ())):
+                outcome.keep(piece, candidate.recalled())
+        run.record(
+            "review.planned", pieces=len(plan.pieces), reused=len(plan.pieces) - len(unseen), mode=plan.mode
+        )
+        if unseen:
+            outcome.add(self._ask(route, unseen, run, memory))
+        report.findings += merged(finding for findings in outcome.findings.values() for finding in findings)
+        report.dropped |= outcome.dropped
+        return {piece.file.path: error for piece, error in outcome.failures.items()}
+
+    def _ask(self, route: Route, keys: dict[Piece, str], run: Run, memory: Memory) -> Outcome:
+        from githarness.llm.client import Client, preload
         from githarness.review.supervisor import Supervisor
 
         preload()
-        job, report = self.job, run.report
-        budget = Budget(job.settings.cost, job.deadline)
-        connect_seconds = _COMMIT_CONNECT_SECONDS if job.change.stage == "commit" else 10
+        budget = Budget(self.job.settings.cost, self.job.deadline)
+        connect_seconds = _COMMIT_CONNECT_SECONDS if self.job.change.stage == "commit" else 10
         with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
             try:
-                plan = self.plan(client.prompt_capacity(self.mode))
+                packing = self.packing(list(keys), client.prompt_capacity(self.mode))
             except ModelError as error:
-                return {file.path: error for file in self.files}
-            outcome = Supervisor(job.change, plan, client).review(run.progress)
-        report.findings += outcome.findings
-        report.dropped |= outcome.dropped
-        report.usage = budget.usage
-        report.model = ", ".join(sorted(client.answered_by)) or None
-        return outcome.failures
+                return Outcome(failures=dict.fromkeys(keys, error))
+            try:
+                outcome = Supervisor(packing, client, memory).review(run.progress)
+            finally:
+                run.report.usage = budget.usage
+        run.report.model = ", ".join(sorted(client.answered_by)) or None
+        if client.answered_by == {route.primary.label}:  # a fallback's answer does not stand in for good
+            for piece in keys.keys() - outcome.failures.keys():
+                memory.remember(keys[piece], piece, outcome.findings.get(piece, []))
+        return outcome

@@ -1,6 +1,7 @@
 """Reviewing a change. Hooks, the command line and every other interface call this."""
 
 from githarness.report.model import FileResult, Report
+from githarness.review.memory import Memory
 from githarness.workflows.checks import code_checks, guarding_checks
 from githarness.workflows.job import Job
 from githarness.workflows.judgement import apply_decisions
@@ -20,12 +21,8 @@ def review_change(
 ) -> Report:
     with running(job.change, command, progress) as run:
         if run_checks(job, run):
-            awaits_repair = job.ruling.basis == "repair" and not approved and _awaits_approval(run.report)
-            # The broken policy may have kept some paths from hosted models.
-            ModelPass.of(job, "the unapproved repair of the policy" if awaits_repair else model_off_by).run(
-                run
-            )
-        apply_decisions(job, run.report, approved=approved, dismissed={})
+            run_model(job, run, Memory(), model_off_by, approved=approved)
+        apply_decisions(job, run.report, approves=lambda _: approved, dismissed={})
         decide(job, run.report)
         run.report.notes += _how_to_approve(job, run.report)
     return run.report
@@ -44,6 +41,14 @@ def run_checks(job: Job, run: Run) -> bool:
     report.findings += code_checks(job)
     run.record("checks.finished", files=len(files), findings=len(report.findings))
     return True
+
+
+def run_model(job: Job, run: Run, memory: Memory, off_by: str | None, *, approved: bool) -> None:
+    if job.ruling.basis == "repair" and not approved and _awaits_approval(run.report):
+        off_by = (
+            "the unapproved repair of the policy"  # the broken one may have kept paths from hosted models
+        )
+    ModelPass.of(job, off_by).run(run, memory)
 
 
 def _awaits_approval(report: Report) -> bool:

@@ -4,7 +4,7 @@ from githarness.findings import RANK, Finding
 from githarness.report.model import EXIT_CODES, Report
 from githarness.workflows.job import Job
 
-_MODEL_INCOMPLETE = {"model-failed", "model-unreachable", "deadline", "budget-spent"}
+MODEL_INCOMPLETE = {"model-failed", "model-unreachable", "deadline", "budget-spent"}
 
 
 def decide(job: Job, report: Report) -> None:
@@ -35,6 +35,6 @@ def fails(job: Job, finding: Finding) -> bool:
 
 def hook_exit_code(report: Report, require_model: bool) -> int:
     """A provider's bad day does not stop people working, unless the policy says that it must."""
-    if report.status == "BLOCKED" and not require_model and _MODEL_INCOMPLETE.issuperset(report.reasons):
+    if report.status == "BLOCKED" and not require_model and MODEL_INCOMPLETE.issuperset(report.reasons):
         return 0
     return EXIT_CODES[report.status]

@@ -1,0 +1,48 @@
+"""Which file, and which piece, a claim is about."""
+
+import re
+from posixpath import normpath
+
+from githarness.review.anchor import Target
+from githarness.review.candidates import Candidate
+from githarness.review.plan import Plan
+from githarness.review.replies import Claim
+from githarness.review.units import Piece, Unit
+from githarness.text import printable
+
+
+def place(claim: Claim, unit: Unit, plan: Plan) -> Candidate | None:
+    """None if it names no file that the model may see."""
+    target = _target(claim.path, unit, plan)
+    return Candidate(claim, target, target.locate(claim.quote, claim.line)) if target else None
+
+
+def source_of(candidate: Candidate, unit: Unit) -> Piece:
+    """The piece whose review gave rise to a candidate."""
+
+    def distance(piece: Piece) -> tuple[bool, int]:
+        lines = (piece.rows[0].line - candidate.line, candidate.line - piece.rows[-1].line, 0)
+        return piece.file is not candidate.target.file, max(lines)
+
+    return min(unit, key=distance).whole
+
+
+def _target(named: str, unit: Unit, plan: Plan) -> Target | None:
+    change = plan.change
+    cleaned = normpath(named.strip().replace("\\", "/")).lstrip("/")
+    for path in (named, cleaned, cleaned.removeprefix("a/").removeprefix("b/")):
+        if pieces := [piece for piece in unit if path in piece.file.paths]:
+            shown = {row.line for piece in pieces for row in piece.rows}
+            return Target(pieces[0].file.latest, pieces[0].file, shown)
+        if file := change.by_path.get(path):
+            return Target(file.latest, file) if file in plan.files else None
+        if version := change.version_in(change.head, path):
+            return Target(version) if plan.scope.may_send(path) and version.is_text else None
+    namesakes = {piece.file.path for piece in unit if _means(cleaned, piece.file.path)}
+    return _target(namesakes.pop(), unit, plan) if len(namesakes) == 1 else None
+
+
+def _means(named: str, path: str) -> bool:
+    """Models shorten a path, or add a heading's remark, a line number, quotes or a made-up root."""
+    named, path = named.casefold(), printable(path).replace("\\", "/").casefold()
+    return path.endswith(f"/{named}") or bool(re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w./-])", named))
