@@ -24,7 +24,7 @@ COMMANDS = (
     "uninstall",
     "doctor",
     "config",
-    "hook",
+    "hook", "pr",
 )
 
 

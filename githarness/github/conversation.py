@@ -1,0 +1,124 @@
+"""A pull request's comments, reviews and threads, as they stand now."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from urllib.parse import quote
+
+from githarness.github.api import Api, ApiError, Json
+from githarness.github.state import Record, State, is_marked, read_marker
+
+_THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviewThreads(first: 100, after: $after) {
+      pageInfo { hasNextPage endCursor }
+      nodes { id isResolved resolvedBy { login } comments(first: 1) { nodes { databaseId } } } } } } }"""
+_EDITOR = "query($id: ID!) { node(id: $id) { ... on IssueComment { editor { login } } } }"
+
+
+def author_of(item: Json | None, field: str = "user") -> str:
+    return str(((item or {}).get(field) or {}).get("login", ""))
+
+
+def was_edited(comment: Json) -> bool:
+    return comment.get("updated_at") not in (None, comment.get("created_at"))
+
+
+@dataclass(frozen=True)
+class Posted:
+    """One of our inline comments."""
+
+    comment: Json
+    record: Record
+
+
+class Conversation:
+    def __init__(self, api: Api, number: int) -> None:
+        self.api, self.number = api, number
+        self.permission = cache(self._permission)
+
+    @cached_property
+    def pull(self) -> Json:
+        return dict(self.api.get(f"pulls/{self.number}"))
+
+    @cached_property
+    def comments(self) -> list[Json]:
+        return list(self.api.pages(f"issues/{self.number}/comments"))
+
+    @cached_property
+    def inline_comments(self) -> list[Json]:
+        return list(self.api.pages(f"pulls/{self.number}/comments"))
+
+    @cached_property
+    def reviews(self) -> list[Json]:
+        return list(self.api.pages(f"pulls/{self.number}/reviews"))
+
+    @cached_property
+    def summary(self) -> Json | None:
+        ours = (each for each in self.comments if author_of(each) == self.api.login)
+        return next((each for each in ours if is_marked("summary", each["body"] or "")), None)
+
+    @cached_property
+    def posted(self) -> dict[str, Posted]:
+        ours = (each for each in self.inline_comments if author_of(each) == self.api.login)
+        marked = ((each, read_marker("finding", each["body"] or "", Record)) for each in ours)
+        return {record.id: Posted(comment, record) for comment, record in marked if record}
+
+    @cached_property
+    def threads(self) -> dict[int, Json]:
+        """By their first comment. Without them, a resolved thread merely dismisses nothing."""
+        owner, name = self.api.repository.split("/")
+        threads: dict[int, Json] = {}
+        page = {"hasNextPage": bool(self.posted), "endCursor": None}
+        with suppress(ApiError):
+            while page.get("hasNextPage"):
+                data = self.api.graphql(
+                    _THREADS, owner=owner, name=name, number=self.number, after=page["endCursor"]
+                )
+                found = ((data.get("repository") or {}).get("pullRequest") or {}).get("reviewThreads") or {}
+                threads |= {
+                    first["databaseId"]: each
+                    for each in found.get("nodes", ())
+                    for first in each["comments"]["nodes"][:1]
+                }
+                page = found.get("pageInfo") or {}
+        return threads
+
+    def state(self) -> State:
+        """Inline comments make up for a summary that was deleted, or never written."""
+        summary = None if self._summary_was_tampered_with() else self.summary
+        state = (summary and read_marker("summary", summary["body"], State)) or State()
+        state.records = {id: each.record for id, each in self.posted.items()} | state.records
+        return state
+
+    def may_write(self, login: str) -> bool:
+        return self.permission(login) in ("write", "admin")
+
+    def may_decide(self, login: str) -> bool:
+        """Someone with write access other than the author, or an admin, so that a sole maintainer can work."""
+        return self.permission(login) == "admin" or (self.may_write(login) and login != author_of(self.pull))
+
+    def _permission(self, login: str) -> str:
+        if not login or self._is_us(login):
+            return "none"
+        try:
+            level = str(self.api.get(f"collaborators/{quote(login, safe='')}/permission")["permission"])
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return "none"
+        return "write" if level == "maintain" else level
+
+    def _summary_was_tampered_with(self) -> bool:
+        """Anyone with write access can edit anyone's comment."""
+        if self.summary and was_edited(self.summary):
+            with suppress(ApiError):
+                editor = author_of(
+                    self.api.graphql(_EDITOR, id=self.summary.get("node_id")).get("node"), "editor"
+                )
+                return bool(editor) and editor != self.api.login and not self._is_us(editor)
+        return False
+
+    def _is_us(self, login: str) -> bool:
+        """GraphQL leaves the suffix off a bot's name."""
+        return self.api.login.endswith("[bot]") and self.api.login in (login, f"{login}[bot]")

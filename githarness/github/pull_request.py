@@ -1,0 +1,197 @@
+"""Reviewing a pull request: the same engine as a commit's, with the conversation as its memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from githarness.findings import Finding
+from githarness.github.api import Api, ApiError, Json
+from githarness.github.conversation import Conversation, author_of
+from githarness.github.decisions import Decided, approval_key, bind_new_commands, decided_on
+from githarness.github.gate_results import completed, gates_due
+from githarness.github.publishing import mark_fixed, post_review, post_summary
+from githarness.github.state import ModelPart, State
+from githarness.github.summary import Summary, summary_of
+from githarness.github.tracking import Tracker
+from githarness.report.model import FileResult, GateResult, Report
+from githarness.workflows.job import Job
+from githarness.workflows.judgement import apply_decisions, needs_approval
+from githarness.workflows.model_pass import ModelPass
+from githarness.workflows.review import run_checks, run_model
+from githarness.workflows.run import Run, running
+from githarness.workflows.verdict import MODEL_INCOMPLETE, decide
+
+_WAIVABLE = MODEL_INCOMPLETE | {"model-required", "model-missing"}
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """Why this run takes place, and what it may do."""
+
+    asks_model: bool = True  # False: only judge what an earlier run stored
+    model_opted_out: bool = False
+    trusts_forks: bool = False  # whether a fork gets the model without being asked for
+    trigger: int | None = None  # the comment that started the run
+    gates: Sequence[GateResult] | None = None  # None: another job is still to report them
+
+
+@dataclass
+class Result:
+    report: Report
+    summary: Summary | None = None
+    posted: bool = False
+
+
+def is_outsider(pull: Json) -> bool:
+    """Whose runs get no secrets."""
+    head, base = ((pull[side].get("repo") or {}).get("full_name") for side in ("head", "base"))
+    return head != base or author_of(pull) == "dependabot[bot]"
+
+
+def review_pull_request(job: Job, api: Api, number: int, occasion: Occasion) -> Result:
+    with running(job.change, "pr") as run:
+        return _Review(job, run, Conversation(api, number), occasion).conduct()
+    return Result(run.report)
+
+
+class _Review:
+    def __init__(self, job: Job, run: Run, conversation: Conversation, occasion: Occasion) -> None:
+        self.job, self.run, self.conversation, self.occasion = job, run, conversation, occasion
+        self.report, self.change = run.report, job.change
+        self.state: State = conversation.state()
+        self.shown_head = self.state.head
+        self.tracker = Tracker(self.state, self.change)
+        if (self.state.head, self.state.base) != (self.change.head, self.change.base):
+            self.state.model = self.state.gates = None
+
+    def conduct(self) -> Result:
+        report, state = self.report, self.state
+        within_limits = run_checks(self.job, self.run)
+        decided = self._decisions()
+        model_ran = within_limits and not self._is_superseded() and self._model_part(decided)
+        if model_ran:
+            # The model took time, in which people may have pushed or decided.
+            self.conversation = Conversation(self.conversation.api, self.conversation.number)
+            decided = self._decisions()
+        if self._is_superseded():
+            report.reasons = ["superseded"]
+            report.notes = [
+                "The pull request has a newer head, whose own run will report. Nothing was posted."
+            ]
+            return Result(report)
+        report.findings = self.tracker.reconcile(report.findings)
+        if within_limits:
+            self.tracker.save(report.findings, model_ran=model_ran)
+        state.head, state.base, state.usage = self.change.head, self.change.base, state.usage + report.usage
+        reported = list(report.findings)
+        apply_decisions(
+            self.job,
+            report,
+            approves=lambda each: self._key(each) in decided.approved_by,
+            dismissed=decided.dismissed,
+        )
+        if decided.waiver and _WAIVABLE.intersection(report.reasons):
+            report.reasons = [reason for reason in report.reasons if reason not in _WAIVABLE]
+            report.waived_by = decided.waiver.author
+        pending = self._gates()
+        decide(self.job, report)
+        approvers = {
+            each.id: decided.approved_by.get(self._key(each))
+            for each in reported
+            if needs_approval(self.job, each)
+        }
+        summary = summary_of(report, state, decided, reported, approvers, pending)
+        return Result(report, summary, self._publish(summary))
+
+    def _is_superseded(self) -> bool:
+        return bool(self.conversation.pull["head"]["sha"] != self.change.head)
+
+    def _key(self, finding: Finding) -> str:
+        return approval_key(finding, self.change)
+
+    def _decisions(self) -> Decided:
+        asked = [self._key(each) for each in self.report.findings if needs_approval(self.job, each)]
+        self.state.asked_approval[self.change.head] = sorted(asked)
+        bind_new_commands(self.conversation, self.state, self.shown_head, self.occasion.trigger)
+        return decided_on(self.conversation, self.state)
+
+    def _model_part(self, decided: Decided) -> bool:
+        """Fill in the model's part of the report, and say whether the model was open to this run."""
+        occasion, report, outsider = self.occasion, self.report, is_outsider(self.conversation.pull)
+        model_pass = ModelPass.of(self.job)
+        if occasion.model_opted_out:
+            ModelPass.of(self.job, "the workflow").run(self.run, self.tracker)
+        elif (
+            occasion.asks_model
+            and model_pass.route
+            and (not outsider or occasion.trusts_forks or decided.review_asked)
+        ):
+            approved = all(
+                self._key(each) in decided.approved_by for each in report.findings if each.needs_approval
+            )
+            run_model(self.job, self.run, self.tracker, None, approved=approved)
+            self._store_model_part()
+            return True
+        elif self.state.model:
+            self._restore_model_part(self.state.model, model_pass)
+        elif outsider:
+            how = "This pull request's runs get no key; someone with write access can comment `/githarness review`."
+            ModelPass(self.job, None, how).run(self.run, self.tracker)
+        else:
+            absence = (
+                model_pass.absence
+                if occasion.asks_model
+                else "The review job stored no review of this head: see its log."
+            )
+            ModelPass(self.job, None, absence).run(self.run, self.tracker)
+            if model_pass.files:
+                report.reasons.append("model-missing")
+                report.files = [
+                    replace(each, state="failed", reason="No model reviewed it.")
+                    if each.path not in model_pass.left_out
+                    else each
+                    for each in report.files
+                ]
+                self._store_model_part()
+        return False
+
+    def _store_model_part(self) -> None:
+        report, earlier = self.report, self.state.model
+        self.state.model = ModelPart(
+            reasons=list(report.reasons),
+            notes=list(report.notes),
+            failed=[each for each in report.files if each.state == "failed"],
+            unverified=[
+                self.tracker.record_of(each) for each in report.findings if each.evidence == "unverified"
+            ],
+            label=report.model or (earlier.label if earlier else None),
+        )
+
+    def _restore_model_part(self, part: ModelPart, model_pass: ModelPass) -> None:
+        report, known = self.report, model_pass.left_out | {each.path: each for each in part.failed}
+        report.files = [
+            known.get(file.path) or FileResult(file.path, "reviewed") for file in self.change.files
+        ]
+        report.reasons += part.reasons
+        report.notes += part.notes
+        report.model = part.label
+        unverified = filter(None, map(self.tracker.finding_of, part.unverified))
+        report.findings += [replace(each, evidence="unverified") for each in unverified]
+
+    def _gates(self) -> list[str]:
+        """Put the gates' results in the report, and return the ids of those still awaited."""
+        if self.occasion.gates is not None:
+            self.state.gates = completed(self.job, self.occasion.gates)
+        self.report.gates = list(self.state.gates or [])
+        return [gate.id for gate in gates_due(self.job)] if self.state.gates is None else []
+
+    def _publish(self, summary: Summary) -> bool:
+        try:
+            if self.occasion.asks_model:
+                post_review(self.conversation, self.change, self.report.findings, self.state)
+                mark_fixed(self.conversation, self.state)
+            post_summary(self.conversation, summary.comment())
+        except ApiError as error:
+            if not is_outsider(self.conversation.pull):
+                self.report.notes.append(f"Could not comment, which takes `pull-requests: write`. {error}")
+            return False
+        return True

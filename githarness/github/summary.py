@@ -1,0 +1,58 @@
+"""The summary, for the pull request's one comment and for the job's page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from githarness.findings import Finding
+from githarness.github.decisions import Decided
+from githarness.github.state import State
+from githarness.report.markdown import fill
+from githarness.report.model import Report
+
+_LONGEST_COMMENT = 65_000
+_LONGEST_PAGE = 300_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    report: Report
+    state: State
+    decisions: Sequence[str] = ()
+    gates_pending: Sequence[str] = ()
+
+    def comment(self) -> str:
+        marker = self.state.marker()
+        return f"{marker}\n{self.page(_LONGEST_COMMENT - len(marker))}"
+
+    def page(self, room: int = _LONGEST_PAGE) -> str:
+        fixed = [record for record in self.state.records.values() if record.fixed_in]
+        for most in (100, 40, 15, 5, 1):
+            text = fill("pr_summary.md.j2", **vars(self), fixed=fixed, most=most)
+            if len(text.encode()) <= room:
+                break
+        return text[:room]
+
+
+def summary_of(
+    report: Report,
+    state: State,
+    decided: Decided,
+    reported: Sequence[Finding],
+    approvers: Mapping[str, str | None],
+    gates_pending: Sequence[str],
+) -> Summary:
+    """`reported` are the findings before anyone's decision took some away."""
+    lines = []
+    for finding in reported:
+        what = f"`{finding.id}` in `{finding.path}`: {finding.title}"
+        if any(each.id == finding.id for each in report.findings):
+            continue
+        if approver := approvers.get(finding.id):
+            lines.append(f"{approver} approved {what}")
+        else:
+            lines.append(f"{decided.dismissed_by.get(finding.id, 'The policy')} dismissed {what}")
+    if report.waived_by and decided.waiver:
+        lines.append(
+            f"{report.waived_by} waived the missing model review of this head: {decided.waiver.reason}"
+        )
+    return Summary(report, state, [*lines, *decided.refusals], gates_pending)

@@ -1,0 +1,191 @@
+"""Following findings from push to push. One stays open until its code changes, whatever the model says next."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+
+from githarness.findings import RANK, Excerpt, Finding
+from githarness.git.change import Change
+from githarness.github.state import Record, State
+from githarness.review.anchor import Anchor, Target
+from githarness.review.candidates import alike, claim_of
+from githarness.review.memory import Memory
+from githarness.review.replies import Claim
+from githarness.review.units import Piece
+from githarness.text import printable, shorten, squeeze
+
+_KEY_LENGTH = 16
+_NEARBY_LINES = 6
+_NOT_CODE = re.compile(r"\s*(#|//|/?\*|$)")
+
+
+class Tracker(Memory):
+    def __init__(self, state: State, change: Change) -> None:
+        self._state, self._change = state, change
+        self._reviewed_before = set(state.reviewed)
+        self._reviewed_now: set[str] = set()
+        self._standing: dict[str, Finding] = {}
+        self._in_doubt: set[str] = set()
+        self._judged_again: set[str] = set()
+        self._renamed = {file.old.path: file.path for file in change.files if file.old}
+        for record in state.records.values():
+            if record.rule == "model" and not record.fixed_in and (found := self._find(record)):
+                self._standing[record.id] = _finding_at(record, *found)
+                if _surroundings(found[1]) != record.surroundings:
+                    self._in_doubt.add(record.id)
+
+    def recall(self, key: str, piece: Piece) -> Sequence[Claim] | None:
+        if key[:_KEY_LENGTH] not in self._reviewed_before:
+            return None
+        self._reviewed_now.add(key[:_KEY_LENGTH])
+        return ()  # its findings are among the standing ones
+
+    def doubts(self, piece: Piece) -> Sequence[Claim]:
+        """A defect is often fixed beside the line that shows it."""
+        return [claim_of(finding) for finding in self._doubted_in(piece)]
+
+    def remember(self, key: str, piece: Piece, findings: Sequence[Finding]) -> None:
+        self._reviewed_now.add(key[:_KEY_LENGTH])
+        self._judged_again.update(finding.id for finding in self._doubted_in(piece))
+
+    def reconcile(self, fresh: Sequence[Finding]) -> list[Finding]:
+        """This run's findings with those still standing, each under the id and words it was first posted with."""
+        current = {id: each for id, each in self._standing.items() if id not in self._judged_again}
+        for finding in fresh:
+            earlier = next((each for each in self._standing.values() if _same_defect(each, finding)), None)
+            if earlier is None:
+                current.setdefault(finding.id, finding)
+            elif finding.evidence != "unverified":
+                current[earlier.id] = (
+                    replace(finding, id=earlier.id)
+                    if RANK[finding.severity] > RANK[earlier.severity]
+                    else earlier
+                )
+        return list(current.values())
+
+    def save(self, findings: Sequence[Finding], *, model_ran: bool) -> None:
+        """Record these as open, and all others as fixed."""
+        state = self._state
+        if model_ran:
+            state.reviewed = sorted(self._reviewed_now)
+        awaiting = self._in_doubt - self._judged_again
+        records = {
+            id: record.model_copy(
+                update={"fixed_in": record.fixed_in or self._change.head, "detail": "", "suggestion": None}
+            )
+            for id, record in state.records.items()
+        }
+        for finding in findings:
+            if finding.evidence != "unverified":
+                records[finding.id] = record = self.record_of(finding)
+                if finding.id in awaiting:
+                    record.surroundings = state.records[finding.id].surroundings
+        state.records = dict(sorted(records.items()))
+
+    def record_of(self, finding: Finding) -> Record:
+        excerpt = finding.excerpt
+        record = Record(
+            id=finding.id,
+            rule=finding.rule,
+            severity=finding.severity,
+            path=finding.path.encode(errors="replace").decode(),
+            line=finding.line,
+            title=printable(finding.title),
+        )
+        target = self._target(finding.path)
+        if finding.rule == "model" and excerpt and target:
+            version = target.file.old if excerpt.removed and target.file else target.version
+            anchor = Anchor(version or target.version, excerpt.marked, excerpt.removed)
+            record.detail, record.suggestion = shorten(finding.detail, 600), finding.suggestion
+            record.quote, record.removed = claim_of(finding).quote, excerpt.removed
+            record.surroundings = _surroundings(anchor)
+            record.neighbours = _neighbours(anchor) if len(_occurrences(target, record)) > 1 else []
+        return record
+
+    def finding_of(self, record: Record) -> Finding | None:
+        found = self._find(record)
+        return _finding_at(record, *found) if found else None
+
+    def _doubted_in(self, piece: Piece) -> list[Finding]:
+        lines = range(piece.rows[0].line, piece.rows[-1].line + 1)
+        doubted = (self._standing[id] for id in sorted(self._in_doubt))
+        return [each for each in doubted if each.path == piece.file.path and each.line in lines]
+
+    def _find(self, record: Record) -> tuple[Target, Anchor] | None:
+        # A file that the pull request itself added can be renamed without git pairing the two.
+        here = self._target(self._renamed.get(record.path, record.path))
+        added = (Target(file.new, file) for file in self._change.files if file.new and not file.old)
+        for target in [here] if here else added:
+            anchors = _occurrences(target, record)
+            if record.neighbours:
+                anchors = [each for each in anchors if set(_neighbours(each)) & set(record.neighbours)]
+            if anchors:
+                return target, min(
+                    anchors,
+                    key=lambda each: (
+                        _surroundings(each) != record.surroundings,
+                        abs(each.span.start - record.line),
+                    ),
+                )
+        return None
+
+    def _target(self, path: str) -> Target | None:
+        if file := self._change.by_path.get(path):
+            return Target(file.latest, file)
+        version = self._change.version_in(self._change.head, path)
+        return Target(version) if version else None
+
+
+def _occurrences(target: Target, record: Record) -> list[Anchor]:
+    wanted = [squeeze(line) for line in record.quote.split("\n") if line.strip()]
+    return (
+        [each for each in target.occurrences(wanted) if each.verbatim and each.removed == record.removed]
+        if wanted
+        else []
+    )
+
+
+def _finding_at(record: Record, target: Target, anchor: Anchor) -> Finding:
+    line = target.position(anchor)
+    return Finding(
+        id=record.id,
+        rule="model",
+        severity=record.severity,
+        path=target.version.path,
+        line=line,
+        end_line=line if anchor.removed else anchor.span[-1],
+        title=record.title,
+        detail=record.detail,
+        suggestion=record.suggestion,
+        evidence="confirmed",
+        excerpt=Excerpt.of(anchor.version.lines, anchor.span[0], anchor.span[-1], removed=anchor.removed),
+    )
+
+
+def _same_defect(earlier: Finding, fresh: Finding) -> bool:
+    gap = max(earlier.line - fresh.end_line, fresh.line - earlier.end_line)
+    nearby = gap <= 0 or (gap <= _NEARBY_LINES and alike(earlier.title, fresh.title))
+    return earlier.id == fresh.id or (fresh.rule == "model" and earlier.path == fresh.path and nearby)
+
+
+def _code_beside(anchor: Anchor) -> tuple[list[str], list[str]]:
+    lines, span = anchor.version.lines, anchor.span
+    before, after = (
+        [squeeze(line) for line in part if not _NOT_CODE.match(line)]
+        for part in (lines[: span.start - 1], lines[span.stop - 1 :])
+    )
+    return before[-_NEARBY_LINES:], after[:_NEARBY_LINES]
+
+
+def _surroundings(anchor: Anchor) -> str:
+    return _hash(_code_beside(anchor))
+
+
+def _neighbours(anchor: Anchor) -> list[str]:
+    before, after = _code_beside(anchor)
+    return [_hash(["before", before[-1:]]), _hash(["after", after[:1]])]
+
+
+def _hash(code: object) -> str:
+    return sha256(ascii(code).encode()).hexdigest()[:8]
