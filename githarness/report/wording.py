@@ -38,8 +38,12 @@ def _gates_headline(gates: list[GateResult]) -> str:
 
 
 def gate_totals(gates: list[GateResult]) -> list[str]:
-    statuses = Counter(gate.status for gate in gates).most_common()
-    parts = [f"{n if index else count(n, 'gate')} {status}" for index, (status, n) in enumerate(statuses)]
+    """Names those that did not pass, since their output may have pushed their heading off the screen."""
+    parts: list[str] = []
+    for status in ("failed", "blocked", "passed", "skipped"):
+        if ids := [gate.id for gate in gates if gate.status == status]:
+            names = f" ({some_of(ids, 3)})" if status in ("failed", "blocked") else ""
+            parts.append(f"{len(ids) if parts else count(len(ids), 'gate')} {status}{names}")
     return [", ".join(parts)] if parts else []
 
 

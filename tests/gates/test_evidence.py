@@ -91,7 +91,7 @@ def test_weighs_each_kind_of_evidence(project):
         ([], 0, "No gates"),
         ([{"run": script(""), "on": []}], 0, "Gates passed · 1 gate passed"),
         ([{"run": script("1/0"), "required": False}], 0, "No required gate failed · 1 gate failed"),
-        ([script("1/0"), ["no-such-program"]], 1, "Failed · 1 gate failed, 1 blocked"),
+        ([script("1/0"), ["no-such-program"]], 1, "Failed · 1 gate failed (g0), 1 blocked (g1)"),
         ([["no-such-program"]], 3, "Blocked · 1 gate blocked"),
     ],
 )
