@@ -2,6 +2,7 @@
 
 from githarness.checks.secret import check_secrets
 from githarness.checks.weakened_ci import check_weakened_ci
+from githarness.checks.weakened_test import check_weakened_tests
 from githarness.findings import Finding
 from githarness.globs import matches
 from githarness.workflows.job import Job
@@ -15,4 +16,4 @@ def guarding_checks(job: Job) -> list[Finding]:
 
 def code_checks(job: Job) -> list[Finding]:
     files = [file for file in job.change.files if not matches(job.policy.ignore, file.path)]
-    return [*check_weakened_ci(job.change, files)]
+    return [*check_weakened_tests(job.change, files), *check_weakened_ci(job.change, files)]
