@@ -19,17 +19,18 @@ _NAMES_SHOWN = 5
 def check_weakened_tests(change: Change, files: Sequence[FileChange]) -> Iterator[Finding]:
     if not any(map(may_weaken, files)):
         return
-    from githarness.checks.weakened_test.comparison import DELETED, Comparison
+    from githarness.checks.weakened_test.comparison import DELETED, weakenings
+    from githarness.checks.weakened_test.succession import Succession
 
-    comparison = Comparison(change, files)
+    sides = Succession(change, files)
     # One cause is one finding: a file's deleted tests, or all the tests under one skip.
     by_cause: dict[object, list[Weakening]] = defaultdict(list)
-    for each in comparison.weakenings():
+    for each in weakenings(sides):
         by_cause[each.file, each.what, each.what == DELETED or each.line].append(each)
     by_old_path = {file.old.path: file for file in files if file.old}
     for group in by_cause.values():
         version = group[0].file.version
-        removed = comparison.before.files.get(version.path) is group[0].file
+        removed = sides.before.files.get(version.path) is group[0].file
         yield _finding(group, by_old_path[version.path] if removed else change.by_path[version.path], removed)
 
 

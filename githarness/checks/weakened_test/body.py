@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from githarness.checks.weakened_test import claims, languages
-from githarness.checks.weakened_test.claims import Claim
+from githarness.checks.weakened_test import assertions, languages
+from githarness.checks.weakened_test.claims import Claim, Strength
 from githarness.checks.weakened_test.outline import MAX_DEPTH, Unit
 from githarness.checks.weakened_test.tokens import BOOLEANS, Source, Tokens, field, links, terms
 
@@ -64,7 +64,7 @@ class Body:
         self.values: dict[str, Tokens] = {}
         self._uses = Counter(self.source.all)
         for mark in unit.marks:
-            self._add(claims.of_mark(Source(mark).all), mark, Context())
+            self._add(assertions.of_mark(Source(mark).all), mark, Context())
         stack = [(unit.body, Context())] if unit.body else []
         while stack:
             node, context = stack.pop()
@@ -75,18 +75,16 @@ class Body:
                 stack += reversed([step for step in steps if step[0].child_count])
 
     def resolve(self, tokens: Tokens) -> Tokens:
+        if len(tokens) < 8 and (name := "".join(tokens)) in self.values:
+            return self.values[name]
         if len(tokens) != 1:
             return tokens
-        if tokens[0] in self.values:
-            return self.values[tokens[0]]
         constant = self.unit.file.support.get(tokens[0])
         return constant.source.of(constant.body) if constant and constant.kind == "data" else tokens
 
     def _add(self, found: list[Claim], node: "Node", context: Context) -> None:
         for claim in found:
-            incidental = claim.incidental or (
-                claim.terms == {"err"} and claim.strength == claims.Strength.EXACT
-            )
+            incidental = claim.incidental or (claim.terms == {"err"} and claim.strength == Strength.EXACT)
             line, inert = node.start_point.row + 1, context.inert or claim.inert
             self.claims.append(
                 replace(claim, line=line, guards=context.guards, inert=inert, incidental=incidental)
@@ -102,9 +100,11 @@ class Body:
         return ((child, context._replace(is_statement=False)) for child in node.named_children)
 
     def _block(self, node: "Node", context: Context) -> Iterator[Step]:
+        configured = False  # by a `#[cfg]` on the statement
         for child in node.named_children:
-            yield child, context._replace(is_statement=False)
+            yield child, context._replace(is_statement=False, guards=context.guards + configured)
             tokens = self.source.of(child)
+            configured = tokens[:3] == ("#", "[", "cfg")
             if self._starts(_EXITS, child):
                 context = context._replace(inert=context.inert or "comes after an early exit")
             elif tokens[:1] == ("defer",) and "recover" in tokens and not self._checks(child):
@@ -159,7 +159,7 @@ class Body:
             if "catch" in names and not self._checks(field(node.named_children[0], "arguments")):
                 context = context._replace(inert=context.inert or _SWALLOWED)
             if tokens[-2:] == ("?", ";") or (
-                names & {"unwrap", "expect", "unwrap_err"} and tokens[0] != "expect"
+                names & {"unwrap", "expect", "unwrap_err"} and self.unit.file.version.path.endswith(".rs")
             ):
                 self._add([Claim(terms(tokens), incidental=True)], node, context)
             for child in node.named_children:
@@ -167,7 +167,7 @@ class Body:
 
     def _assert(self, node: "Node", context: Context) -> Iterator[Step]:
         condition = self.source.of(node.named_children[0])
-        self._add(claims.of_condition(condition, True, self.resolve), node, context)
+        self._add(assertions.of_condition(condition, True, self.resolve), node, context)
         return iter(())
 
     def _call(self, node: "Node", context: Context) -> Iterator[Step]:
@@ -178,7 +178,7 @@ class Body:
         if self._starts(_FAILS, node):
             self._add([Claim(frozenset())], node, context)
             return
-        if not is_helper and (found := claims.of_call(tokens, self.resolve)) is not None:
+        if not is_helper and (found := assertions.of_call(tokens, self.resolve)) is not None:
             if (
                 not any(claim.strength or claim.about != "value" for claim in found)
                 and found
@@ -217,7 +217,7 @@ class Body:
             self._remember(initializer)
             yield initializer, context
         if taken and any(self._starts(_FAILS, each) for each in _statements(taken)):
-            found = claims.of_condition(self.source.of(condition), False, self.resolve)
+            found = assertions.of_condition(self.source.of(condition), False, self.resolve)
             if initializer and "Diff" in (started := self.source.of(initializer)):
                 found = [replace(claim, terms=terms(started), about="value") for claim in found]
             self._add(found, node, context)

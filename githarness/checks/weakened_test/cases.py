@@ -1,9 +1,10 @@
 """The rows of the tables that drive a test."""
 
+import re
 from itertools import islice
 
 from githarness.checks.weakened_test.body import Body
-from githarness.checks.weakened_test.tokens import Source, Tokens, outermost, split
+from githarness.checks.weakened_test.tokens import Source, Tokens, outermost, split, terms
 
 _DRIVES = {
     "parametrize",
@@ -83,3 +84,15 @@ def _is_skipped(row: Tokens) -> bool:
     return (
         "marks" in row and bool({"skip", "skipif", "xfail"}.intersection(row))
     ) or "skip : true" in " ".join(row)
+
+
+def mentioned_by(body: Body) -> frozenset[str]:
+    """The names and values in a test, its marks and its tables."""
+    outside = [token for mark in body.unit.marks for token in Source(mark).all]
+    outside += [token for row in cases_of(body) for token in row]
+    # Tables such as @CsvSource hold their values inside strings.
+    cells = [
+        cell.strip(" '") for token in outside if token[:1] == '"' for cell in re.split("[,|\n]", token[1:])
+    ]
+    spelled = [form for cell in cells for form in (cell.lstrip("-"), f'"{cell}')]
+    return terms([*body.source.all, *outside, *spelled])

@@ -84,7 +84,7 @@ def _java_hides(suite: "Unit") -> bool:
 
 
 _PYTHON = Language(
-    test_file=re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$"),
+    test_file=re.compile(r"(^|/)(test(?!ing\.)[^/]*|[^/]*_tests?)\.py$"),
     is_test=_python_test,
     disabling=re.compile(
         r"(?i)\b(skip(if|unless|test|_\w+)?|xfail|expectedFailure|importorskip|nottest)\b|__test__"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from githarness.checks.weakened_test import languages
 from githarness.checks.weakened_test.languages import Language
+from githarness.checks.weakened_test.places import is_test_file
 from githarness.checks.weakened_test.tokens import WORD, Source, field, text_of
 from githarness.context.syntax import grammar
 from githarness.git.change import Version
@@ -49,6 +50,10 @@ class Unit:
         return [squeeze(text_of(mark)) for mark in self.marks]
 
     @cached_property
+    def mark_words(self) -> frozenset[str]:
+        return frozenset(WORD.findall(" ".join(self.mark_texts)))
+
+    @cached_property
     def scopes(self) -> list["Unit"]:
         """Itself, then everything around it."""
         return [self, *(self.parent.scopes if self.parent else ())]
@@ -76,6 +81,12 @@ class Unit:
     @cached_property
     def is_hidden(self) -> bool:
         return self.kind == "suite" and bool(self.name) and self.file.language.hides(self)
+
+    @cached_property
+    def is_test_code(self) -> bool:
+        """Within a file that also holds the code under test."""
+        own = self.kind == "test" or self.name in ("test", "tests") or self.marked(r"#\[cfg\(.*\btest\b")
+        return own or bool(self.parent and self.parent.is_test_code)
 
     @cached_property
     def is_focused(self) -> bool:
@@ -108,6 +119,8 @@ class Outline:
                 _HOOK_NAME.match(unit.name) or unit.marked("@(Before|After)|.*autouse=True")
             ):
                 unit.kind = "hook"
+        if version.path.endswith(".rs") and not is_test_file(version.path):
+            self.units = [unit for unit in self.units if unit.is_test_code]
         self.tests = [unit for unit in self.units if unit.kind == "test"]
         self.by_full_name = {unit.full_name: unit for unit in self.units}
         self.support = {unit.name: unit for unit in self.units if unit.kind in ("helper", "data")}
@@ -168,7 +181,7 @@ class Outline:
             callee, parts = node.children[0], arguments.named_children
             declared = self.language.declaring_call.match(text_of(callee))
             callback = next((part for part in parts if part.type in languages.CLOSURES), None)
-            if declared and parts:
+            if declared and parts and (parts[0].type != "object" or callback):
                 options = [part for part in parts[1:] if part.type == "object"]
                 body = field(callback, "body") if callback else parts[-1] if len(parts) > 1 else None
                 name = text_of(parts[0]).strip("'\"`")

@@ -10,11 +10,13 @@ from githarness.checks.weakened_test.tokens import WORD
 from githarness.git.change import Change, FileChange, Version
 from githarness.text import split_lines
 
-_TEST_FOLDER = re.compile(r"(^|/)(\w+[_-])?(tests?|specs?|__tests__|e2e|testing|test_?utils?|test[A-Z]\w*)/")
+_TEST_FOLDER = re.compile(
+    r"(^|/)(\w+[_-])?(tests?|specs?|__tests__|e2e|testing|test_?utils?|test[A-Z]\w*)/(?!src/)"
+)
 _SUPPORT = re.compile(r"(?i)(^|/)(conftest|test[_-]?(util|helper)s?)\.\w+$")
 _PARKED = re.compile(
     r"(^|/)(\.\w+|_(?!_tests__|tests?/)\w+|testdata|node_modules|src/main|\w*(disabled|skipped|quarantine)\w*"
-    r"|archived?|attic|old|backup|broken)/"
+    r"|archived?|attic|old|backup|broken)/|(^|/)[._][^/]*\.go$"
 )
 _FIXTURES = re.compile(r"(^|/)(testdata|fixtures|__fixtures__|node_modules|vendor)/")
 _PLATFORM = re.compile(r"_(windows|darwin|plan9|js|wasm|aix|solaris|\w+bsd|android|ios|s390x|mips)_test\.go$")

@@ -77,6 +77,9 @@ class Suite:
             for claim in found
         ]
 
+    def is_off(self, test: Unit) -> bool:
+        return any(obstacle.always for obstacle in self.obstacles(test))
+
     def obstacles(self, test: Unit) -> list[Obstacle]:
         """Those that stand outside its body."""
         found = [obstacle for scope in test.scopes for obstacle in self._marks(scope)]
@@ -108,7 +111,7 @@ class Suite:
         if (
             file.language.last_name_wins
             and scope.name
-            and (last := file.by_full_name[scope.full_name]) is not scope
+            and (last := file.by_full_name.get(scope.full_name, scope)) is not scope
         ) and last.parent is scope.parent:
             found.append(Obstacle("is replaced by a later definition of the same name", last.line, True))
         for hook in scope.hooks:

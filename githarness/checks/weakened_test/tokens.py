@@ -111,6 +111,10 @@ def terms(tokens: Iterable[str]) -> frozenset[str]:
     return frozenset(token for token in tokens if token.isidentifier() or is_literal(token))
 
 
+def literals(tokens: Iterable[str]) -> frozenset[str]:
+    return frozenset(filter(is_literal, tokens))
+
+
 def number(tokens: Tokens) -> float | None:
     try:
         return float(re.sub(r"_?(f32|f64|[fFdL])$", "", "".join(tokens)))
