@@ -8,12 +8,13 @@ import click
 from githarness.errors import UsageError
 from githarness.gates.proposal import write_first_policy
 from githarness.git.repository import Repository
-from githarness.hooks import installation, managers, model_choice
+from githarness.hooks import installation, managers, model_choice, workflow_file
 from githarness.hooks.model_choice import Choice
 from githarness.llm.errors import NoModel
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import choose_route
 from githarness.policy.model import POLICY_FILE
+from githarness.policy.protecting import protect
 from githarness.settings import SETTINGS_FILES, ProviderName, Settings, files_in, load_settings
 from githarness.text import printable
 
@@ -31,9 +32,21 @@ _WITHOUT_KEY = {
 )
 @click.option("--model", metavar="NAME", help="Instead of the provider's default.")
 @click.option("--base-url", metavar="URL", help="The endpoint, for azure and compatible.")
+@click.option("--github", is_flag=True, help="Also write the workflow that reviews pull requests.")
+@click.option("--action", metavar="OWNER/REPO/action@REF", help="Where that workflow finds githarness.")
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
-def init(provider: ProviderName | None, model: str | None, base_url: str | None, yes: bool) -> None:
+def init(
+    provider: ProviderName | None,
+    model: str | None,
+    base_url: str | None,
+    github: bool,
+    action: str | None,
+    yes: bool,
+) -> None:
     """Set this repository up: a model, a settings file, a policy and the hook. Overwrites nothing."""
+    if action is not None and not github:
+        raise UsageError("--action names the action in the workflow. Add --github.")
+    action = workflow_file.find_action(action) if github else None
     repository = Repository.find()
     may_ask = not yes and sys.stdin.isatty() and sys.stdout.isatty()
     choice = _choose(load_settings(files_in(repository.root)), provider, model, base_url, may_ask)
@@ -41,6 +54,8 @@ def init(provider: ProviderName | None, model: str | None, base_url: str | None,
         _say(model_choice.enable_for_user(choice))
     _say(model_choice.write_repository_settings(repository.root, choice))
     _say(write_first_policy(repository))
+    if action:
+        _say(_add_workflow(repository, action, choice))
     _say(_add_hook(repository))
     click.echo()
     _say(_model_in_effect(load_settings(files_in(repository.root)), choice))
@@ -98,6 +113,14 @@ def _ask_provider() -> ProviderName | None:
     return next((name for name in PROVIDERS if name == answer), None)
 
 
+def _add_workflow(repository: Repository, action: str, choice: Choice | None) -> list[str]:
+    models = load_settings(files_in(repository.root)).models
+    if choice:
+        models = models.model_copy(update=vars(choice))
+    notes = workflow_file.write_workflow(repository, action, models)
+    return notes + protect(repository, workflow_file.WORKFLOW_FILE)
+
+
 def _add_hook(repository: Repository) -> list[str]:
     uses_framework = (repository.root / managers.FRAMEWORK_FILE).is_file()
     notes = managers.add_to_framework(repository.root, _HOOK) if uses_framework else []
@@ -124,7 +147,7 @@ def _model_in_effect(settings: Settings, choice: Choice | None) -> list[str]:
 
 
 def _next_steps(repository: Repository, choice: Choice | None) -> list[str]:
-    files = [*SETTINGS_FILES, POLICY_FILE, managers.FRAMEWORK_FILE]
+    files = [*SETTINGS_FILES, POLICY_FILE, workflow_file.WORKFLOW_FILE, managers.FRAMEWORK_FILE]
     if lefthook := managers.lefthook_file(repository.root):
         files.append(lefthook.relative_to(repository.root).as_posix())
     unstaged = repository.text(

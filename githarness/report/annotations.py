@@ -40,8 +40,8 @@ def render(report: Report) -> str:
         else:
             lines += map(inert, [entry.title, *(f"  {line}" for line in split_lines(entry.message))])
     for gate in report.gates:
-        if gate.status in ("failed", "blocked") and gate.output:
-            lines += [inert(f"Output of {gate.id}:"), *(inert(f"  {x}") for x in split_lines(gate.output))]
+        if output := wording.gate_output(gate):
+            lines += map(inert, [f"Output of {gate.id}:", *(f"  {line}" for line in output)])
     for (state, reason), paths in wording.unreviewed(report.files).items():
         if state != "failed":
             label = "Skipped" if state == "skipped" else "Built-in checks only"

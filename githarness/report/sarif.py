@@ -33,7 +33,7 @@ def render(report: Report) -> str:
         "properties": {
             key: value
             for key, value in data.as_data(report).items()
-            if key in ("runId", "status", "reasons", "gates", "usage", "model")
+            if key in ("runId", "status", "reasons", "gates", "usage", "model", "waivedBy")
         },
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -68,6 +68,7 @@ def _invocation(report: Report) -> Json:
     # FAILED outranks BLOCKED, so the status alone does not show that something is missing.
     incomplete = (
         report.status in ("BLOCKED", "CANCELED")
+        or report.waived_by is not None
         or any(file.state == "failed" for file in report.files)
         or any(gate.required and gate.status == "blocked" for gate in report.gates)
         or any(finding.evidence == "unverified" for finding in report.findings)

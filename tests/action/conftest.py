@@ -1,0 +1,3 @@
+from tests.support.github import github, runner
+
+__all__ = ["github", "runner"]
