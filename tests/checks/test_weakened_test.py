@@ -448,6 +448,12 @@ def test_the_finding_is_masked_and_keeps_its_id_when_lines_move(project):
     assert github_token() not in repr(first)
 
 
+def test_each_of_many_similar_tests_finds_its_successor(project):
+    before = "".join(f"def test_{n}():\n    assert total(cart) == {n}\n" for n in range(1, 101))
+    after = before.replace("test_", "test_n").replace("==", ">=")
+    assert len(titles(project, {PY: before}, {PY: after})) == 100
+
+
 def test_deep_nesting_is_survived(project):
     deep = f"def test_deep():\n    assert {'(' * 3000}f(){')' * 3000} == {'g(' * 3000}{')' * 3000}\n"
     assert len(titles(project, {PY: deep}, {PY: "def test_deep():\n    pass\n"})) == 1

@@ -90,6 +90,10 @@ def mentioned_by(body: Body) -> frozenset[str]:
     """The names and values in a test, its marks and its tables."""
     outside = [token for mark in body.unit.marks for token in Source(mark).all]
     outside += [token for row in cases_of(body) for token in row]
+    constants = (body.unit.file.support.get(word) for word in body.unit.words)
+    outside += [
+        token for each in constants if each and each.kind == "data" for token in each.source.all[:_MAX_LEAD]
+    ]
     # Tables such as @CsvSource hold their values inside strings.
     cells = [
         cell.strip(" '") for token in outside if token[:1] == '"' for cell in re.split("[,|\n]", token[1:])

@@ -100,7 +100,9 @@ class _Rewrite:
             if how and not self.sides.names_removed_code(before.terms):
                 return Weakening(old, f"has an assertion that {how}", new.file, after.line)
         if lost := self._lost_claims():
-            return Weakening(old, f"lost {count(len(lost), 'assertion')}", old.file, lost[0].line)
+            return Weakening(
+                old, f"lost {count(len({claim.line for claim in lost}), 'assertion')}", old.file, lost[0].line
+            )
         if old.kind == "test" and (missing := self._lost_cases()) > 0:
             return Weakening(old, f"lost {count(missing, 'case')}", new.file, new.line)
         return None
@@ -108,6 +110,12 @@ class _Rewrite:
     @cached_property
     def _mentioned(self) -> frozenset[str]:
         return mentioned_by(self.now)
+
+    @cached_property
+    def _now_ignores_errors(self) -> bool:
+        """As opposed to there being no error to look at any more."""
+        was, now = self.was.source.all, self.now.source.all
+        return "err" in now or any(now.count(token) > was.count(token) for token in ("_", "ok"))
 
     def _how_weaker(self, before: Claim, after: Claim, alike: bool) -> str | None:
         if before.inert or (before.incidental and (self.old.kind != "test" or not alike)):
@@ -146,10 +154,11 @@ class _Rewrite:
             and not wider
             and calls - {"unwrap", "expect", "unwrap_err"} <= still_calls
         )
+        own = set(self.was.claims)
         return [
             claim
             for claim in self.claims.old
-            if (same_steps or not claim.incidental)
+            if (not claim.incidental or (same_steps and self._now_ignores_errors and claim in own))
             and not (is_reshaped and claim.values <= self._mentioned)
             and not self.sides.is_in_a_new_test(claim.terms)
             and not self.sides.names_removed_code(self._with_inputs(claim))

@@ -1,6 +1,6 @@
 """Which test, or which claim, became which."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import islice
 from typing import Generic, TypeVar
@@ -10,7 +10,7 @@ from githarness.checks.weakened_test.tokens import terms, text_of
 
 Item = TypeVar("Item")
 
-_MAX_CANDIDATES = 30  # for each term, so that common terms do not make the search quadratic
+_MAX_CANDIDATES = 60  # so that common terms do not make the search quadratic
 _SAME_TEST = 0.6
 
 
@@ -42,10 +42,9 @@ class Pairing(Generic[Item]):
         scored = []
         for at, item in enumerate(self.old):
             own = terms_of(item)
-            shared = Counter(
-                index for term in sorted(own) for index in islice(holders[term], _MAX_CANDIDATES)
-            )
-            for index, _ in shared.most_common(_MAX_CANDIDATES):
+            rarest_first = sorted(own, key=lambda term: (len(holders[term]), term))
+            candidates = (index for term in rarest_first for index in holders[term])
+            for index in set(islice(candidates, _MAX_CANDIDATES)):
                 scored.append((-len(own & new_terms[index]) / len(own | new_terms[index]), at, index))
         chosen: dict[int, int] = {}
         taken = set()
