@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from platformdirs import user_cache_path
 
 from tests.support.model import ScriptedModel
 from tests.support.project import Project
@@ -26,6 +27,9 @@ def isolated_user(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    for variable, tool in (("GOCACHE", "go-build"), ("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")):
+        monkeypatch.setenv(variable, os.environ.get(variable) or str(user_cache_path(tool)))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("PRE_COMMIT_HOME", str(home / "pre-commit"))
     return home
 
