@@ -107,7 +107,8 @@ runs:
         code=0
         "$ACTION_PYTHON" -I -X utf8 -m githarness "$@" || code=$?
         # Only the verdict's job is re-run after a decision, so a red review job would stay red.
+        # A run that broke off wrote no counts, and does fail.
         case "$ACTION_PART:$code" in
-          review:1 | review:3) grep -q '^status=' "$GITHUB_OUTPUT" || exit "$code" ;;
+          review:1 | review:3) grep -q '^critical=' "$GITHUB_OUTPUT" || exit "$code" ;;
           *) exit "$code" ;;
         esac

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -94,3 +95,14 @@ def test_the_three_jobs_give_one_verdict_and_run_nothing_of_the_checkout(github,
     (summary,) = pull.issue_comments
     assert "Division by zero" in summary["body"] and "smoke" in summary["body"]
     assert not imported.exists()
+
+
+@pytest.mark.parametrize(
+    "inputs", [{"ACTION_NO_MODEL": "yes"}, {"ACTION_FAIL_ON": "often"}, {"GITHUB_TOKEN": "expired"}]
+)
+def test_a_review_that_reaches_no_verdict_fails_its_step(github, runner, inputs):
+    job = runner.job(github.open_pull({"pay.py": "total = 1\n"}))
+    env = {"ACTION_PYTHON": sys.executable, "ACTION_PART": "review"} | inputs
+    result = job.execute("bash", "-eo", "pipefail", "-c", STEPS[-1]["run"], env=env)
+    assert result.returncode in (2, 3), result.stdout + result.stderr
+    assert "critical" not in result.outputs
