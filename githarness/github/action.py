@@ -11,9 +11,10 @@ from githarness.git.fetching import Remote
 from githarness.git.repository import Repository
 from githarness.github import gate_results, required_check
 from githarness.github.api import ApiError
+from githarness.github.conversation import author_of
 from githarness.github.merge_queue import review_merge_group
 from githarness.github.pull_request import Occasion, review_pull_request
-from githarness.github.runner import Event, api_from_environment, hand_back
+from githarness.github.runner import Event, api_from_environment, hand_back, set_outputs
 from githarness.report import markdown
 from githarness.report.model import Report
 from githarness.workflows.job import Job
@@ -24,6 +25,9 @@ Part = Literal["review", "gates", "verdict"]
 def act(event: Event, part: Part, *, no_model: bool, fail_on: Threshold | None) -> tuple[Report, bool]:
     """The report, and whether it reached the pull request as comments."""
     group, number = event.payload.get("merge_group"), event.number
+    set_outputs(status="BLOCKED")  # stands if the run cannot finish
+    if part != "gates":
+        api_from_environment()  # a missing token should be named before git trips over it
     if group:
         branch, base, head = None, group["base_sha"], group["head_sha"]
     elif number:
@@ -61,6 +65,7 @@ def act(event: Event, part: Part, *, no_model: bool, fail_on: Threshold | None) 
         model_opted_out=no_model,
         trusts_forks=event.is_about_code,
         trigger=(event.comment or {}).get("id"),
+        speaker=None if event.is_about_code else author_of(event.payload, "sender"),
         gates=gates,
     )
     result = review_pull_request(job, api, number, occasion)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from githarness.github.api import Json
-from githarness.github.conversation import Conversation, author_of, was_edited
+from githarness.github.conversation import Conversation, author_of
 
 _COMMAND = re.compile(r"(?im)^ {0,3}/githarness[ \t]+(review|approve|dismiss|waive)\b(?!-)(.*)")
-_NOT_SAID = re.compile(r"(?ms)^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|<!--.*?(?:-->|\Z)")
+_NOT_SAID = re.compile(r"(?ms)^ {0,3}(`{3,}+|~{3,}+).*?(?:^ {0,3}\1|\Z)|<!--.*?(?:-->|\Z)")
 
 
 class Command(NamedTuple):
@@ -28,7 +28,13 @@ def commands_in(comment: Json) -> list[Command]:
 
 
 def commands_of(conversation: Conversation) -> Iterator[Command]:
+    """Writers' commands: a stranger gets no answer, and so no way to write in the summary."""
     for comment in conversation.comments + conversation.inline_comments:
-        # Anyone with write access could have put the words in.
-        if not was_edited(comment) and not (comment.get("body") or "").startswith("<!-- githarness:"):
-            yield from commands_in(comment)
+        commands = commands_in(comment)
+        if (
+            commands
+            and not comment["body"].startswith("<!-- githarness:")
+            and conversation.may_write(author_of(comment))
+            and conversation.editor_of(comment) == ""  # or someone else may have put the words in
+        ):
+            yield from commands

@@ -12,16 +12,12 @@ _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: Stri
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
     reviewThreads(first: 100, after: $after) {
       pageInfo { hasNextPage endCursor }
-      nodes { id isResolved resolvedBy { login } comments(first: 1) { nodes { databaseId } } } } } } }"""
-_EDITOR = "query($id: ID!) { node(id: $id) { ... on IssueComment { editor { login } } } }"
+      nodes { id isResolved resolvedBy { login } comments(first: 1) { nodes { id editor { login } } } } } } } }"""
+_EDITOR = "query($id: ID!) { node(id: $id) { ... on Comment { editor { login } } } }"
 
 
 def author_of(item: Json | None, field: str = "user") -> str:
     return str(((item or {}).get(field) or {}).get("login", ""))
-
-
-def was_edited(comment: Json) -> bool:
-    return comment.get("updated_at") not in (None, comment.get("created_at"))
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,7 @@ class Conversation:
     def __init__(self, api: Api, number: int) -> None:
         self.api, self.number = api, number
         self.permission = cache(self._permission)
+        self._last_editor = cache(self._ask_last_editor)
 
     @cached_property
     def pull(self) -> Json:
@@ -65,10 +62,10 @@ class Conversation:
         return {record.id: Posted(comment, record) for comment, record in marked if record}
 
     @cached_property
-    def threads(self) -> dict[int, Json]:
-        """By their first comment. Without them, a resolved thread merely dismisses nothing."""
+    def threads(self) -> dict[str, Json]:
+        """By their first comment's node id. Without them, a resolved thread merely dismisses nothing."""
         owner, name = self.api.repository.split("/")
-        threads: dict[int, Json] = {}
+        threads: dict[str, Json] = {}
         page = {"hasNextPage": bool(self.posted), "endCursor": None}
         with suppress(ApiError):
             while page.get("hasNextPage"):
@@ -77,12 +74,22 @@ class Conversation:
                 )
                 found = ((data.get("repository") or {}).get("pullRequest") or {}).get("reviewThreads") or {}
                 threads |= {
-                    first["databaseId"]: each
+                    first["id"]: each | {"editor": first.get("editor")}
                     for each in found.get("nodes", ())
                     for first in each["comments"]["nodes"][:1]
                 }
                 page = found.get("pageInfo") or {}
         return threads
+
+    def thread_of(self, posted: Posted) -> Json:
+        return self.threads.get(posted.comment.get("node_id", ""), {})
+
+    def editor_of(self, comment: Json) -> str | None:
+        """Who last edited it: empty if nobody did, None if GitHub will not say. Writers can edit any comment."""
+        # A later timestamp proves nothing: submitting a review also updates its comments.
+        if comment.get("updated_at") in (None, comment.get("created_at")):
+            return ""
+        return self._last_editor(comment.get("node_id"))
 
     def state(self) -> State:
         """Inline comments make up for a summary that was deleted, or never written."""
@@ -109,15 +116,18 @@ class Conversation:
             return "none"
         return "write" if level == "maintain" else level
 
+    def _ask_last_editor(self, node_id: str | None) -> str | None:
+        try:
+            node = self.api.graphql(_EDITOR, id=node_id).get("node")
+        except ApiError as error:
+            if error.may_have_landed:  # an outage, rather than a refusal
+                raise
+            return None
+        return author_of(node, "editor") if node else None
+
     def _summary_was_tampered_with(self) -> bool:
-        """Anyone with write access can edit anyone's comment."""
-        if self.summary and was_edited(self.summary):
-            with suppress(ApiError):
-                editor = author_of(
-                    self.api.graphql(_EDITOR, id=self.summary.get("node_id")).get("node"), "editor"
-                )
-                return bool(editor) and editor != self.api.login and not self._is_us(editor)
-        return False
+        editor = (self.editor_of(self.summary) if self.summary else None) or ""
+        return editor not in ("", self.api.login) and not self._is_us(editor)
 
     def _is_us(self, login: str) -> bool:
         """GraphQL leaves the suffix off a bot's name."""

@@ -53,7 +53,7 @@ def bind_new_commands(conversation: Conversation, state: State, shown_head: str,
     pushed_at = (head.get("repo") or {}).get("pushed_at")
     for command in commands_of(conversation):
         comment = command.comment
-        if comment["id"] in state.bindings or not conversation.may_write(command.author):
+        if comment["id"] in state.bindings:
             continue
         # A fork's pushes do not update the summary, so its head can be newer than the one shown there.
         is_newest = comment["id"] == trigger or bool(pushed_at and not shown_head)
@@ -78,17 +78,19 @@ def decided_on(conversation: Conversation, state: State) -> Decided:
         if review["state"] == "APPROVED" and keys and conversation.may_decide(author):
             decided.approved_by |= dict.fromkeys(keys, author)
     for finding_id, posted in conversation.posted.items():
-        thread = conversation.threads.get(posted.comment["id"], {})
+        thread = conversation.thread_of(posted)
         author = author_of(thread, "resolvedBy")
-        if thread.get("isResolved") and not posted.record.fixed_in and conversation.may_decide(author):
+        # An edit either marked it as fixed, which is why it was resolved, or changed what it is about.
+        is_as_posted = not (thread.get("editor") or posted.record.fixed_in)
+        if thread.get("isResolved") and is_as_posted and conversation.may_decide(author):
             decided.dismiss(finding_id, posted.record.severity, author)
     return decided
 
 
 def _obey(command: Command, conversation: Conversation, state: State, decided: Decided) -> None:
     binding, author = state.bindings.get(command.comment["id"]), command.author
-    if binding is None or not conversation.may_write(author):
-        return  # a stranger gets no answer, and so no way to write in the summary
+    if binding is None:
+        return
     is_current = binding.head == conversation.pull["head"]["sha"]
     refusal = None
     if command.verb == "review":

@@ -95,7 +95,7 @@ def mark_fixed(conversation: Conversation, state: State) -> None:
             conversation.api.write(
                 "PATCH", f"pulls/comments/{posted.comment['id']}", {"body": f"{marker}\n{note}{text}"}
             )
-        thread = conversation.threads.get(posted.comment["id"])
+        thread = conversation.thread_of(posted)
         if may_resolve and record.fixed_in and thread and not thread["isResolved"]:
             try:
                 conversation.api.graphql(_RESOLVE, threadId=thread["id"])

@@ -10,7 +10,7 @@ from githarness.github.decisions import Decided, approval_key, bind_new_commands
 from githarness.github.gate_results import completed, gates_due
 from githarness.github.publishing import mark_fixed, post_review, post_summary
 from githarness.github.state import ModelPart, State
-from githarness.github.summary import Summary, summary_of
+from githarness.github.summary import WAIVABLE, Summary, summary_of
 from githarness.github.tracking import Tracker
 from githarness.report.model import FileResult, GateResult, Report
 from githarness.workflows.job import Job
@@ -18,9 +18,7 @@ from githarness.workflows.judgement import apply_decisions, needs_approval
 from githarness.workflows.model_pass import ModelPass
 from githarness.workflows.review import run_checks, run_model
 from githarness.workflows.run import Run, running
-from githarness.workflows.verdict import MODEL_INCOMPLETE, decide
-
-_WAIVABLE = MODEL_INCOMPLETE | {"model-required", "model-missing"}
+from githarness.workflows.verdict import decide
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Occasion:
     model_opted_out: bool = False
     trusts_forks: bool = False  # whether a fork gets the model without being asked for
     trigger: int | None = None  # the comment that started the run
+    speaker: str | None = None  # whose comment or review started it
     gates: Sequence[GateResult] | None = None  # None: another job is still to report them
 
 
@@ -89,8 +88,8 @@ class _Review:
             approves=lambda each: self._key(each) in decided.approved_by,
             dismissed=decided.dismissed,
         )
-        if decided.waiver and _WAIVABLE.intersection(report.reasons):
-            report.reasons = [reason for reason in report.reasons if reason not in _WAIVABLE]
+        if decided.waiver and WAIVABLE.intersection(report.reasons):
+            report.reasons = [reason for reason in report.reasons if reason not in WAIVABLE]
             report.waived_by = decided.waiver.author
         pending = self._gates()
         decide(self.job, report)
@@ -99,7 +98,8 @@ class _Review:
             for each in reported
             if needs_approval(self.job, each)
         }
-        summary = summary_of(report, state, decided, reported, approvers, pending)
+        url = (self.conversation.pull["base"].get("repo") or {}).get("html_url")
+        summary = summary_of(report, state, decided, reported, approvers, pending, url)
         return Result(report, summary, self._publish(summary))
 
     def _is_superseded(self) -> bool:
@@ -120,16 +120,12 @@ class _Review:
         model_pass = ModelPass.of(self.job)
         if occasion.model_opted_out:
             ModelPass.of(self.job, "the workflow").run(self.run, self.tracker)
-        elif (
-            occasion.asks_model
-            and model_pass.route
-            and (not outsider or occasion.trusts_forks or decided.review_asked)
-        ):
+        elif model_pass.route and self._may_spend(decided):
             approved = all(
                 self._key(each) in decided.approved_by for each in report.findings if each.needs_approval
             )
             run_model(self.job, self.run, self.tracker, None, approved=approved)
-            self._store_model_part()
+            self._store_model_part(model_pass)
             return True
         elif self.state.model:
             self._restore_model_part(self.state.model, model_pass)
@@ -151,15 +147,26 @@ class _Review:
                     else each
                     for each in report.files
                 ]
-                self._store_model_part()
+                self._store_model_part(model_pass)
         return False
 
-    def _store_model_part(self) -> None:
+    def _may_spend(self, decided: Decided) -> bool:
+        occasion, conversation = self.occasion, self.conversation
+        if self.state.model and occasion.speaker and not conversation.may_write(occasion.speaker):
+            return False  # anyone can comment, and each retry of a failed review costs money
+        is_open = not is_outsider(conversation.pull) or occasion.trusts_forks or decided.review_asked
+        return occasion.asks_model and is_open
+
+    def _store_model_part(self, model_pass: ModelPass) -> None:
         report, earlier = self.report, self.state.model
         self.state.model = ModelPart(
             reasons=list(report.reasons),
             notes=list(report.notes),
-            failed=[each for each in report.files if each.state == "failed"],
+            failed=[
+                each
+                for each in report.files
+                if each.state != "reviewed" and each.path not in model_pass.left_out
+            ],
             unverified=[
                 self.tracker.record_of(each) for each in report.findings if each.evidence == "unverified"
             ],

@@ -50,9 +50,12 @@ def api_from_environment() -> Api:
 def hand_back(report: Report, page: str, **more: str) -> None:
     """Write the step's outputs, each on one line, and the job summary."""
     severities = Counter(finding.severity for finding in report.findings)
-    outputs = [("status", report.status), *((each, severities[each]) for each in SEVERITIES), *more.items()]
-    _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs))
+    set_outputs(status=report.status, **{each: severities[each] for each in SEVERITIES}, **more)
     _append("GITHUB_STEP_SUMMARY", f"{page[:300_000]}\n")
+
+
+def set_outputs(**outputs: object) -> None:
+    _append("GITHUB_OUTPUT", "".join(f"{name}={value}\n" for name, value in outputs.items()))
 
 
 def _append(variable: str, text: str) -> None:

@@ -12,7 +12,7 @@ from githarness.report.model import FileResult, GateResult, Usage
 
 LONGEST_MARKER = 40_000
 _LARGEST_CONTENT = 4_000_000
-_HEADS_KEPT = 10
+_HEADS_KEPT = 100
 
 
 class Record(BaseModel):
@@ -81,6 +81,8 @@ class State(BaseModel):
             del self.reviewed[len(self.reviewed) // 2 :]
         elif self.model and self.model.failed[20:]:
             self.model.failed, self.model.unverified = self.model.failed[:20], []
+        elif sum(map(len, self.asked_approval.values())) > 200:
+            del self.asked_approval[next(iter(self.asked_approval))]
         elif self.records:  # the gravest open findings are the last to go
             ranked = sorted(self.records.values(), key=lambda each: (bool(each.fixed_in), each.severity))
             self.records = {each.id: each for each in ranked[: len(ranked) * 3 // 4]}

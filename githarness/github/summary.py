@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from githarness.findings import Finding
 from githarness.github.decisions import Decided
 from githarness.github.state import State
 from githarness.report.markdown import fill
 from githarness.report.model import Report
+from githarness.workflows.verdict import MODEL_INCOMPLETE
 
+WAIVABLE = MODEL_INCOMPLETE | {"model-required", "model-missing"}
 _LONGEST_COMMENT = 65_000
 _LONGEST_PAGE = 300_000
 
@@ -19,6 +22,7 @@ class Summary:
     state: State
     decisions: Sequence[str] = ()
     gates_pending: Sequence[str] = ()
+    repository_url: str | None = None
 
     def comment(self) -> str:
         marker = self.state.marker()
@@ -26,11 +30,18 @@ class Summary:
 
     def page(self, room: int = _LONGEST_PAGE) -> str:
         fixed = [record for record in self.state.records.values() if record.fixed_in]
+        values = vars(self) | {"fixed": fixed, "may_waive": not WAIVABLE.isdisjoint(self.report.reasons)}
         for most in (100, 40, 15, 5, 1):
-            text = fill("pr_summary.md.j2", **vars(self), fixed=fixed, most=most)
+            text = fill("pr_summary.md.j2", **values, link_to=self._link_to, most=most)
             if len(text.encode()) <= room:
                 break
         return text[:room]
+
+    def _link_to(self, finding: Finding) -> str | None:
+        if not (self.repository_url and finding.excerpt) or finding.excerpt.removed:
+            return None
+        path = quote(finding.path, errors="surrogateescape")
+        return f"{self.repository_url}/blob/{self.state.head}/{path}#L{finding.line}"
 
 
 def summary_of(
@@ -40,6 +51,7 @@ def summary_of(
     reported: Sequence[Finding],
     approvers: Mapping[str, str | None],
     gates_pending: Sequence[str],
+    repository_url: str | None,
 ) -> Summary:
     """`reported` are the findings before anyone's decision took some away."""
     lines = []
@@ -55,4 +67,4 @@ def summary_of(
         lines.append(
             f"{report.waived_by} waived the missing model review of this head: {decided.waiver.reason}"
         )
-    return Summary(report, state, [*lines, *decided.refusals], gates_pending)
+    return Summary(report, state, [*lines, *decided.refusals], gates_pending, repository_url)
