@@ -27,6 +27,12 @@ def _argument(call, field, name):
     return match and (call.body.get("variables", {}).get(match[2]) if match[1] else match[2])
 
 
+def _comment(pull, comment):
+    login = pull.editors.get(comment["id"])
+    editor = login and {"login": login.removesuffix("[bot]")}  # unlike REST, GraphQL drops an app's suffix
+    return {"id": comment["node_id"], "databaseId": comment["id"], "editor": editor}
+
+
 def _threads(hub, call):
     pull = hub.pulls.get(int(_argument(call, "pullRequest", "number")))
     if pull is None:
@@ -43,7 +49,7 @@ def _threads(hub, call):
             "resolvedBy": {"login": pull.resolved_by[first["id"]]}
             if first["id"] in pull.resolved_by
             else None,
-            "comments": {"nodes": [{"databaseId": first["id"], "fullDatabaseId": str(first["id"])}]},
+            "comments": {"nodes": [_comment(pull, first)]},
         }
         for first in firsts[start : start + size]
     ]
@@ -55,9 +61,7 @@ def _editor(hub, call):
     for pull in hub.pulls.values():
         for comment in pull.issue_comments + pull.review_comments:
             if comment["node_id"] == _argument(call, "node", "id"):
-                login = pull.editors.get(comment["id"])
-                # Unlike REST, GraphQL names an app without the suffix.
-                return {"node": {"editor": login and {"login": login.removesuffix("[bot]")}}}
+                return {"node": _comment(pull, comment)}
     raise Refusal(404, "Could not resolve to a node.")
 
 

@@ -26,6 +26,7 @@ class GitHub:
         self._seconds = itertools.count(int(time.time()))
         self.roles = {"author": "write", "writer": "write", "admin": "admin", "reader": "read"}
         self.tokens, self.pulls, self.workflow_runs = {}, {}, []
+        self.pushed_at = {}  # by repository, for any branch
         self.calls = []
         self.violations = []  # requests that the OpenAPI description does not allow
         self.faults = []
@@ -50,6 +51,7 @@ class GitHub:
         with self.lock:
             commit = self.remote.commit(parent or self.tip(branch), files)
             self.remote.point(f"refs/heads/{branch}", commit)
+            self.pushed_at[self.full_name] = self.now()
             return commit
 
     def open_pull(self, files, author="author", base="main", fork=False, draft=False):
@@ -109,8 +111,10 @@ class GitHub:
             "full_name": full_name,
             "owner": self.user_json(owner),
             "private": True,
-            "fork": False,
+            "fork": full_name != self.full_name,
+            "pushed_at": self.pushed_at.get(full_name),
             "default_branch": "main",
             "url": f"{self.api_url}/repos/{full_name}",
+            "html_url": f"{self.url}/{full_name}",
             "clone_url": f"{self.url}/{full_name}.git",
         }

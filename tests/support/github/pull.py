@@ -12,6 +12,7 @@ class Pull:
         self.fork, self.draft, self.state = fork, draft, "open"
         self.title, self.body = f"Change {number}", None
         self.branch = f"change-{number}"
+        self.source = f"{author}/fork" if fork else hub.full_name
         self.head = self.base_sha = hub.tip(base)
         self.issue_comments, self.reviews, self.review_comments = [], [], []
         self.resolved_by = {}  # a thread's first comment id -> login
@@ -23,6 +24,7 @@ class Pull:
             self.base_sha = self.hub.tip(self.base)
             self.head = self.hub.remote.commit(self.base_sha if rebase else self.head, files)
             self.hub.remote.point(f"refs/pull/{self.number}/head", self.head)
+            self.hub.pushed_at[self.source] = self.hub.now()
             if not self.fork:
                 self.hub.remote.point(f"refs/heads/{self.branch}", self.head)
             return self.head
@@ -83,7 +85,7 @@ class Pull:
 
     def json(self):
         repository = self.hub.repository_json()
-        source = self.hub.repository_json(f"{self.author}/fork") | {"fork": True} if self.fork else repository
+        source = self.hub.repository_json(self.source)
         return {
             "id": 1000 + self.number,
             "node_id": f"PR_{self.number}",
@@ -104,6 +106,7 @@ class Pull:
         comment = self._authored("PRRC", "pulls/comments", login, given["body"])
         comment |= {"side": "RIGHT", "start_line": None, "start_side": None} | given
         return comment | {
+            "updated_at": self.hub.now(),  # submitting a review updates its comments
             "pull_request_review_id": review["id"],
             "commit_id": review["commit_id"],
             "original_commit_id": review["commit_id"],

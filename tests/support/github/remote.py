@@ -2,11 +2,13 @@
 
 import os
 import subprocess
+from functools import cache
 
 
 class Remote:
     def __init__(self, path):
         self.path = path
+        self.merge = cache(self._merge)  # every job of a run sees the same commit
         path.mkdir(parents=True)
         self.run("init", "-q", "--bare", "-b", "main")
         self.run("config", "uploadpack.allowAnySHA1InWant", "true")
@@ -37,7 +39,8 @@ class Remote:
         self.run("fast-import", "--quiet", "--force", "--date-format=now", stdin=b"".join(stream))
         return self.read("rev-parse", "refs/scratch").strip()
 
-    def merge(self, base, head, squash=False):
+    def _merge(self, base, head):
         tree = self.read("merge-tree", "--write-tree", base, head).strip()
-        parents = ["-p", base] if squash else ["-p", base, "-p", head]
-        return self.read("commit-tree", tree, *parents, "-m", f"Merge {head} into {base}").strip()
+        return self.read(
+            "commit-tree", tree, "-p", base, "-p", head, "-m", f"Merge {head} into {base}"
+        ).strip()
