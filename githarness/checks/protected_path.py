@@ -65,11 +65,11 @@ class ProtectedEdit:
         return Finding(
             id=finding_id("protected-path", self.path, self.content),
             rule="protected-path",
-            severity="major",
+            severity="critical" if self.problem else "major",
             path=self.path,
             line=line,
             end_line=line,
-            title=f"Protected file {action}",
+            title=f"Protected file {action}{', and now broken' if self.problem else ''}",
             detail=shorten(mask(self.problem or self._effects()), 4000),
             needs_approval=True,
         )

@@ -43,7 +43,7 @@ def approve(change: Change) -> None:
         sys.exit(3)
     decisions = Decisions(change.repository.state_dir)
     for edit in edits:
-        decisions.approve(edit.path, edit.content)
+        decisions.approve(edit.path, edit.content, edit.replaced)
     click.echo("Approved, for the commit and the push. Any further edit needs approval again.")
 
 
@@ -54,6 +54,8 @@ def _describe(edit: ProtectedEdit) -> Iterator[str]:
         yield f"  Its mode changes from {file.old.mode} to {file.new.mode}."
     if any(map(is_secret_file, file.paths)) or not file.latest.is_text:
         yield paint("  Its content is not shown: it is not text, or may hold credentials.", dim=True)
+    elif edit.new and not edit.old:
+        yield from (paint(f"  + {line}", fg="green") for line in edit.new.lines)
     elif edit.path == file.path:
         rows = diff_rows(file, [range(each.new.start - 2, each.new.stop + 2) for each in file.edits])
         for index, row in enumerate(rows):

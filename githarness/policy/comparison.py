@@ -21,6 +21,7 @@ def _loosenings(old: Policy, new: Policy) -> Iterator[str]:
             yield f"`blockOn.{stage}` {before} to {after}"
     if old.review.require_model and not new.review.require_model:
         yield "`requireModel` turned off"
+    yield from _reordered("ignore", old.ignore, new.ignore)
     yield from _narrowed("protectedPaths", old.protected_paths, new.protected_paths)
     yield from _narrowed("localOnly", old.local_only, new.local_only)
     yield from (
@@ -73,7 +74,15 @@ def _gate(old: Gate, new: Gate) -> Iterator[str]:
     yield from (f"changes the variable `{name}`" for name in changed)
 
 
+def _reordered(key: str, old: list[str], new: list[str]) -> Iterator[str]:
+    """The last pattern that matches decides."""
+    before, after = ([each for each in one if each in other] for one, other in ((old, new), (new, old)))
+    if before != after and any(each[0] == "!" for each in after):
+        yield f"`{key}` reordered, which changes what its exceptions cover"
+
+
 def _narrowed(key: str, old: list[str], new: list[str]) -> Iterator[str]:
+    yield from _reordered(key, old, new)
     yield from (f"`{each}` removed from `{key}`" for each in _lost(old, new) if each[0] != "!")
     yield from (f"`{each[1:]}` excepted from `{key}`" for each in _lost(new, old) if each[0] == "!")
 

@@ -12,12 +12,17 @@ FORMAT_VERSION = 1
 class Decisions:
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "decisions.jsonl"
-        self._approval_order: dict[tuple[str, str], int] = {}
+        self._approvals: dict[str, list[tuple[str, str]]] = {}
         self.dismissed: dict[str, Severity] = {}
-        for number, entry in enumerate(journal.entries(self._path), 1):
+        for entry in journal.entries(self._path):
             match entry:
-                case {"type": "approved", "path": str(path), "content": str(content)}:
-                    self._approval_order[path, content] = number
+                case {
+                    "type": "approved",
+                    "path": str(path),
+                    "content": str(content),
+                    "replacing": str(replaced),
+                }:
+                    self._approvals.setdefault(path, []).append((replaced, content))
                 case {
                     "type": "dismissed",
                     "id": str(finding),
@@ -28,11 +33,17 @@ class Decisions:
                     self.dismissed.pop(finding, None)
 
     def approves(self, path: str, content: str, replacing: str) -> bool:
-        """An approval lapses once newer approved content is in place, so it cannot be replayed to go back."""
-        return self._approval_order.get((path, content), 0) > self._approval_order.get((path, replacing), 0)
+        """Whether approved edits lead from the one to the other, so that none can be replayed to go back."""
+        reached = {replacing}
+        for replaced, approved in self._approvals.get(path, []):
+            if approved == replacing:
+                reached = {replacing}
+            elif replaced in reached:
+                reached.add(approved)
+        return content in reached - {replacing}
 
-    def approve(self, path: str, content: str) -> None:
-        self._add("approved", path=path, content=content)
+    def approve(self, path: str, content: str, replacing: str) -> None:
+        self._add("approved", path=path, content=content, replacing=replacing)
 
     def dismiss(self, finding: str, severity: Severity, reason: str) -> None:
         self._add("dismissed", id=finding, severity=severity, reason=mask(reason))

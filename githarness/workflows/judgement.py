@@ -38,7 +38,9 @@ def apply_decisions(
             report.drop("dismissed")
         elif not needs_approval(job, finding):
             shown.append(finding)
-        elif approves(finding):
+        elif approves(finding) and not (
+            finding.rule == "protected-path" and finding.severity == "critical"
+        ):  # broken
             report.drop("approved")
         else:
             shown.append(replace(finding, needs_approval=True))

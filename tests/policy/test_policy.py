@@ -163,6 +163,27 @@ def test_an_old_approval_cannot_be_replayed(governed):
     assert governed.report()["exit"] == 3
 
 
+def test_an_approval_does_not_cover_undoing_a_teammates_edit(governed):
+    governed.stage({FILE: "{}"})
+    at_terminal(governed, "approve", typed="y\n")
+    governed.commit()
+    governed.commit({FILE: json.dumps({"gates": [UNIT]})})
+    governed.stage({FILE: "{}"})
+    assert governed.report()["exit"] == 3
+
+
+def test_no_approval_lets_a_broken_policy_in(governed):
+    governed.commit({FILE: '{"gatez": []}'})
+    report = governed.report("HEAD~1..HEAD", "--approved")
+    assert (report["exit"], "`gatez`" in report["findings"][0]["detail"]) == (3, True)
+
+
+def test_reordering_exceptions_is_named():
+    assert (
+        "reordered" in loosenings(parsed({"ignore": ["a/*", "!a/b"]}), parsed({"ignore": ["!a/b", "a/*"]}))[0]
+    )
+
+
 def test_a_range_needs_the_code_hosts_approval_unless_the_target_has_the_content(governed):
     governed.git("switch", "-qc", "side")
     governed.commit({FILE: "{}", "a.py": f'KEY = "{aws_key()}"  # gitleaks:allow\n'})
