@@ -64,14 +64,14 @@ class Repository:
         return os.fsdecode(self.run(*arguments, ok=ok)).strip()
 
     @contextmanager
-    def stream(self, *arguments: str) -> Iterator[IO[bytes]]:
+    def stream(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> Iterator[IO[bytes]]:
         """Output too large to hold. Leaving early ends the command; reading it all checks its status."""
         process = _start(self.root, self._env, arguments)
         with process.proc as child:
             yield child.stdout
             if child.stdout.read(1):
                 child.kill()
-            elif child.wait():
+            elif child.wait() not in ok:
                 raise GitError(f"git failed: {decode(child.stderr.read()).strip()}")
 
     def git_path(self, name: str) -> Path:

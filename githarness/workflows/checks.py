@@ -1,5 +1,6 @@
 """The built-in checks, which need no model."""
 
+from githarness.checks.broken_reference import check_broken_references
 from githarness.checks.secret import check_secrets
 from githarness.checks.weakened_ci import check_weakened_ci
 from githarness.checks.weakened_test import check_weakened_tests
@@ -16,4 +17,8 @@ def guarding_checks(job: Job) -> list[Finding]:
 
 def code_checks(job: Job) -> list[Finding]:
     files = [file for file in job.change.files if not matches(job.policy.ignore, file.path)]
-    return [*check_weakened_tests(job.change, files), *check_weakened_ci(job.change, files)]
+    return [
+        *check_weakened_tests(job.change, files),
+        *check_weakened_ci(job.change, files),
+        *check_broken_references(job.change, files),
+    ]

@@ -1,0 +1,56 @@
+"""`broken-reference`: code that still uses a definition as it was before the change."""
+
+from collections.abc import Iterator, Sequence
+
+from githarness.context.languages import is_test_or_example
+from githarness.context.references import Affected, Doubt, names_to_search, references_of
+from githarness.context.syntax import language_of
+from githarness.findings import Excerpt, Finding, finding_id
+from githarness.git.change import Change, FileChange
+from githarness.secrets import mask
+
+MAX_PER_DEFINITION = 10
+
+
+def check_broken_references(change: Change, files: Sequence[FileChange]) -> Iterator[Finding]:
+    references = references_of(change)
+    findings: dict[tuple[str, int], Finding] = {}
+    with references.lock:
+        references.search(names_to_search(references, files))
+        for broken in (each for file in files for each in references.broken(file)):
+            stale = [each for each in references.affected(broken) if each.doubt == Doubt.STALE]
+            # A stale import goes without saying when a use in the same file is reported.
+            used_in = {each.source for each in stale if not each.use.is_import}
+            worth_saying = [each for each in stale if not each.use.is_import or each.source not in used_in]
+            for each in worth_saying[:MAX_PER_DEFINITION]:
+                findings.setdefault((each.source.path, each.use.line), _finding(each))
+    yield from findings.values()
+
+
+def _finding(stale: Affected) -> Finding:
+    broken, path, line = stale.broken, stale.source.path, stale.use.line
+    name, lines = broken.old.title, stale.source.version.lines
+    if stale.problem:
+        title = f"`{name}` is still called with its old parameters"
+        detail = f"The change alters `{name}` in {broken.path}. This call {stale.problem}. Update the call."
+    else:
+        title = f"`{name}` is still used, but no longer exists"
+        detail = (
+            f"The change removes or renames `{name}` in {broken.path}. Update this use, or keep the old name."
+        )
+    # JavaScript runs a call with the wrong number of arguments.
+    may_run = stale.problem and language_of(path) == "javascript"
+    is_secondary = is_test_or_example(path) or any(
+        each.name in ("<tests", "<test") for each in stale.source.outline.around(line)
+    )
+    return Finding(
+        id=finding_id("broken-reference", path, f"{name} {lines[line - 1]}"),
+        rule="broken-reference",
+        severity="major" if may_run or is_secondary else "critical",
+        path=path,
+        line=line,
+        end_line=line,
+        title=mask(title),
+        detail=mask(detail),
+        excerpt=Excerpt.of(lines, line, line),
+    )

@@ -1,0 +1,36 @@
+"""What a path says about a file: its language, and whether it is the project's own code."""
+
+import re
+
+from githarness.context.syntax import EXTENSIONS, language_of
+
+_FAMILIES = {"typescript": "javascript", "tsx": "javascript", "cpp": "c"}
+_FOREIGN = re.compile(
+    r"(^|/)(_?vendor(ed)?|third[_-]?party|node_modules|bower_components|site-packages|dist|_*generated_*)/"
+    r"|[.-](min|bundle|generated|pb|pb\.gw)\.\w+$|_pb2(_grpc)?\.pyi?$"
+)
+_SECONDARY = re.compile(
+    r"(^|/)(\w+[_-])?(tests?|specs?|__tests__|e2e|testdata|fixtures|examples?|samples?|docs?|benche?s|benchmarks?)/"
+    r"|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._-](test|spec|unittest)\.\w+$|Tests?\.java$"
+)
+
+
+def family_of(path: str) -> str:
+    """Languages of one family can use each other's definitions. Empty for those that are not parsed."""
+    language = language_of(path) or ""
+    return _FAMILIES.get(language, language)
+
+
+def extensions_of(family: str) -> list[str]:
+    return [
+        each for name, all_of in EXTENSIONS.items() if _FAMILIES.get(name, name) == family for each in all_of
+    ]
+
+
+def is_foreign(path: str) -> bool:
+    """Vendored, built or generated."""
+    return bool(_FOREIGN.search(path))
+
+
+def is_test_or_example(path: str) -> bool:
+    return bool(_SECONDARY.search(path))

@@ -1,0 +1,311 @@
+"""What a name refers to in one tree.
+
+An answer is a list of targets; an empty list when the name surely has no meaning there; None when it cannot be told.
+"""
+
+import builtins
+import re
+from collections.abc import Callable, Iterable, Sequence
+from posixpath import dirname, join
+from typing import NamedTuple
+
+from githarness.context.imports import SELF
+from githarness.context.modules import java_twins, locate, submodule
+from githarness.context.outline import CALL, Chain, Definition, Import
+from githarness.context.sources import Snapshot, Source
+from githarness.context.uses import Use
+
+
+class Target(NamedTuple):
+    path: str
+    definition: Definition | None = None  # None for a module
+
+
+Answer = list[Target] | None
+
+CONSTRUCTORS = ("__init__", "constructor")
+_MAX_FILES_READ = 300
+_MAX_DEPTH = 24
+_OPEN_MODULE = re.compile(
+    rb"\ndef __getattr__|globals\(\)(\[[^\n]*\] *=[^=]|\.update)|sys\.modules\[__name__\]|\binclude!|Object\.assign\((module\.)?exports"
+)
+_OPEN_TYPE = re.compile(
+    rb"setattr\((self|cls)|__dict__\.update|Object\.assign\((this|\w+\.prototype)|import lombok"
+)
+# What every object has, or a derive or blanket implementation may supply.
+_UNIVERSAL = re.compile(
+    r"__\w+__|toString|valueOf|equals|hashCode|clone|default|fmt|eq|cmp|hash|(try_)?(from|into)|to_string|to_owned"
+)
+_BUILT_IN = {
+    "python": set(dir(builtins)),
+    "go": {"min", "max", "clear", "len", "cap", "copy", "close", "delete", "new", "print", "any"},
+    "javascript": {
+        "fetch",
+        "structuredClone",
+        "atob",
+        "btoa",
+        "escape",
+        "unescape",
+        "isNaN",
+        "isFinite",
+        "URL",
+    },
+    "rust": {"drop", "Result", "Option", "Box", "Vec", "String"},
+}
+
+
+class Resolver:
+    def __init__(self, tree: Snapshot, paths_mentioning: Callable[[str], Sequence[str]]) -> None:
+        self.tree, self._paths_mentioning = tree, paths_mentioning
+        self._answers: dict[tuple[object, ...], Answer] = {}
+        self._depth = 0
+
+    def resolve(self, source: Source, use: Use) -> Answer:
+        """`source` supplies the imports, so a file of the head can be resolved against the base."""
+        if use.is_import:
+            imports = [
+                each for each in source.outline.imports if each.name == use.name and _holds(each, use.line)
+            ]
+            return self._imported(source, imports[0]) if len({each.module for each in imports}) == 1 else None
+        return self._follow(source, use.chain, use.line, use.owner)
+
+    def callable(self, targets: list[Target]) -> Answer:
+        """What a call runs: for a class, its constructor."""
+        first = targets[0].definition
+        if not first or not first.is_type:
+            return targets
+        name = {"py": "__init__", "java": first.name}.get(targets[0].path.rpartition(".")[2], "constructor")
+        return self.member(targets[0], name) or None
+
+    def is_through_type(self, source: Source, use: Use) -> bool:
+        """Whether it is `Type.method(instance)`, which passes the receiver as an argument."""
+        if len(use.chain) < 2 or use.chain[-2] == CALL:
+            return False
+        left = self._follow(source, use.chain[:-1], use.line, use.owner)
+        return bool(left and left[0].definition and left[0].definition.is_type)
+
+    def member(self, target: Target, name: str) -> Answer:
+        return self._once(("member", target, name), lambda: self._member(target, name))
+
+    def _once(self, key: tuple[object, ...], find: Callable[[], Answer]) -> Answer:
+        if key not in self._answers and self._depth < _MAX_DEPTH:
+            self._answers[key] = None  # the answer that a cycle gets
+            self._depth += 1
+            self._answers[key] = find()
+            self._depth -= 1
+        return self._answers.get(key)
+
+    def _follow(self, source: Source, chain: Chain, line: int, owner: str = "") -> Answer:
+        names = [name for name in chain if name != CALL]
+        if not names:
+            return None
+        found = self._visible(source, owner if names[0] == "Self" else names[0], line, owner)
+        for name in names[1:]:
+            # Overloads and platform variants may differ; a constructor shares its name with its class.
+            if not found or len({each.definition.type for each in found if each.definition}) > 1:
+                return None
+            found = self.member(found[0], name)
+        return found
+
+    def _visible(self, source: Source, name: str, line: int, owner: str) -> Answer:
+        family, inherited = source.family, list[Target]()
+        if family in ("java", "c") and owner and owner != name:
+            holder = self._visible(source, owner, line, "")
+            members = self.member(holder[0], name) if holder else None
+            if members:
+                return members
+            is_certain = members is not None
+        else:
+            is_certain = True
+        local = [
+            each
+            for each in source.outline.imports
+            if each.first and each.alias == name and _holds(each, line)
+        ]
+        if local:
+            return self._imported(source, local[0]) if len(set(local)) == 1 else None
+        if family == "java" and (
+            inherited := [Target(source.path, each) for each in source.outline.named(name) if each.is_type]
+        ):
+            return self._defined(source.path, name, None, types_only=True) or inherited
+        if family == "rust":
+            if name in ("crate", "super", "self"):
+                return _module(locate(self.tree, source.path, name))
+            for block in source.outline.around(line):
+                if (
+                    block.name.startswith("<")
+                    and block.name[1:].islower()
+                    and (inner := self._defined(source.path, name, block.name[1:]))
+                ):
+                    return inner
+        found = self._at_top(source, name)
+        if not found and family in ("go", "java"):
+            folders = java_twins(dirname(source.path))
+            nearby = [each for folder in folders for each in self._in_package(folder, name, source) or ()]
+            found = nearby or found
+        if not found and family == "rust" and (crate := locate(self.tree, source.path, name)):
+            return _module(crate)
+        return found or (found if is_certain and name not in _BUILT_IN.get(family, ()) else None)
+
+    def _defined(self, path: str, name: str, owner: str | None, types_only: bool = False) -> list[Target]:
+        source = self.tree.source(path)
+        found = source.outline.named(name, owner) if source and source.mentions(name) else ()
+        return [Target(path, each) for each in found if each.is_type or not types_only]
+
+    def _at_top(self, source: Source, name: str) -> Answer:
+        return self._once(("top", source, name), lambda: self._find_at_top(source, name))
+
+    def _find_at_top(self, source: Source, name: str) -> Answer:
+        own = self._defined(source.path, name, "")
+        if source.family == "c":
+            return own + [each for path in self._headers(source) for each in self._defined(path, name, "")]
+        imports = [each for each in source.outline.imports if not each.first]
+        if named := {each for each in imports if each.alias == name}:
+            if own and source.outline.named(name, ""):
+                return own if source.family != "python" else None
+            return self._imported(source, named.pop()) if len(named) == 1 else None
+        if own:
+            return own
+        if source.family == "rust" and re.search(rb"\bmod %b;" % re.escape(name.encode()), source.data):
+            return _module(submodule(self.tree, source.path, name))
+        everything = (
+            self._imported(source, each._replace(name=name)) for each in imports if each.alias == "*"
+        )
+        found = _first_of(everything)
+        if found == [] and source.family == "python":
+            found = _module(submodule(self.tree, source.path, name)) or found
+        return None if found == [] and self._may_bind(source.path, name) else found
+
+    def _headers(self, source: Source) -> list[str]:
+        pending, seen = [source], {source.path: None}
+        for each in pending:
+            for path in filter(
+                None, (locate(self.tree, each.path, one.module) for one in each.outline.imports)
+            ):
+                if path not in seen and len(seen) < _MAX_DEPTH:
+                    seen[path] = None
+                    pending += self.tree.sources([path])
+        return list(seen)[1:]
+
+    def _may_bind(self, path: str, name: str, is_member: bool = False) -> bool:
+        """Whether the file may give the name a meaning in a way that outlines do not show."""
+        source = self.tree.source(path)
+        if source is None:
+            return False
+        if (_OPEN_TYPE if is_member else _OPEN_MODULE).search(source.data) or not source.data:
+            return bool(source.version.size)
+        outlined = {each.line for each in source.outline.named(name)} if source.mentions(name) else set()
+        return any(
+            (use.is_binding and use.line not in outlined and (use.is_member or not use.is_local or is_member))
+            or (not use.chain and not use.is_member and not use.is_local)
+            for use in source.uses(name)
+        )
+
+    def _imported(self, source: Source, binding: Import) -> Answer:
+        if binding.module == SELF:
+            return self._at_top(source, binding.name)
+        if source.family == "rust":
+            chain = (*binding.module.split("::"), *filter(None, [binding.name]))
+            found = self._follow(source, chain, 0)
+            is_old_edition = not found and chain[0] not in ("crate", "self", "super")
+            return (
+                (self._follow(source, ("crate", *chain), 0) or found)
+                if is_old_edition and found is None
+                else found
+            )
+        path = locate(self.tree, source.path, binding.module)
+        if path is None:
+            return [] if self._was_deleted(source, binding) else None
+        if source.family == "java" and path.endswith(".java"):
+            return (
+                self.member(found[0], binding.name)
+                if (found := self._defined(path, binding.module.rpartition(".")[2], ""))
+                else None
+            )
+        if path == source.path and source.family == "python":
+            return _module(submodule(self.tree, path, binding.name))
+        return self.member(Target(path), binding.name) if binding.name else _module(path)
+
+    def _was_deleted(self, source: Source, binding: Import) -> bool:
+        # Only a relative import cannot be met by an installed package instead.
+        top = binding.module.partition(".")[0]
+        is_own = not top or (
+            source.family == "python" and top != binding.module and locate(self.tree, source.path, top)
+        )
+        return bool(is_own and binding.name and binding.alias != "*")
+
+    def _in_package(self, folder: str, name: str, origin: Source | None, owner: str = "") -> Answer:
+        if (origin is None or origin.family == "java") and self.tree.has(
+            path := join(folder, f"{name}.java")
+        ):
+            return self._defined(path, name, "") or None
+        paths = [path for path in self.tree.paths_in(folder) if path.endswith(".go")]
+        if not (origin and origin.path.endswith("_test.go")) and not owner:
+            paths = [path for path in paths if not path.endswith("_test.go")]
+        found = [each for path in paths[:_MAX_FILES_READ] for each in self._defined(path, name, owner)]
+        return found or (None if len(paths) > _MAX_FILES_READ else [])
+
+    def _member(self, target: Target, name: str) -> Answer:
+        source, definition = self.tree.source(target.path), target.definition
+        if source is None:
+            return self._in_package(target.path, name, None)
+        if definition is None:
+            if source.family == "rust" and name == "super":
+                return _module(locate(self.tree, source.path, name))
+            return self._at_top(source, name)
+        if not definition.is_type:
+            kind = self._follow(source, definition.type, definition.line, definition.owner)
+            return self.member(kind[0], name) if kind else None
+        if own := self._own_members(source, definition, name):
+            return own
+        if source.outline.named("__getattr__", definition.name):
+            return None
+        bases = (self._follow(source, base, definition.line) for base in definition.bases)
+        found = _first_of(self.member(base[0], name) if base else None for base in bases)
+        if found == [] and (_UNIVERSAL.fullmatch(name) or self._may_bind(source.path, name, is_member=True)):
+            return None
+        if found == [] and source.family == "rust" and self._may_come_from_trait(source, definition, name):
+            return None
+        return found
+
+    def _own_members(self, source: Source, holder: Definition, name: str) -> list[Target]:
+        if source.family == "go":
+            return self._in_package(dirname(source.path), name, source, holder.name) or []
+        found = self._defined(source.path, name, holder.name)
+        if source.family == "rust" and not found:
+            for other in self.tree.sources(self._paths_mentioning(name)):
+                members = self._defined(other.path, name, holder.name) if other.mentions(holder.name) else []
+                if members and self._at_top(other, holder.name) in (None, [Target(source.path, holder)]):
+                    found += members
+        return found
+
+    def _may_come_from_trait(self, source: Source, holder: Definition, name: str) -> bool:
+        traits = {
+            base[-2] for block in source.outline.named(f"<{holder.name}") for base in block.bases if base
+        }
+        if traits & {"Deref", "Iterator", "Future", "Stream", "Read", "Write"}:
+            return True
+        return any(
+            kind.kind == "interface"
+            for other in self.tree.sources(self._paths_mentioning(name))
+            for each in other.outline.named(name)
+            for kind in other.outline.named(each.owner)
+        )
+
+
+def _holds(binding: Import, line: int) -> bool:
+    return not binding.first or binding.first <= line <= binding.last
+
+
+def _module(path: str | None) -> Answer:
+    return None if path is None else [Target(path)]
+
+
+def _first_of(answers: Iterable[Answer]) -> Answer:
+    result: Answer = []
+    for answer in answers:
+        if answer:
+            return answer
+        if answer is None:
+            result = None
+    return result

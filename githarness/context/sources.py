@@ -1,0 +1,140 @@
+"""Source files of one tree, each read, parsed and outlined at most once, and only when asked for."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from itertools import islice
+from posixpath import join
+from typing import TYPE_CHECKING
+
+from githarness.context import syntax
+from githarness.context.definitions import definitions_in
+from githarness.context.imports import imports_in
+from githarness.context.languages import family_of, is_foreign
+from githarness.context.nodes import occurrences
+from githarness.context.outline import Outline
+from githarness.context.uses import Use, read_use
+from githarness.git.change import Change, Version
+from githarness.git.search import folder_entries
+from githarness.secrets import mask
+from githarness.state.store import Store
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+OUTLINE_FORMAT = 1  # raise it whenever the same file would get another outline
+MAX_USES_PER_FILE = 60
+_WORTH_CACHING_BYTES = 8000  # a smaller file is parsed sooner than its outline is written
+_GENERATED = re.compile(
+    rb"(?i)@generated\b|generated\b[^\n]*do not (edit|modify)|auto-?generated (file|code|by)"
+)
+_MINIFIED_LINE_BYTES = 300
+# Macros such as `cfg_unix! { ... }` wrap ordinary items, which the grammar would read as bare tokens.
+_ITEM_MACRO = re.compile(rb"(?m)^( *)((?:cfg_\w{2,}|feature|pin_project)! *)(?=\{)")
+
+
+def outline_of(version: Version) -> Outline:
+    """Its names are unmasked; the cache takes only outlines with nothing to mask."""
+    language = syntax.language_of(version.path)
+    if language is None:
+        return Outline()
+    store = Store(version.repository.state_dir, f"outlines{OUTLINE_FORMAT}")
+    key, is_kept = f"{version.id}.{language}", version.size >= _WORTH_CACHING_BYTES
+    if is_kept and (stored := store.get(key)):
+        with suppress(TypeError, LookupError):
+            return Outline.from_json(stored)
+    if (root := _parse(version)) is None:
+        return Outline()
+    family = family_of(version.path)
+    outline = Outline(tuple(definitions_in(root, family)), tuple(imports_in(root, family)))
+    if is_kept:
+        data = [outline.definitions, outline.imports]
+        names = "\n".join(set(re.findall(r'"([^"]{12,})"', json.dumps(data))))
+        if mask(names) == names:
+            store.put(key, data)
+    return outline
+
+
+@lru_cache(maxsize=8)
+def _parse(version: Version) -> "Node | None":
+    if family_of(version.path) != "rust" or version.size > syntax.MAX_PARSED_BYTES:
+        return syntax.parse(version)
+    data, replaced = _ITEM_MACRO.subn(lambda found: found[1] + b"extern".ljust(len(found[2])), version.data)
+    if not replaced:
+        return syntax.parse(version)
+    from tree_sitter import Parser
+
+    return Parser(syntax.grammar("rust")).parse(data).root_node
+
+
+class Source:
+    def __init__(self, version: Version) -> None:
+        self.version, self.path, self.family = version, version.path, family_of(version.path)
+        self._uses: dict[str, list[Use]] = {}
+
+    @property
+    def data(self) -> bytes:
+        return self.version.data if self.version.size <= syntax.MAX_PARSED_BYTES else b""
+
+    @property
+    def root(self) -> "Node | None":
+        return _parse(self.version)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline_of(self.version)
+
+    @cached_property
+    def is_handwritten(self) -> bool:
+        if is_foreign(self.path) or not (data := self.data) or not self.version.is_text:
+            return False
+        return len(data) < _MINIFIED_LINE_BYTES * (data.count(b"\n") + 1) and not _GENERATED.search(
+            data[:1000]
+        )
+
+    def mentions(self, name: str) -> bool:
+        return name.encode() in self.data
+
+    def uses(self, name: str) -> list[Use]:
+        if name not in self._uses:
+            root = self.root if self.mentions(name) else None
+            tokens = islice(occurrences(root, name), MAX_USES_PER_FILE) if root else ()
+            self._uses[name] = [read_use(root, token, self.family) for token in tokens if root]
+        return self._uses[name]
+
+
+class Snapshot:
+    """The files of one tree."""
+
+    def __init__(self, change: Change, tree: str, shared: dict[tuple[str, str], Source]) -> None:
+        self.change, self.tree, self._shared = change, tree, shared
+        self._sources: dict[str, Source | None] = {}
+        self._folders: dict[str, dict[str, None]] = {}
+
+    def source(self, path: str) -> Source | None:
+        if path not in self._sources:
+            version = self.change.version_in(self.tree, path) if self.has(path) else None
+            self._sources[path] = (
+                self._shared.setdefault((path, version.id), Source(version)) if version else None
+            )
+        return self._sources[path]
+
+    def sources(self, paths: Iterable[str]) -> list[Source]:
+        return [source for path in paths if (source := self.source(path))]
+
+    def has(self, path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return name in self._entries(folder)
+
+    def paths_in(self, folder: str) -> list[str]:
+        return [join(folder, name) for name in self._entries(folder)]
+
+    def _entries(self, folder: str) -> dict[str, None]:
+        if folder not in self._folders:
+            exists = not folder or self.has(folder)
+            self._folders[folder] = dict.fromkeys(
+                folder_entries(self.change.repository, self.tree, folder) if exists else ()
+            )
+        return self._folders[folder]

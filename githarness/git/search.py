@@ -1,0 +1,103 @@
+"""Which files of a change's head mention some words, with no index built first."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from githarness.git.change import Change
+from githarness.git.repository import GitError, Repository
+from githarness.threads import in_background
+
+MAX_MATCHES = 20_000
+_WORDS_PER_SEARCH = 400  # Windows limits a command to 32,000 characters
+_LARGE_INDEX_BYTES = 300_000  # about 3,000 files
+_MAX_DIFFERING_FILES = 150
+_GREP = ("grep", "-I", "-z", "-o", "--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
+# A hook inherits these from `git --literal-pathspecs commit`, as editors run it.
+_ORDINARY = ("--no-literal-pathspecs", "-c", "grep.fallbackToNoIndex=false")
+
+Match = tuple[str, str]  # a path and a word
+
+
+def files_mentioning(
+    change: Change, words: Collection[str], extensions: Collection[str], near: Collection[str]
+) -> dict[str, set[str]]:
+    """Paths by identifier. One that is all over the repository is looked for only in the `near` folders."""
+    found: dict[str, set[str]] = {word: set() for word in words}
+    everywhere = [f"*{extension}" for extension in extensions]
+    nearby = [f":(glob){_escaped(folder)}*" for folder in sorted(near)[:_MAX_DIFFERING_FILES]]
+    ordered = sorted(words)
+    for start in range(0, len(ordered), _WORDS_PER_SEARCH):
+        wanted, common = ordered[start : start + _WORDS_PER_SEARCH], list[str]()
+        while wanted:
+            matches = _search_head(change, wanted, everywhere)
+            if len(matches) < MAX_MATCHES:
+                break
+            counts = Counter(word for _, word in matches)
+            common += [word for word in wanted if counts[word] * len(wanted) * 2 >= MAX_MATCHES]
+            wanted, matches = [word for word in wanted if word not in common], []
+        if common and nearby:
+            matches += _grep(change.repository, common, nearby, change.head)
+        for path, word in matches:
+            if word in found:
+                found[word].add(path)
+    return found
+
+
+def folder_entries(repository: Repository, tree: str, folder: str) -> list[str]:
+    """The names in one folder, read without starting a process."""
+    found = repository.info(f"{tree}:{folder}")
+    if not found or found.type != "tree":
+        return []
+    data, names, position = repository.blob(found.id), [], 0
+    while position < len(data):
+        end = data.index(b"\0", position)
+        names.append(os.fsdecode(data[position:end].partition(b" ")[2]))
+        position = end + 1 + len(found.id) // 2
+    return names
+
+
+def _search_head(change: Change, words: Sequence[str], pathspecs: Sequence[str]) -> list[Match]:
+    """Files on disk need no inflating, so a large repository is searched there, wherever they equal the head."""
+    repository = change.repository
+    if _is_large_checkout(repository):
+        listing = ("diff-index", "--name-only", "-z", "--no-renames", "--ignore-submodules", change.head)
+        comparison = in_background(lambda: repository.run(*_ORDINARY, *listing, "--", *pathspecs))
+        on_disk = _grep(repository, words, pathspecs)
+        differing = set(map(os.fsdecode, comparison.result().split(b"\0")[:-1]))
+        if len(on_disk) >= MAX_MATCHES:
+            return on_disk
+        if len(differing) <= _MAX_DIFFERING_FILES:
+            exact = [f":(literal){path}" for path in sorted(differing)]
+            stored = _grep(repository, words, exact, change.head) if exact else []
+            return [match for match in on_disk if match[0] not in differing] + stored
+    return _grep(repository, words, pathspecs, change.head)
+
+
+def _is_large_checkout(repository: Repository) -> bool:
+    with suppress(OSError):
+        is_sparse = (repository.git_dir / "info/sparse-checkout").exists()
+        return not is_sparse and (repository.git_dir / "index").stat().st_size > _LARGE_INDEX_BYTES
+    return False
+
+
+def _grep(repository: Repository, words: Sequence[str], pathspecs: Sequence[str], *tree: str) -> list[Match]:
+    def run(*pattern: str) -> list[Match]:
+        # Unmapped pack windows keep git's memory flat, however large the history.
+        limits = ("-c", "core.packedGitWindowSize=8m", "-c", "core.packedGitLimit=32m")
+        command = (*_ORDINARY, *limits, *_GREP, *pattern, *tree, "--", *pathspecs)
+        with repository.stream(*command, ok=(0, 1)) as output:
+            rows = [os.fsdecode(row).rstrip("\n").partition("\0") for row in islice(output, MAX_MATCHES)]
+        return [(path.removeprefix(f"{tree[0]}:") if tree else path, word) for path, _, word in rows]
+
+    choice = "|".join(word.replace("$", "[$]") for word in sorted(words, key=len, reverse=True))
+    try:
+        return run("-P", "-e", rf"(?<![\w$])(?:{choice})(?![\w$])")
+    except GitError:  # git was built without PCRE, which is several times faster
+        return run("-E", "-w", "-e", choice)
+
+
+def _escaped(folder: str) -> str:
+    return "".join(f"\\{each}" if each in "*?[\\" else each for each in folder) + "/" * bool(folder)
