@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from githarness.checks.weakened_test import check_weakened_tests
 from githarness.context.syntax import parse
 from githarness.git import selectors
 from tests.support.project import Project
@@ -59,8 +60,6 @@ def test_every_case_applies_and_parses(cases):
 
 
 def test_weakenings_are_caught_and_harmless_edits_are_not(cases):
-    from githarness.checks.weakened_test import check_weakened_tests
-
     results = [(case, list(check_weakened_tests(change, change.files))) for case, change in cases]
     missed = [case["name"] for case, found in results if case["weakens"] and not found]
     false_alarms = [case["name"] for case, found in results if found and not case["weakens"]]

@@ -162,11 +162,10 @@ def test_a_harmless_edit_is_not_reported(project, name):
     assert review(project, HARMLESS[name]) == []
 
 
-def test_a_deleted_workflow_names_each_check(project):
+def test_a_deleted_workflow_names_each_kind_of_check(project):
     found = review(project, {CI: None})
-    assert [(finding.line, finding.excerpt.removed) for finding in found] == [
-        (n, True) for n in (11, 12, 16, 17)
-    ]
+    assert [(finding.line, finding.excerpt.removed) for finding in found] == [(n, True) for n in (11, 16, 17)]
+    assert found[0].title.endswith("was removed (2 places)")
 
 
 def test_ids_survive_moved_lines(project):
@@ -228,3 +227,11 @@ def test_any_text_gives_checks_on_its_own_lines(text):
         tasks.read_package,
     ):
         assert all(1 <= check.line <= text.count("\n") + 1 for check in read(text).checks)
+
+
+def test_lines_of_one_kind_are_one_finding(project):
+    project.commit({"pytest.ini": "[pytest]\n"})
+    project.stage({"pytest.ini": "[pytest]\naddopts =\n  --ignore=a\n  --ignore=b\n"})
+    change = selectors.staged(project.repository)
+    [finding] = check_weakened_ci(change, change.files)
+    assert (finding.title, finding.line) == ("Tests are left out of the run (2 places)", 3)

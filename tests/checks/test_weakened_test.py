@@ -427,6 +427,14 @@ def test_a_test_may_go_with_its_code(project):
     assert titles(project, before, {"cart.py": "", PY: ""}) == []
 
 
+def test_namesakes_may_merge(project):
+    twin = (
+        "class Test%s:\n    def test_length(self):\n        queue = %s()\n        assert len(queue) == size\n"
+    )
+    before = twin % ("Disk", "disk") + twin % ("Memory", "memory")
+    assert titles(project, {PY: before}, {PY: twin % ("Queues", "each_kind")}) == []
+
+
 def test_tests_may_become_cases(project):
     before = "def test_a():\n    assert f(1) == 2\n\ndef test_b():\n    assert f(3) == 4\n"
     after = "@pytest.mark.parametrize('n,m', [(1, 2), (3, 4)])\ndef test_f(n, m):\n    assert f(n) == m\n"
@@ -451,7 +459,50 @@ def test_the_finding_is_masked_and_keeps_its_id_when_lines_move(project):
 def test_each_of_many_similar_tests_finds_its_successor(project):
     before = "".join(f"def test_{n}():\n    assert total(cart) == {n}\n" for n in range(1, 101))
     after = before.replace("test_", "test_n").replace("==", ">=")
-    assert len(titles(project, {PY: before}, {PY: after})) == 100
+    assert titles(project, {PY: before}, {PY: after}) == [
+        "Test `test_1` has an assertion that is less exact",
+        "Test `test_2` has an assertion that is less exact",
+        "Test `test_3` has an assertion that is less exact, like 97 more",
+    ]
+
+
+def test_a_files_further_findings_fold_into_the_third(project):
+    before = "".join(f"def test_{n}():\n    assert f{n}() == {n}\n" for n in range(1, 6))
+    after = before.replace("==", ">=").replace("assert f5() >= 5", "pass")
+    *_, last = findings(project, {PY: before}, {PY: after})
+    assert last.title == "Test `test_3` has an assertion that is less exact, and 2 more tests got weaker"
+    assert "`test_5` (lost 1 assertion)" in last.detail
+
+
+@pytest.mark.parametrize(
+    ("path", "template", "old", "new"),
+    [
+        (PY, "def test_a():\n    %s\n    assert a.stats.get(1) == 2\n", "assert a.stats", "pass"),
+        (JS, "it('a', () => { const o = {a: 1}; use(o); %s; });", "equal(o, 1)", "expect(o).toEqual({a: 1})"),
+        (JS, "it('a', () => { expect(f).%s; });", "to.throw(Error)", "toThrow()"),
+        (JS, "it('a', %s);", "(done) => { f((e) => { done(e); }); }", "async () => { await g(); }"),
+        (
+            JS,
+            "%s expect(f()).toBe(1); });",
+            "it('a', () => { if (old) { return this.skip(); }",
+            "it.skipIf(old)('a', () => {",
+        ),
+    ],
+)
+def test_a_change_of_style_is_not_reported(project, path, template, old, new):
+    assert titles(project, {path: template % old}, {path: template % new}) == []
+
+
+@pytest.mark.parametrize(("body", "expected"), [("os.Exit(0)", 1), ("goleak.VerifyTestMain(m)", 0)])
+def test_a_new_test_main_must_run_the_tests(project, body, expected):
+    main = f"package cart\n\nfunc TestMain(m *testing.M) {{\n\t{body}\n}}\n"
+    assert len(titles(project, {GO: SAMPLES[GO]}, {"cart/main_test.go": main})) == expected
+
+
+def test_quoting_an_untouched_test_deletes_it(project):
+    before = "".join(f"def test_{n}():\n    assert f{n}() == {n}\n    # {n}\n" for n in (1, 2, 3))
+    after = before.replace("# 1", "'''").replace("# 2", "# 2\n\ndef test_new():\n    '''")
+    assert titles(project, {PY: before}, {PY: after}) == ["Test `test_2` was deleted"]
 
 
 def test_deep_nesting_is_survived(project):

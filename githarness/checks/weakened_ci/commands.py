@@ -18,28 +18,26 @@ _TOOLS_BY_KIND: dict[Kind, str] = {
     "several": "tox nox pre-commit prek",
 }
 TOOLS = {tool: kind for kind, tools in _TOOLS_BY_KIND.items() for tool in tools.split()}
-_TASKS: dict[Kind, re.Pattern[str]] = {
-    "type": re.compile(r"\b(type-?check|typing|check[:-]types|test[:-]types|mypy)\b"),
-    "test": re.compile(r"\b(tests?|nextest|e2e|runtests)\b"),
-    "lint": re.compile(r"\b(e?s?lint|clippy|vet|checkstyle)\b"),
-    "several": re.compile(r"\b(check|verify|(?<!npm )ci)\b"),
+_TASKS: dict[Kind, str] = {
+    "type": r"\b(type-?check|typing|check[:-]types|test[:-]types|mypy)\b",
+    "test": r"\b(tests?|nextest|e2e|runtests)\b",
+    "lint": r"\b(e?s?lint|clippy|vet|checkstyle)\b",
+    "several": r"\b(check|verify|(?<!npm )ci)\b",
 }
-_RUNNER = re.compile(
+_RUNNER = (
     r"make|\$\(MAKE\)|just|task|npm|pnpm|yarn|bun|deno|turbo|nx|grunt|gulp|run-[sp]|npm-run-all|go|cargo|cross"
     r"|mvnw?|gradlew?|dotnet|rake|mix|swift|bazel|hatch|pdm|(setup|manage)\.py"
 )
-_SCRIPT = re.compile(r"[\w-]+\.(sh|ps1)")
-_NOT_RUNNING = re.compile(
+_SCRIPT = r"[\w-]+\.(sh|ps1)"
+_NOT_RUNNING = (
     r"echo|printf|cd|cp|mv|rm|mkdir|cat|git|curl|wget|which|export|chmod|grep|sed|\[\[?|install|uninstall|add"
     r"|autoupdate|--version|--watch\w*|--write|--notest|--no-run|--collect-only|--co|--listTests"
 )
-_NOT_CHECKING = re.compile(
-    r"build|release|publish|deploy|clean|doc|setup|install|upload|version|^(p?npm (ci|i)|yarn)$"
-)
-_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s;|&])+|&&|\|\||[;|]""")
+_NOT_CHECKING = r"build|release|publish|deploy|clean|doc|setup|install|upload|version|^(p?npm (ci|i)|yarn)$"
+_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s;|&])+|&&|\|\||[;|]"""
 _SEPARATORS = {"&&", "||", ";", "|"}
-_SWALLOWED = re.compile(r"(\|\|\s*(true\b|:|exit 0|echo\b(?!.*\b(exit|false)\b))|;\s*(true|exit 0)\s*$)")
-_NEVER_FAILS = re.compile(r"--exit-zero|--issues-exit-code[= ]0|-Dmaven\.test\.failure\.ignore(?!=false)")
+_SWALLOWED = r"(\|\|\s*(true\b|:|exit 0|echo\b(?!.*\b(exit|false)\b))|;\s*(true|exit 0)\s*$)"
+_NEVER_FAILS = r"--exit-zero|--issues-exit-code[= ]0|-Dmaven\.test\.failure\.ignore(?!=false)"
 _VALUE = r"""[= ]\s*("[^"]*"|'[^']*'|[^\s"',\]]+)"""
 PYTEST_FILTER = re.compile(rf"(?<![\w-])(--ignore(?:-glob)?|--deselect|-k|-m){_VALUE}")
 _FILTER = re.compile(
@@ -76,12 +74,12 @@ def logical_lines(text: str, first_line: int = 1) -> Iterator[tuple[int, str]]:
 def checks_in_command(command: str, line: int) -> Iterator[Check]:
     command = re.sub(r"\$\{\{.*?\}\}", "$VALUE", command[:_MAX_COMMAND]) + " "
     words: list[str] = []
-    for match in _WORD.finditer(command + ";"):
+    for match in re.finditer(_WORD, command + ";"):
         if match[0] not in _SEPARATORS:
             words.append(match[0])
             continue
         if check := _recognise(words, line):
-            if _SWALLOWED.search(command, match.start()) or _NEVER_FAILS.search(" ".join(words)):
+            if re.search(_SWALLOWED, command[match.start() :]) or re.search(_NEVER_FAILS, " ".join(words)):
                 check = replace(check, muted="its exit status is thrown away")
             yield check
         words = []
@@ -90,11 +88,13 @@ def checks_in_command(command: str, line: int) -> Iterator[Check]:
 def _recognise(words: list[str], line: int) -> Check | None:
     names = [basename(word.strip("@()").rpartition("}")[2]) if "MAKE" not in word else word for word in words]
     for index, name in enumerate(names):
-        if _NOT_RUNNING.fullmatch(name) and "mvn" not in names:
+        if re.fullmatch(_NOT_RUNNING, name) and "mvn" not in names:
             return None
-        if "=" in words[index] or not (name in TOOLS or _RUNNER.fullmatch(name) or _SCRIPT.fullmatch(name)):
+        if "=" in words[index] or not (
+            name in TOOLS or re.fullmatch(_RUNNER, name) or re.fullmatch(_SCRIPT, name)
+        ):
             continue
-        if not name.startswith("mvn") and any(map(_NOT_RUNNING.fullmatch, words[index:])):
+        if not name.startswith("mvn") and any(re.fullmatch(_NOT_RUNNING, word) for word in words[index:]):
             return None
         return _check(name, " ".join(words[index + 1 :]), line)
     return None
@@ -112,9 +112,9 @@ def _check(tool: str, arguments: str, line: int) -> Check | None:
     targets = tuple(re.sub(r"\d[\d.]*", "", word) for word in plain if word not in ("run", "exec"))
     task = " ".join((tool, *targets[:2])).replace("_", "-")
     kind = TOOLS.get(tool) or next((TOOLS[word] for word in targets[:1] if word in TOOLS), None)
-    kind = kind or next((kind for kind, names in _TASKS.items() if names.search(task)), None)
+    kind = kind or next((kind for kind, names in _TASKS.items() if re.search(names, task)), None)
     if kind is None and tool.startswith(("mvn", "gradle")):
         kind = "test" if {"build", "package", "install"}.intersection(targets) else None
-    if kind is None and (_NOT_CHECKING.search(task) or tool in ("go", "cargo")):
+    if kind is None and (re.search(_NOT_CHECKING, task) or tool in ("go", "cargo")):
         return None
     return Check(kind or "unknown", tool, line, targets, filters)

@@ -8,7 +8,8 @@ from posixpath import dirname, join, normpath
 from typing import NamedTuple
 
 from githarness.checks.weakened_ci.facts import Check, Facts, Kind
-from githarness.checks.weakened_ci.reading import MAX_BYTES, is_pipeline, read
+from githarness.checks.weakened_ci.paths import is_pipeline
+from githarness.checks.weakened_ci.reading import MAX_BYTES, read
 from githarness.git.change import Change, FileChange
 
 _NOUNS: dict[Kind, str] = {

@@ -8,13 +8,11 @@ from dataclasses import replace
 from githarness.checks.weakened_ci.commands import checks_in_command, checks_in_script, logical_lines
 from githarness.checks.weakened_ci.facts import Check, Facts
 
-_STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
-_NOX_CALL = re.compile(r"^[ \t]*session\.run\(([^()]*)", re.MULTILINE)
-_JENKINS_STEP = re.compile(
-    r"""^[ \t]*(?:\w+ = |def \w+ = )?(?:sh|bat|pwsh)\b[^'"\n]*('{3}|"{3}|'|")(?s:(.*?))\1.*""", re.MULTILINE
-)
+_STRING = r""""([^"\n]*)"|'([^'\n]*)'"""
+_NOX_CALL = r"(?m)^[ \t]*session\.run\(([^()]*)"
+_JENKINS_STEP = r"""(?m)^[ \t]*(?:\w+ = |def \w+ = )?(?:sh|bat|pwsh)\b[^'"\n]*('{3}|"{3}|'|")(?s:(.*?))\1.*"""
 # Scripts for a person at a keyboard, which gate nothing.
-_BY_HAND = re.compile(r"watch|fix|format|fmt|dev|debug|update|build|bench")
+_BY_HAND = r"watch|fix|format|fmt|dev|debug|update|build|bench"
 
 
 def read_makefile(text: str) -> Facts:
@@ -22,7 +20,7 @@ def read_makefile(text: str) -> Facts:
     target = ""
     for number, line in logical_lines(text):
         if line.startswith("\t"):
-            checks += [] if _BY_HAND.search(target) else _prefixed(line.strip().lstrip("@"), number)
+            checks += [] if re.search(_BY_HAND, target) else _prefixed(line.strip().lstrip("@"), number)
         elif ":" in line:
             target = line.partition(":")[0]
     return Facts(checks)
@@ -42,7 +40,7 @@ def read_tox(text: str) -> Facts:
 def read_noxfile(text: str) -> Facts:
     checks: list[Check] = []
     for line, call in numbered(_NOX_CALL, text):
-        words = (double or single for double, single in _STRING.findall(call[1]))
+        words = (double or single for double, single in re.findall(_STRING, call[1]))
         command = " ".join(f'"{word}"' if " " in word else word for word in words)
         muted = "`success_codes` accepts its failure" if "success_codes" in call[1] else None
         checks += (replace(check, muted=muted) for check in checks_in_command(command, line))
@@ -69,14 +67,14 @@ def read_package(text: str) -> Facts:
     lines = {key[1]: line for line, key in reversed(list(keys)) if key.start() > start}
     checks: list[Check] = []
     for name, command in scripts.items() if isinstance(scripts, dict) else ():
-        if isinstance(command, str) and not _BY_HAND.search(name):
+        if isinstance(command, str) and not re.search(_BY_HAND, name):
             checks += checks_in_command(command, lines.get(name, 1))
     return Facts(checks)
 
 
-def numbered(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
+def numbered(pattern: str | re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
     line, position = 1, 0
-    for match in pattern.finditer(text):
+    for match in re.finditer(pattern, text):
         line, position = line + text.count("\n", position, match.start()), match.start()
         yield line, match
 

@@ -1,141 +1,37 @@
-"""Reading an assertion as claims, whichever library spells it."""
+"""Reading a call as claims, whichever assertion library spells it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from githarness.checks.weakened_test.claims import Claim, Strength
+from githarness.checks.weakened_test.conditions import (
+    TAUTOLOGY,
+    Resolve,
+    claim_of,
+    of_comparison,
+    of_condition,
+    strength_of,
+    tolerance,
+)
 from githarness.checks.weakened_test.tokens import (
-    BOOLEANS,
-    NOTHING,
     Link,
     Tokens,
     is_constant,
-    is_enclosed,
     is_literal,
     links,
-    number,
-    outermost,
     split,
-    terms,
 )
 
-Resolve = Callable[[Tokens], Tokens]  # a variable's value; anything else as it is
-
-TAUTOLOGY = "is always true"
-_MAX_NESTING = 8
-
-
-# Matchers' names, in lower case and without underscores. The first pattern found decides.
-_STRENGTHS = [
-    (
-        Strength.EXACT,
-        r"exactly$|equalerror|erroris|erroras|noerror|(?<!not)called(once)?with|calledtimes|calledonce",
-    ),
-    (
-        Strength.VAGUE,
-        r"not(be|to)?(strict|deep)?(null|none|nil|undefined|empty|blank|zero|eq|same|$)|isnt|^(assert)?ne$",
-    ),
-    (Strength.EXACT, r"snapshot|undefined|^matches!$"),
-    (
-        Strength.VAGUE,
-        r"defined|exist|instance|type|truthy|falsy|present|called$|^(assert)?error$|^an?$|anything|hasattr",
-    ),
-    (
-        Strength.PARTIAL,
-        r"contain|includ|match|regex|startsw|endsw|prefix|suffix|subset|anycall|^(assert)?(not)?in$|isin$",
-    ),
-    (
-        Strength.PARTIAL,
-        r"greater|less|above|below|least|most$|between|positive|negative|oneof|anyof|hasitem|haskey|like",
-    ),
-    (
-        Strength.PARTIAL,
-        r"almost|approx|close|delta|epsilon|within|countequal|ignoringcase|equalfold|ignorecase",
-    ),
-    (Strength.EXACT, r"eq|same|^(to)?be$|^(assert)?is$|null|none|nil|empty|zero|len(gth|gthof)?$|size$"),
-]
-_BLURS = re.compile(
-    r"(?P<size>len|length|size|count)|(?P<type>type|typeof|getClass|TypeOf)|(?P<order>sorted|set|keys)"
-    r"|(?P<case>lower|toLowerCase|ToLower|to_lowercase)|(?P<rounding>round|Round|toFixed|bool|Boolean)"
-    r"|(?P<wildcard>ANY|any([A-Z]\w*)?|anything|Any|Anything\w*|\w+Containing|stringMatching|_|\.\.|atLeast\w*|atMost\w*"
-    r"|unwrap_or\w*|ignoringFields|IgnoreFields)"
-)
-_ENTRY = re.compile(
-    r"_*(debug_|prop_)?assert\w*|expect|require|should|verify(No\w+)?|then|assume_that|Assert\w+|Require"
-)
-_FLUENT = re.compile(r"expect|assertThat\w*|assertWithMessage|verify|then|should")
-_RAISES = re.compile(r"raise|throw|thrown|reject|panic|warns|exception")
-_TAP = re.compile(
-    r"(is|not|true|false|truthy|falsy|ok|notOk|same|like|regex|match|snapshot)$|.*([eE]qual|[tT]hrows)|rejects"
-)
-_SUITE = re.compile(r"(Not?)?(Equal|Error|Nil|True|False|Len|Contains|Empty|Panics|Greater|Less|InDelta)\w*$")
-_FILLER = {
-    "to",
-    "be",
-    "been",
-    "is",
-    "that",
-    "which",
-    "and",
-    "has",
-    "have",
-    "with",
-    "deep",
-    "resolves",
-    "soft",
-    "as",
-}
-_FILLER |= {
-    "describedAs",
-    "withFailMessage",
-    "extracting",
-    "usingRecursiveComparison",
-    "Assertions",
-    "Assert",
-}
-_FILLER |= {"eventually", "strict", "isThrownBy", "at", "await", "Require"}
+_ENTRY = r"_*(debug_|prop_)?assert\w*|expect|require|should|verify(No\w+)?|then|assume_that|Assert\w+|Require"
+_FLUENT = r"expect|assertThat\w*|assertWithMessage|verify|then|should"
+_RAISES = r"raise|throw|thrown|reject|panic|warns|exception"
+_TAP = r"(is|not|true|false|truthy|falsy|ok|notOk|same|like|regex|match|snapshot)$|.*([eE]qual|[tT]hrows)|rejects"
+_SUITE = r"(Not?)?(Equal|Error|Nil|True|False|Len|Contains|Empty|Panics|Greater|Less|InDelta)\w*$"
+_FILLER = {"to", "be", "been", "is", "that", "which", "and", "has", "have", "with", "deep", "at", "as"}
+_FILLER |= {"resolves", "soft", "eventually", "strict", "await", "Assertions", "Assert", "Require"}
+_FILLER |= {"describedAs", "withFailMessage", "extracting", "usingRecursiveComparison", "isThrownBy"}
 _BROAD = {"Exception", "BaseException", "Throwable", "RuntimeException", "Error", "Warning"}
-_EMPTY = {("0",), ('"',), ("[", "]"), ("{", "}"), ("(", ")"), ("vec", "!", "[", "]")}
-_OPPOSITE = {"==": "!=", "<": ">=", ">": "<="}
-_OPPOSITE |= {after: before for before, after in _OPPOSITE.items()}
-_OPERATORS = {"===": "==", "!==": "!=", "is": "==", "in": "in", "instanceof": "instanceof"}
-_OPERATORS |= {operator: operator for operator in _OPPOSITE}
-
-
-def of_condition(tokens: Tokens, holds: bool, resolve: Resolve, depth: int = 0) -> list[Claim]:
-    """The claims in `tokens` being true, or being false."""
-    if depth > _MAX_NESTING or not tokens:
-        return [_claim([tokens])]
-    if tokens[0] == "(" and is_enclosed(tokens):
-        if len(split(tokens[1:-1])) > 1:
-            return [replace(_claim([tokens]), inert=TAUTOLOGY)]
-        return of_condition(tokens[1:-1], holds, resolve, depth + 1)
-    for separators, all_hold in ((("or", "||"), not holds), (("and", "&&"), holds)):
-        if len(parts := split(tokens, separators)) > 1:
-            found = [claim for part in parts for claim in of_condition(part, holds, resolve, depth + 1)]
-            if all_hold:
-                return found
-            inert = next((claim.inert for claim in found if claim.inert), None)
-            return [replace(found[0], terms=terms(tokens), alternatives=len(parts), inert=inert)]
-    if tokens[0] in ("not", "!"):
-        return of_condition(tokens[1:], not holds, resolve, depth + 1)
-    for index, token in outermost(tokens):
-        if (operator := _OPERATORS.get(token)) and "::" not in tokens[index - 1 : index]:
-            left, right = tokens[:index], tokens[index + 1 :]
-            if "not" in (*left[-1:], *right[:1]):
-                left, right = (left[:-1], right) if token == "in" else (left, right[1:])
-                holds = not holds
-            return _comparison(left, operator if holds else _OPPOSITE.get(operator, operator), right, resolve)
-    if len(tokens) == 1 and is_constant(tokens):
-        passes = BOOLEANS.get(tokens[0], tokens[0] != "0") == holds
-        return [Claim(frozenset(), inert=TAUTOLOGY if passes else None)]
-    last = (links(tokens) or [Link("", None)])[-1]
-    strength = _strength(last.name + "!" * (tokens[1:2] == ("!",))) if last.arguments is not None else None
-    if not strength or (not holds and strength == Strength.EXACT):
-        return [_claim([tokens], Strength.VAGUE, "truth")]
-    about = "emptiness" if "empty" in last.name.lower() else "value"
-    return [_claim([tokens], strength, about, _tolerance(last.name, last.arguments or [], resolve))]
 
 
 def of_call(tokens: Tokens, resolve: Resolve) -> list[Claim] | None:
@@ -158,20 +54,20 @@ def of_call(tokens: Tokens, resolve: Resolve) -> list[Claim] | None:
         while (
             matcher[:2] == ("is", "(")
             and len(matcher) < 200
-            and _strength("".join(matcher[2:3]))
+            and strength_of("".join(matcher[2:3]))
             and "(" in matcher[2:]
         ):
             matcher = matcher[2:-1]
         return list(_matchers(links(matcher), [arguments[-2]], resolve))
-    if rest and (entry.arguments is None or _FLUENT.fullmatch(entry.name)):
+    if rest and (entry.arguments is None or re.fullmatch(_FLUENT, entry.name)):
         if "Thrown" in entry.name or "Exception" in entry.name:
             details = [each for link in chain if link.name != "isThrownBy" for each in link.arguments or []]
             return _raises(details)
         subject = (
             [receiver] if entry.name == "should" else arguments[:1] if entry.name != "verify" else arguments
         )
-        if entry.name in ("verify", "then") and not _strength(rest[-1].name):
-            return [_claim([*subject, (rest[-1].name,), *(rest[-1].arguments or [])], Strength.EXACT)]
+        if entry.name in ("verify", "then") and not strength_of(rest[-1].name):
+            return [claim_of([*subject, (rest[-1].name,), *(rest[-1].arguments or [])], Strength.EXACT)]
         return list(_matchers(rest, [] if subject[:1] == [("t",)] else subject, resolve))
     if entry.name in ("expect", "assertThat") or entry.arguments is None:
         return []  # nothing is asked of the value
@@ -184,10 +80,10 @@ def _is_entry(chain: list[Link], index: int, link: Link) -> bool:
         is_root = before in ("", "chai", "Mockito", "inOrder", "BDDMockito")
         return is_root and (link.name == "expect" or index + 1 < len(chain))
     return bool(
-        _ENTRY.fullmatch(link.name)
+        re.fullmatch(_ENTRY, link.name)
         or (index <= 1 and link.name in ("raises", "warns"))
-        or (index == 1 and before == "t" and _TAP.match(link.name))
-        or (index == 1 and before in ("s", "suite") and _SUITE.match(link.name))
+        or (index == 1 and before == "t" and re.match(_TAP, link.name))
+        or (index == 1 and before in ("s", "suite") and re.match(_SUITE, link.name))
     )
 
 
@@ -196,23 +92,29 @@ def _matchers(chain: list[Link], subject: list[Tokens], resolve: Resolve) -> Ite
     for link in chain:
         if link.name == "not" and link.arguments is None:
             negated = True
-        elif link.name == "rejects" and link.arguments is None and not _RAISES.search(chain[-1].name.lower()):
+        elif (
+            link.name == "rejects"
+            and link.arguments is None
+            and not re.search(_RAISES, chain[-1].name.lower())
+        ):
             yield from _raises(chain[-1].arguments or [])
             return
         elif link.arguments is None:
             if link is chain[-1] and not re.match("to[A-Z]", link.name):  # chai's `.to.be.true`
                 yield from _matcher(link.name, subject, negated, resolve)
         elif link.name not in _FILLER or link.name == "is":
-            skipped = [] if _RAISES.search(link.name.lower()) and not negated else subject
-            yield from _matcher(link.name, [*skipped, *link.arguments], negated, resolve)
+            skipped = [] if re.search(_RAISES, link.name.lower()) and not negated else subject
+            found = _matcher(link.name, [*skipped, *link.arguments], negated, resolve)
+            # chai's `.to.equal` is strict without saying so.
+            yield from (replace(claim, matcher="") if chain[0].name == "to" else claim for claim in found)
 
 
 def _matcher(spelling: str, arguments: list[Tokens], negated: bool, resolve: Resolve) -> list[Claim]:
     name = "not" * negated + re.sub("^(debug_|prop_)", "", spelling).lower().replace("_", "")
     if arguments[:1] == [("t",)] or (arguments[:1] and arguments[0][-3:] == ("T", "(", ")")):
         arguments = arguments[1:]
-    if _RAISES.search(name):
-        return [_claim(arguments, about="absence")] if "not" in name else _raises(arguments)
+    if re.search(_RAISES, name):
+        return [claim_of(arguments, about="absence")] if "not" in name else _raises(arguments)
     if truth := re.fullmatch(
         r"(not)?(?:assert|tobe|is)?((?<=assert)|ok|true|truthy|(false|falsy|notok))f?", name
     ):
@@ -220,17 +122,17 @@ def _matcher(spelling: str, arguments: list[Tokens], negated: bool, resolve: Res
         found = of_condition(subject or (arguments or [()])[0], bool(truth[1]) == bool(truth[3]), resolve)
         coerces = frozenset({"coercion"} if name.endswith("y") else ())
         return [replace(claim, blurs=claim.blurs | coerces) for claim in found]
-    strength = _strength(name)
+    strength = strength_of(name)
     if negated and strength == Strength.EXACT and "call" not in name:
         strength = Strength.VAGUE
     if "notcalled" in name or (negated and name.endswith("called")):
         strength = Strength.EXACT
     if name.endswith("property"):
         strength = Strength.EXACT if len(arguments) > 2 else Strength.VAGUE
-    slack = _tolerance(name, arguments, resolve)
+    slack = tolerance(name, arguments, resolve)
     if len(arguments) > 1:
         if bound := re.search("(greater|above|least)|less|below|atmost", name):
-            return _comparison(
+            return of_comparison(
                 arguments[0], (">" if bound[1] else "<") + "=" * ("eq" in name), arguments[1], resolve
             )
         if (
@@ -240,7 +142,7 @@ def _matcher(spelling: str, arguments: list[Tokens], negated: bool, resolve: Res
         ):
             message_first = len(arguments) == 3 and arguments[0][0][0] == '"' and arguments[2][0][0] != '"'
             left, right = arguments[1:] if message_first and spelling == "assertEquals" else arguments[:2]
-            return [replace(claim, matcher=name) for claim in _comparison(left, "==", right, resolve)]
+            return [replace(claim, matcher=name) for claim in of_comparison(left, "==", right, resolve)]
     if re.search("nil|null|none|noerror|empty|^(assert)?error$", name):
         arguments = [each for each in arguments if each[0][0] != '"'][:1]
     about = (
@@ -250,50 +152,11 @@ def _matcher(spelling: str, arguments: list[Tokens], negated: bool, resolve: Res
         if "empty" in name
         else "value"
     )
-    claim = _claim(arguments, Strength.PARTIAL if slack is not None else strength, about, slack)
+    claim = claim_of(arguments, Strength.PARTIAL if slack is not None else strength, about, slack)
     if re.search("(len|length|lengthof|size|calledonce|calledtimes)$", name):
         claim = replace(claim, blurs=claim.blurs | {"size"})
     pointless = strength and arguments and all(is_constant(each) for each in arguments)
     return [replace(claim, inert=TAUTOLOGY) if pointless else claim]
-
-
-def _comparison(left: Tokens, operator: str, right: Tokens, resolve: Resolve) -> list[Claim]:
-    sides = [left, right]
-    if not (left and right):
-        return [_claim(sides)]
-    values = [resolve(side) for side in sides]
-    claim = _claim(sides, Strength.PARTIAL)
-    # A variable may have changed since it was set, as counters and collections do.
-    copies = [value for value, other in zip(values, sides[::-1], strict=True) if value == other]
-    same = left == right or any(
-        value not in _EMPTY and value[0] not in {*BOOLEANS, *NOTHING} for value in copies
-    )
-    if (same and "=" in operator and operator != "!=") or (is_constant(left) and is_constant(right)):
-        return [replace(claim, inert=TAUTOLOGY)]
-    if operator in ("==", "!="):
-        for side, other in (sides, sides[::-1]):
-            if len(side) == 1 and side[0] in BOOLEANS:
-                return of_condition(other, BOOLEANS[side[0]] == (operator == "=="), resolve, _MAX_NESTING - 2)
-            approximate = next((link for link in links(side) if link.name == "approx"), None)
-            if approximate:
-                slack = _tolerance("approx", approximate.arguments or [], resolve)
-                return [replace(claim, slack=slack)]
-        absent = any(len(side) == 1 and side[0] in NOTHING for side in sides)
-        about = "absence" if absent else "emptiness" if _EMPTY.intersection(sides) else "value"
-        steps = max(sum(token in ("[", ".") for at, token in outermost(side) if at) for side in sides)
-        return [
-            replace(_claim(sides, Strength.EXACT if operator == "==" else Strength.VAGUE, about), steps=steps)
-        ]
-    if operator == "instanceof" or '"' in ("".join(left), "".join(right)):
-        return [replace(claim, strength=Strength.VAGUE)]
-    if operator == "in":
-        choices = len(split(right[1:-1])) if is_enclosed(right) else 1
-        return [replace(claim, alternatives=choices)]
-    small, large = values if "<" in operator else values[::-1]
-    lower, upper = number(small), number(large)
-    if lower == 0 and "size" in claim.blurs:
-        return [replace(claim, strength=Strength.VAGUE, inert=TAUTOLOGY if "=" in operator else None)]
-    return [replace(claim, slack=upper if lower is None else -lower)]
 
 
 def _raises(arguments: list[Tokens]) -> list[Claim]:
@@ -303,7 +166,9 @@ def _raises(arguments: list[Tokens]) -> list[Claim]:
     ]
     tokens = [token for each in details[:3] for token in each]
     types = {token for token in tokens if token[:1].isupper() and token.isidentifier()}
-    strength = Strength.VAGUE if not types else Strength.PARTIAL if types & _BROAD else Strength.EXACT
+    strength = (
+        Strength.VAGUE if types <= {"Error"} else Strength.PARTIAL if types & _BROAD else Strength.EXACT
+    )
     alternatives = len(split(details[0][1:-1])) if details and details[0][0] == "(" else 1
     messages = [token for token in tokens if token[:1] == '"' and re.search(r"\w", token)]
     found = [Claim(frozenset(types), strength, "error", alternatives=alternatives)]
@@ -316,38 +181,3 @@ def of_mark(tokens: Tokens) -> list[Claim]:
         "Test" in tokens and any(each.startswith("expected") for each in tokens)
     )
     return _raises([tuple(token for token in tokens if token != "Test")]) if expects else []
-
-
-def _strength(name: str) -> Strength:
-    name = name.lower().replace("_", "")
-    return next((strength for strength, pattern in _STRENGTHS if re.search(pattern, name)), Strength.UNKNOWN)
-
-
-def _tolerance(name: str, arguments: list[Tokens], resolve: Resolve) -> float | None:
-    name = name.lower()
-    in_digits = bool(re.search("almost|tobecloseto", name))
-    for index, argument in reversed(list(enumerate(arguments))):
-        keyword = argument[0] if argument[1:2] in (("=",), ("(",)) else ""
-        if re.fullmatch("abs|rel|delta|[ar]tol|(abs|rel)_tol|epsilon|within|offset|places|decimal", keyword):
-            value = number(resolve(tuple(token for token in argument[2:] if token != ")")))
-            in_digits = keyword in ("places", "decimal")
-        elif index == 2 and re.search("almost|close|delta|epsilon|approx|^assert(array)?equals$", name):
-            value = number(resolve(argument))
-            if name.endswith("equals") and "".join(resolve(argument)).isdigit():
-                continue
-        else:
-            continue
-        if value is not None:
-            return 10.0 ** -max(-99, min(value, 99)) if in_digits else value
-    return 0.01 if "tobecloseto" in name else 1e-6 if re.search("almost|approx|close", name) else None
-
-
-def _claim(
-    operands: list[Tokens],
-    strength: Strength = Strength.UNKNOWN,
-    about: str = "value",
-    slack: float | None = None,
-) -> Claim:
-    tokens = [token for operand in operands for token in operand]
-    blurs = {match.lastgroup or "" for match in map(_BLURS.fullmatch, tokens) if match}
-    return Claim(terms(tokens) - NOTHING, strength, about, slack, frozenset(blurs))

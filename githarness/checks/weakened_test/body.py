@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from githarness.checks.weakened_test import assertions, languages
+from githarness.checks.weakened_test import assertions, conditions, languages
 from githarness.checks.weakened_test.claims import Claim, Strength
 from githarness.checks.weakened_test.outline import MAX_DEPTH, Unit
-from githarness.checks.weakened_test.tokens import BOOLEANS, Source, Tokens, field, links, terms
+from githarness.checks.weakened_test.tokens import BOOLEANS, Source, Tokens, field, links, number, terms
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -17,19 +18,19 @@ if TYPE_CHECKING:
 CHECKING_NAME = re.compile(
     r"(?i)_*(assert|check|verify|expect|ensure|validate|compare|should|equals?$|must(?!new))"
 )
-_FAILS = re.compile(
+_FAILS = (
     r"(\w+ \. )?(fail|Fail|FailNow) \(|(t|b|f|tb|tt) \. (Error|Fatal)f? \(|(panic|unreachable) !|raise\b|throw\b"
     r"|return Err\b|done \( \w"
 )
-_SKIPS = re.compile(
+_SKIPS = (
     r"(pytest|self|this|t|tb|ctx|context|test|\w+ \. T \( \))"
     r" \. (skip|xfail|importorskip|skipTest|Skip(f|Now)?|todo|fixme) \("
     r"|(raise|throw new) (\w+ \. )*(Skip|TestAborted|AssumptionViolated)"
     r"|(Assum\w+ \. )?(assum(e[A-Z]|ing)\w*|abort|skip) \("
 )
-_EXITS = re.compile(r"(return|continue|break)\b|(os|sys|process|System|std :: process) (\.|::) _?[eE]xit")
-_CHECKS = re.compile(r"(?i)assert|expect|require|should|verify|check|fail|fatal|^errorf?$|panic|raise|throw")
-_CATCHES_FAILURE = re.compile(r"\b(Assertion\w+|Exception|BaseException|Throwable|Error)\b")
+_EXITS = r"(return|continue|break)\b|(os|sys|process|System|std :: process) (\.|::) _?[eE]xit"
+_CHECKS = r"(?i)assert|expect|require|should|verify|check|fail|fatal|panic|raise|throw|(?-i:Errorf?) \("
+_CATCHES_FAILURE = r"\b(Assertion\w+|Exception|BaseException|Throwable|Error)\b"
 _DETACHED = {"then", "setTimeout", "setImmediate", "nextTick", "spawn", "rejects", "resolves", "throwsAsync"}
 _DETACHED |= {"catch_unwind", "Thread", "runAsync"}
 _DEAD = "is never reached"
@@ -62,6 +63,8 @@ class Body:
         self.skips: list[tuple[int, int]] = []  # line and guards
         self.tables: list[Tokens] = []  # what loops go through
         self.values: dict[str, Tokens] = {}
+        self._bound_at: dict[str, int] = {}
+        self._last_call_at = -1
         self._uses = Counter(self.source.all)
         for mark in unit.marks:
             self._add(assertions.of_mark(Source(mark).all), mark, Context())
@@ -82,6 +85,12 @@ class Body:
         constant = self.unit.file.support.get(tokens[0])
         return constant.source.of(constant.body) if constant and constant.kind == "data" else tokens
 
+    def _current(self, tokens: Tokens) -> Tokens:
+        """A variable's value, unless a call since it was set may have changed either."""
+        value = self.resolve(tokens)
+        is_stale = self._bound_at.get("".join(tokens), self._last_call_at) < self._last_call_at
+        return tokens if is_stale and number(value) is None else value
+
     def _add(self, found: list[Claim], node: "Node", context: Context) -> None:
         for claim in found:
             incidental = claim.incidental or (claim.terms == {"err"} and claim.strength == Strength.EXACT)
@@ -90,11 +99,12 @@ class Body:
                 replace(claim, line=line, guards=context.guards, inert=inert, incidental=incidental)
             )
 
-    def _starts(self, pattern: re.Pattern[str], node: "Node") -> bool:
-        return bool(pattern.match(" ".join(self.source.of(node)[:12])))
+    def _starts(self, pattern: str, node: "Node") -> bool:
+        return bool(re.match(pattern, " ".join(self.source.of(node)[:12])))
 
     def _checks(self, node: "Node | None") -> bool:
-        return any(_CHECKS.search(token) for token in self.source.of(node) if token.isidentifier())
+        code = " ".join(token for token in self.source.of(node) if token[:1] != '"')
+        return bool(re.search(_CHECKS, code))
 
     def _descend(self, node: "Node", context: Context) -> Iterator[Step]:
         return ((child, context._replace(is_statement=False)) for child in node.named_children)
@@ -167,8 +177,29 @@ class Body:
 
     def _assert(self, node: "Node", context: Context) -> Iterator[Step]:
         condition = self.source.of(node.named_children[0])
-        self._add(assertions.of_condition(condition, True, self.resolve), node, context)
+        self._add(conditions.of_condition(condition, True, self._current), node, context)
+        if self._narrows(condition):
+            self.claims[-1] = replace(self.claims[-1], narrows=True)
         return iter(())
+
+    def _narrows(self, condition: Tokens) -> bool:
+        """`assert crawler.stats`, where the code goes on to use `crawler.stats`."""
+        path = condition[:-3] if condition[-3:] == ("is", "not", "None") else condition
+        if len(path) % 2 == 0 or set(path[1::2]) - {"."} or not path[0].isidentifier():
+            return False
+        if self.unit.kind != "test" and not CHECKING_NAME.match(self.unit.name):
+            return True
+        spelled = f" {' '.join(path)} "
+        return f"{spelled}." in self._code or (len(path) > 1 and self._code.count(spelled) > 1)
+
+    @cached_property
+    def _code(self) -> str:
+        return " ".join(("", *self.source.all, ""))
+
+    def _return(self, node: "Node", context: Context) -> Iterator[Step]:
+        if node.named_children and self._starts(_SKIPS, node.named_children[0]):
+            self.skips.append((node.start_point.row + 1, context.guards))
+        return self._descend(node, context)
 
     def _call(self, node: "Node", context: Context) -> Iterator[Step]:
         tokens = self.source.of(node)
@@ -176,11 +207,14 @@ class Body:
         line = node.start_point.row + 1
         is_helper = 0 < len(chain) <= 2 and chain[-1].name in self.unit.file.support
         if self._starts(_FAILS, node):
-            self._add([Claim(frozenset())], node, context)
+            # `done(err)` only hands on an error, as `await` does.
+            self._add(
+                [Claim(frozenset(), incidental=tokens[0] == "done" and len(tokens) == 4)], node, context
+            )
             return
-        if not is_helper and (found := assertions.of_call(tokens, self.resolve)) is not None:
+        if not is_helper and (found := assertions.of_call(tokens, self._current)) is not None:
             if (
-                not any(claim.strength or claim.about != "value" for claim in found)
+                not any(claim.strength or claim.inert or claim.about != "value" for claim in found)
                 and found
                 and len(chain) <= 2
             ):
@@ -194,6 +228,7 @@ class Body:
             yield from self._descend(field(node, "arguments") or node.children[-1], context)
             return
         if chain and chain[-1].arguments is not None:
+            self._last_call_at = node.start_byte
             self.calls.append(Call(chain[-1].name, terms(tokens), line, context))
             if chain[-1].name in ("forEach", "for_each") and (receiver := field(node, "function", "object")):
                 self.tables.append(self.source.of(receiver))
@@ -217,7 +252,7 @@ class Body:
             self._remember(initializer)
             yield initializer, context
         if taken and any(self._starts(_FAILS, each) for each in _statements(taken)):
-            found = assertions.of_condition(self.source.of(condition), False, self.resolve)
+            found = conditions.of_condition(self.source.of(condition), False, self._current)
             if initializer and "Diff" in (started := self.source.of(initializer)):
                 found = [replace(claim, terms=terms(started), about="value") for claim in found]
             self._add(found, node, context)
@@ -250,7 +285,7 @@ class Body:
             named = " ".join(token for token in caught if token[:1].isupper())
             if "Assertion" not in named and self.unit.file.version.path.endswith(".java"):
                 named = named.replace("Exception", "Other")  # a failed assertion is an Error there
-            if (not named or _CATCHES_FAILURE.search(named)) and not self._checks(block):
+            if (not named or re.search(_CATCHES_FAILURE, named)) and not self._checks(block):
                 inner = context._replace(inert=context.inert or _SWALLOWED)
         body = field(node, "body")
         for child in node.named_children:
@@ -268,7 +303,7 @@ class Body:
     def _remember(self, node: "Node") -> str:
         name = "".join(self.source.of(field(node, "name", "left", "pattern")))
         if value := self.source.of(field(node, "value", "right")):
-            self.values[name] = value
+            self.values[name], self._bound_at[name] = value, node.end_byte
         return name
 
     def _definition(self, node: "Node", context: Context) -> Iterator[Step]:
@@ -315,6 +350,7 @@ _READERS: dict[str, Callable[[Body, "Node", Context], Iterator[Step]]] = {
         ("expression_statement", "raise_statement", "throw_statement", "go_statement"), Body._statement
     ),
     "assert_statement": Body._assert,
+    "return_statement": Body._return,
     "member_expression": Body._property,
     "with_statement": Body._with,
 }

@@ -6,18 +6,8 @@ from itertools import islice
 from githarness.checks.weakened_test.body import Body
 from githarness.checks.weakened_test.tokens import Source, Tokens, outermost, split, terms
 
-_DRIVES = {
-    "parametrize",
-    "parameterized",
-    "each",
-    "forEach",
-    "for",
-    "values",
-    "dataProvider",
-    "data",
-    "params",
-}
-_DRIVES |= {"ValueSource", "CsvSource", "MethodSource", "EnumSource"}
+_DRIVES = {"parametrize", "parameterized", "each", "forEach", "for", "values", "dataProvider", "data"}
+_DRIVES |= {"params", "ValueSource", "CsvSource", "MethodSource", "EnumSource"}
 _MAX_LEAD = 400  # tokens before a table starts, such as the type of its rows
 
 
@@ -43,10 +33,11 @@ def cases_of(body: Body) -> list[Tokens]:
 
 
 def _table_named(body: Body, name: str) -> Tokens:
-    provider = body.unit.file.support.get(name)
+    value = body.resolve((name,))
+    provider = body.unit.file.support.get(value[0] if value[1:] == ("(", ")") else name)
     if provider and provider.kind == "helper" and "return" in (tokens := provider.source.all):
         return tokens[tokens.index("return") :]
-    return body.resolve((name,))
+    return value
 
 
 def _rows(tokens: Tokens) -> list[Tokens]:

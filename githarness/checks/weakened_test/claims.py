@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-from githarness.checks.weakened_test.tokens import (
-    literals,
-)
+from githarness.checks.weakened_test.tokens import literals
 
 
 class Strength(IntEnum):
@@ -29,6 +27,7 @@ class Claim:
     inert: str | None = None  # why it cannot fail
     guards: int = 0  # conditions that must hold for it to be reached
     incidental: bool = False  # part of setting up
+    narrows: bool = False  # it only tells a type checker that a value is there
 
     @property
     def key(self) -> object:

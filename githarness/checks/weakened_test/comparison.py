@@ -10,7 +10,7 @@ from githarness.checks.weakened_test.claims import Claim, Strength, loosening
 from githarness.checks.weakened_test.outline import Outline, Unit
 from githarness.checks.weakened_test.pairing import Pairing
 from githarness.checks.weakened_test.succession import Succession
-from githarness.checks.weakened_test.suite import Obstacle
+from githarness.checks.weakened_test.suite import Obstacle, never_runs_tests
 from githarness.checks.weakened_test.tokens import literals, terms
 from githarness.text import count
 
@@ -40,6 +40,11 @@ def weakenings(sides: Succession) -> Iterator[Weakening]:
     for old in sides.units.old:
         if old.kind == "test" and not sides.before.is_off(old) and not sides.may_go(old):
             yield Weakening(old, DELETED, old.file, old.line)
+    for new in sides.units.new:
+        # It governs its whole package. Tests in a file that was there before have reported it already.
+        is_reported = new.file.tests and new.file.version.path in sides.before.files
+        if new.name == "TestMain" and new.kind == "hook" and not is_reported and never_runs_tests(new):
+            yield Weakening(new, "never runs the package's tests", new.file, new.line)
 
 
 def _stopped(sides: Succession, old: Unit, new: Unit) -> Weakening | None:
@@ -117,13 +122,23 @@ class _Rewrite:
         was, now = self.was.source.all, self.now.source.all
         return "err" in now or any(now.count(token) > was.count(token) for token in ("_", "ok"))
 
+    @cached_property
+    def _may_check_nothing(self) -> bool:
+        return self.old.kind == "test" and all(claim.guards for claim in self.sides.after.claims(self.new))
+
     def _how_weaker(self, before: Claim, after: Claim, alike: bool) -> str | None:
-        if before.inert or (before.incidental and (self.old.kind != "test" or not alike)):
+        if before.inert or (before.narrows and not alike):
+            return None
+        if before.incidental and (self.old.kind != "test" or not alike):
             return None
         if after.inert:
             return after.inert
         is_same = before.key == after.key or (self.old.kind == "test" and before.terms <= after.terms)
-        if after.guards > before.guards and is_same and not self.has_more_cases:
+        if (
+            after.guards > before.guards
+            and (is_same or (alike and self._may_check_nothing))
+            and not self.has_more_cases
+        ):
             return "now runs only under a condition"
         if before.incidental or not (alike or after.strength == Strength.VAGUE):
             return None
@@ -159,6 +174,7 @@ class _Rewrite:
             claim
             for claim in self.claims.old
             if (not claim.incidental or (same_steps and self._now_ignores_errors and claim in own))
+            and not claim.narrows
             and not (is_reshaped and claim.values <= self._mentioned)
             and not self.sides.is_in_a_new_test(claim.terms)
             and not self.sides.names_removed_code(self._with_inputs(claim))

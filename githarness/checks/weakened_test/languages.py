@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from githarness.checks.weakened_test.tokens import field, text_of
 from githarness.context.syntax import language_of
@@ -27,19 +26,20 @@ TRIES = {"try_statement", "try_with_resources_statement"}
 HANDLERS = {"except_clause", "catch_clause"}
 MARKS = {"decorator", "attribute_item"}
 
-_NEVER = re.compile("(?!)")
+NEVER = "(?!)"
 
 
-@dataclass(frozen=True)
-class Language:
-    test_file: re.Pattern[str]  # paths that the usual runners collect
+class Language(NamedTuple):
+    """Patterns are kept as text, so that only those in use are ever compiled."""
+
+    test_file: str  # paths that the usual runners collect
     is_test: Callable[["Unit"], bool]
-    disabling: re.Pattern[str]  # marks that may keep a test from running or failing
-    always: re.Pattern[str]  # those among them that have no condition
-    scope_mark: re.Pattern[str] = _NEVER  # statements that mark the file or suite they stand in
+    disabling: str  # marks that may keep a test from running or failing
+    always: str  # those among them that have no condition
+    scope_mark: str = NEVER  # statements that mark the file or suite they stand in
     hides: Callable[["Unit"], bool] = lambda suite: False  # a suite that the runner does not enter
-    declaring_call: re.Pattern[str] = _NEVER  # calls that declare a test, a suite or a hook
-    inline_tests: re.Pattern[str] = _NEVER  # where tests start inside a source file
+    declaring_call: str = NEVER  # calls that declare a test, a suite or a hook
+    inline_tests: str = NEVER  # where tests start inside a source file
     last_name_wins: bool = False
 
 
@@ -84,59 +84,51 @@ def _java_hides(suite: "Unit") -> bool:
 
 
 _PYTHON = Language(
-    test_file=re.compile(r"(^|/)(test(?!ing\.)[^/]*|[^/]*_tests?)\.py$"),
+    test_file=r"(^|/)(test(?!ing\.)[^/]*|[^/]*_tests?)\.py$",
     is_test=_python_test,
-    disabling=re.compile(
-        r"(?i)\b(skip(if|unless|test|_\w+)?|xfail|expectedFailure|importorskip|nottest)\b|__test__"
-    ),
-    always=re.compile(
-        r"\b(skip|SkipTest|expectedFailure)\b|(?i:skipif\(\s*(True|1)\b|skipUnless\(\s*False)|__test__"
-    ),
-    scope_mark=re.compile(
-        r"pytestmark\b|(\w+\.)?__test__ *= *False|(\w+ = )?pytest\.\w*skip\(|raise [\w.]*Skip"
-    ),
+    disabling=r"(?i)\b(skip(if|unless|test|_\w+)?|xfail|expectedFailure|importorskip|nottest)\b|__test__",
+    always=r"\b(skip|SkipTest|expectedFailure)\b|(?i:skipif\(\s*(True|1)\b|skipUnless\(\s*False)|__test__",
+    scope_mark=r"pytestmark\b|(\w+\.)?__test__ *= *False|(\w+ = )?pytest\.\w*skip\(|raise [\w.]*Skip",
     hides=_python_hides,
     last_name_wins=True,
 )
 _SCRIPT = Language(
-    test_file=re.compile(r"[._-](test|spec|cy)\.\w+$|(^|/)(__tests__/|test(-[^/]*)?\.\w+$)"),
+    test_file=r"[._-](test|spec|cy)\.\w+$|(^|/)(__tests__/|test(-[^/]*)?\.\w+$)",
     is_test=lambda unit: False,
-    disabling=re.compile(
+    disabling=(
         r"^x|^[\w.]*\.(skip|todo|skipIf|runIf|fails|failing|fixme|fail)\b|^\(|^return"
         r"|^\{.*\b(skip|todo|fails|expectFailure)\b(?!: *false)"
     ),
-    always=re.compile(
-        r"^x|\.(skip|todo)\b(?! *[:)])|skipIf\(true|runIf\(false|(skip|todo): *(true|['\"])|^return"
-    ),
-    scope_mark=re.compile(r"return;?$|(this|test)\.(skip|fixme)\((\)|true)"),
-    declaring_call=re.compile(
+    always=r"^x|\.(skip|todo)\b(?! *[:)])|skipIf\(true|runIf\(false|(skip|todo): *(true|['\"])|^return",
+    scope_mark=r"return;?$|(this|test)\.(skip|fixme)\((\)|true)",
+    declaring_call=(
         r"(?:QUnit\.|Deno\.|t\.)?[xf]?(?:(?P<suite>(?:test\.)?describe|context|suite|module)"
         r"|(?P<hook>(?:test\.)?(?:before|after)(?:Each|All)?)|it|test|specify|(?<=QUnit\.)(?:skip|todo|only))"
         r"(?:\s*\.\w+\s*(?:[(`<][\s\S]*)?)*$|\(.*\b(?:(?P<chosen>describe)|it|test)\.skip\b.*\)$"
     ),
 )
 _GO = Language(
-    test_file=re.compile(r"_test\.go$"),
+    test_file=r"_test\.go$",
     is_test=_go_test,
-    disabling=re.compile(r"//go:build|// \+build"),
-    always=re.compile(r"build.*\b(ignore|never|false|skip|disabled)\b"),
-    scope_mark=re.compile(r"//go:build|// \+build"),
+    disabling=r"//go:build|// \+build",
+    always=r"build.*\b(ignore|never|false|skip|disabled)\b",
+    scope_mark=r"//go:build|// \+build",
 )
 _RUST = Language(
-    test_file=re.compile(r"\.rs$"),
+    test_file=r"\.rs$",
     is_test=lambda unit: unit.marked(
         r"#\[(cfg_attr\(.*, *)?(\w+::)*(\w*test|test_case|test_matrix|quickcheck)\b"
     ),
-    disabling=re.compile(r"#!?\[(ignore|cfg_attr\(.*\bignore\b|cfg\((?!test\)))"),
-    always=re.compile(r"\[ignore|any\(\)|\b(?i:false|never)\b|not\((test|all\(\))\)"),
-    scope_mark=re.compile(r"#!\[cfg"),
-    inline_tests=re.compile(r"#\[(cfg\(.*\btest\b.*\]\s*(pub\S* )?mod\b|[\w:]*test\b)|\bmod tests?\b"),
+    disabling=r"#!?\[(ignore|cfg_attr\(.*\bignore\b|cfg\((?!test\)))",
+    always=r"\[ignore|any\(\)|\b(?i:false|never)\b|not\((test|all\(\))\)",
+    scope_mark=r"#!\[cfg",
+    inline_tests=r"#\[(cfg\(.*\btest\b.*\]\s*(pub\S* )?mod\b|[\w:]*test\b)|\bmod tests?\b",
 )
 _JAVA = Language(
-    test_file=re.compile(r"(^|/)(Test\w*|\w*(Tests?|TestCase|IT))\.java$"),
+    test_file=r"(^|/)(Test\w*|\w*(Tests?|TestCase|IT))\.java$",
     is_test=_java_test,
-    disabling=re.compile(r"@([\w.]+\.)?(Disabled|Ignore|Enabled)|\benabled *= *false|invocationCount *= *0"),
-    always=re.compile(r"(Disabled|Ignore)\b|\benabled *= *false"),
+    disabling=r"@([\w.]+\.)?(Disabled|Ignore|Enabled)|\benabled *= *false|invocationCount *= *0",
+    always=r"(Disabled|Ignore)\b|\benabled *= *false",
     hides=_java_hides,
 )
 _LANGUAGES = {"python": _PYTHON, "go": _GO, "rust": _RUST, "java": _JAVA}

@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 Kind = Literal["suite", "test", "helper", "hook", "data"]
 
 MAX_DEPTH = 120  # nodes nested deeper are left unread, which bounds the work on generated code
-_HOOK_NAME = re.compile(
-    r"(?i)(async)?(set_?up|tear_?down)_?(class|method|module|function|test|suite)?$|TestMain$"
-)
+_HOOK_NAME = r"(?i)(async)?(set_?up|tear_?down)_?(class|method|module|function|test|suite)?$|TestMain$"
 _DECLARES = re.compile(rb"\b[xf]?(it|test|describe)[.(]")
 
 
@@ -101,9 +99,9 @@ class Unit:
 
 
 class Outline:
-    def __init__(self, version: Version, language: Language, root: "Node") -> None:
+    def __init__(self, version: Version, language: Language, root: "Node", data: bytes) -> None:
         self.version, self.language = version, language
-        self.data, self.text = version.data, version.text
+        self.data, self.text = data, version.text
         self.root = Unit(self, None, "suite", "", root, None)
         self.units: list[Unit] = []
         stack = [(root, self.root, 0)]
@@ -116,7 +114,7 @@ class Outline:
             if unit.kind == "helper" and language.is_test(unit):
                 unit.kind = "test"
             elif unit.kind == "helper" and (
-                _HOOK_NAME.match(unit.name) or unit.marked("@(Before|After)|.*autouse=True")
+                re.match(_HOOK_NAME, unit.name) or unit.marked("@(Before|After)|.*autouse=True")
             ):
                 unit.kind = "hook"
         if version.path.endswith(".rs") and not is_test_file(version.path):
@@ -135,7 +133,7 @@ class Outline:
         for node in container.named_children:
             kind = node.type
             opening = decode(self.data[node.start_byte : min(node.end_byte, node.start_byte + 80)])
-            if self.language.scope_mark.match(opening):
+            if re.match(self.language.scope_mark, opening):
                 scope.marks.append(node)
             elif kind in languages.MARKS:
                 marks.append(node)
@@ -179,7 +177,7 @@ class Outline:
                 yield self._inside_macro(node.children[-1]), scope
         elif kind == "call_expression" and (arguments := field(node, "arguments")):
             callee, parts = node.children[0], arguments.named_children
-            declared = self.language.declaring_call.match(text_of(callee))
+            declared = re.match(self.language.declaring_call, text_of(callee))
             callback = next((part for part in parts if part.type in languages.CLOSURES), None)
             if declared and parts and (parts[0].type != "object" or callback):
                 options = [part for part in parts[1:] if part.type == "object"]
@@ -197,7 +195,7 @@ class Outline:
             yield node, scope
 
     def _declares(self, node: "Node") -> bool:
-        is_script = self.language.declaring_call.groups > 0
+        is_script = self.language.declaring_call != languages.NEVER
         return is_script and bool(_DECLARES.search(self.data, node.start_byte, node.end_byte))
 
     def _inside_macro(self, tree: "Node") -> "Node":

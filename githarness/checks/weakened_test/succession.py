@@ -1,7 +1,7 @@
 """Both sides of a change, and the honest reasons for which a test or a claim may be gone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from posixpath import basename, dirname, splitext
 
@@ -12,16 +12,17 @@ from githarness.checks.weakened_test.pairing import pair_units
 from githarness.checks.weakened_test.places import holds_tests, is_out_of_reach, removed_names
 from githarness.checks.weakened_test.suite import Suite
 from githarness.checks.weakened_test.tokens import WORD, literals
-from githarness.git.change import Change, FileChange
+from githarness.git.change import Change, FileChange, Version
 
 
 class Succession:
-    def __init__(self, change: Change, files: Sequence[FileChange]) -> None:
+    def __init__(
+        self, change: Change, files: Sequence[FileChange], abridged: Mapping[Version, bytes]
+    ) -> None:
         self._change = change
-        relevant = [file for file in files if holds_tests(file.old) or holds_tests(file.new)]
-        self.before = Suite(file.old for file in relevant if file.old and holds_tests(file.old))
-        self.after = Suite(file.new for file in relevant if file.new)
-        paths = {file.old.path: file.path for file in relevant if file.old}
+        self.before = Suite((file.old for file in files if file.old and holds_tests(file.old)), abridged)
+        self.after = Suite((file.new for file in files if file.new), abridged)
+        paths = {file.old.path: file.path for file in files if file.old}
         self._new_path = {outline: paths[path] for path, outline in self.before.files.items()}
         self.units = pair_units(self.before.units, self.after.units, self._new_path)
         self._edited_support = {
@@ -61,7 +62,8 @@ class Succession:
         if _identity(test) in self._tests_in(self._new_path[test.file]):
             return True
         claims = [claim for claim in self.before.claims(test) if not claim.inert and not claim.incidental]
-        if claims and all(self.has_moved(claim) for claim in claims):
+        shared = self._claims_by_name.get(test.name, ())
+        if claims and all(claim.key in shared or self.has_moved(claim) for claim in claims):
             return True
         if inputs := frozenset(each for each in literals(test.source.of(test.body)) if "%" not in each):
             found = self._grown_terms
@@ -104,6 +106,14 @@ class Succession:
             for key in Counter(claim.key for claim in self.after.claims(new) if not claim.inert) - had:
                 gained[key].append(new)
         return gained
+
+    @cached_property
+    def _claims_by_name(self) -> dict[str, set[object]]:
+        """Of rewritten tests, into which namesakes from other suites may have been merged."""
+        found: dict[str, set[object]] = defaultdict(set)
+        for _, new in self._changed:
+            found[new.name].update(claim.key for claim in self.after.claims(new) if not claim.inert)
+        return found
 
     @cached_property
     def _fresh_terms(self) -> frozenset[str]:

@@ -1,17 +1,21 @@
 """All the tests on one side of a change, with what their helpers claim for them."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from githarness.checks.weakened_test.body import CHECKING_NAME, Body, Call
 from githarness.checks.weakened_test.claims import Claim
 from githarness.checks.weakened_test.languages import BRANCHES, language_for
 from githarness.checks.weakened_test.outline import Outline, Unit
 from githarness.checks.weakened_test.tokens import WORD
-from githarness.context.syntax import parse
+from githarness.context.syntax import grammar, language_of, parse
 from githarness.git.change import Version
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 _HELPER_DEPTH = 3
 _MAX_HELPER_CLAIMS = 40
@@ -26,13 +30,27 @@ class Obstacle(NamedTuple):
     text: str = ""
 
 
+def _parse_part(version: Version, data: bytes) -> "Node | None":
+    from tree_sitter import Parser
+
+    name = language_of(version.path)
+    return Parser(grammar(name)).parse(data).root_node if name else None
+
+
+def never_runs_tests(main: Unit) -> bool:
+    """A TestMain that neither runs its argument nor hands it on."""
+    tokens = main.source.all
+    return tokens[3:4] != () and (tokens[3] not in main.source.of(main.body))
+
+
 class Suite:
-    def __init__(self, versions: Iterable[Version]) -> None:
+    def __init__(self, versions: Iterable[Version], abridged: Mapping[Version, bytes]) -> None:
         self.files: dict[str, Outline] = {}
         for version in versions:
             language = language_for(version.path)
-            if language and (root := parse(version)):
-                self.files[version.path] = Outline(version, language, root)
+            data = abridged.get(version)
+            if language and (root := parse(version) if data is None else _parse_part(version, data)):
+                self.files[version.path] = Outline(version, language, root, data or version.data)
         self.units = [unit for file in self.files.values() for unit in file.units]
         self._shared = {unit.name: unit for unit in self.units if unit.kind == "helper"}
         self.body = cache(Body)
@@ -99,10 +117,10 @@ class Suite:
                 text += alias.text
             # A table's rows are judged as cases.
             head = text.partition("parametrize")[0]
-            if file.language.disabling.search(head) and not (
+            if re.search(file.language.disabling, head) and not (
                 text.startswith("// +") and "//go:build" in file.text
             ):
-                always = bool(file.language.always.search(head))
+                always = bool(re.search(file.language.always, head))
                 found.append(
                     Obstacle("is now skipped or allowed to fail", mark.start_point.row + 1, always, head)
                 )
@@ -117,7 +135,7 @@ class Suite:
         for hook in scope.hooks:
             found += self.skips(hook)
             if hook.name == "TestMain" and (
-                "Run" not in hook.source.all or "Exit ( 0 )" in " ".join(hook.source.all)
+                never_runs_tests(hook) or "Exit ( 0 )" in " ".join(hook.source.all)
             ):
                 found.append(Obstacle("cannot fail, as TestMain ignores the result", hook.line, False))
         return found
