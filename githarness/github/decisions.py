@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from githarness.findings import RANK, Finding, Severity
 from githarness.git.change import Change
+from githarness.github.api import Json
 from githarness.github.commands import Command, commands_of
 from githarness.github.conversation import Conversation, author_of
 from githarness.github.state import Binding, State
@@ -47,6 +48,22 @@ class Decided:
             self.dismissed[finding_id], self.dismissed_by[finding_id] = severity, author
 
 
+def ask_approval(conversation: Conversation, state: State, head: str, keys: list[str]) -> None:
+    """Note what an approval of this head covers from now on."""
+    if head in state.asked_approval and (added := set(keys) - set(state.asked_approval[head])):
+        said = [*conversation.reviews, *(command.comment for command in commands_of(conversation))]
+        state.asked_after |= {key: [each["id"] for each in said] for key in sorted(added)}
+    state.asked_approval[head] = sorted(keys)
+
+
+def _covered(state: State, head: str, approval: Json) -> list[str]:
+    return [
+        key
+        for key in state.asked_approval.get(head, [])
+        if approval["id"] not in state.asked_after.get(key, ())
+    ]
+
+
 def bind_new_commands(conversation: Conversation, state: State, shown_head: str, trigger: int | None) -> None:
     """Tie each new command to the head and findings that its author saw, so that a later push cannot ride on it."""
     head = conversation.pull["head"]
@@ -74,7 +91,7 @@ def decided_on(conversation: Conversation, state: State) -> Decided:
         _obey(command, conversation, state, decided)
     verdicts = [each for each in conversation.reviews if each.get("state") not in ("COMMENTED", "PENDING")]
     for author, review in {author_of(each): each for each in verdicts}.items():
-        keys = state.asked_approval.get(review.get("commit_id", ""), [])
+        keys = _covered(state, review.get("commit_id", ""), review)
         if review["state"] == "APPROVED" and keys and conversation.may_decide(author):
             decided.approved_by |= dict.fromkeys(keys, author)
     for finding_id, posted in conversation.posted.items():
@@ -82,8 +99,14 @@ def decided_on(conversation: Conversation, state: State) -> Decided:
         author = author_of(thread, "resolvedBy")
         # An edit either marked it as fixed, which is why it was resolved, or changed what it is about.
         is_as_posted = not (thread.get("editor") or posted.record.fixed_in)
-        if thread.get("isResolved") and is_as_posted and conversation.may_decide(author):
+        if not (thread.get("isResolved") and conversation.may_decide(author)):
+            continue
+        if is_as_posted:
             decided.dismiss(finding_id, posted.record.severity, author)
+        elif not posted.record.fixed_in and finding_id not in decided.dismissed:
+            decided.refusals.append(
+                f"The thread of `{finding_id}` was edited, so it takes `/githarness dismiss {finding_id}`."
+            )
     return decided
 
 
@@ -98,7 +121,7 @@ def _obey(command: Command, conversation: Conversation, state: State, decided: D
     elif not conversation.may_decide(author):
         refusal = "the author of a pull request cannot decide on it"
     elif command.verb == "approve":
-        decided.approved_by |= dict.fromkeys(state.asked_approval.get(binding.head, []), author)
+        decided.approved_by |= dict.fromkeys(_covered(state, binding.head, command.comment), author)
     elif command.verb == "waive":
         if not command.argument:
             refusal = "it needs a reason"

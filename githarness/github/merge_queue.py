@@ -10,7 +10,7 @@ from githarness.github.decisions import approval_key, decided_on
 from githarness.github.gate_results import completed
 from githarness.report.model import FileResult, GateResult, Report
 from githarness.workflows.job import Job
-from githarness.workflows.judgement import apply_decisions
+from githarness.workflows.judgement import apply_decisions, needs_approval
 from githarness.workflows.review import run_checks
 from githarness.workflows.run import running
 from githarness.workflows.verdict import decide
@@ -27,10 +27,10 @@ def review_merge_group(job: Job, api: Api, head_ref: str, gates: Sequence[GateRe
         if numbers and report.findings:
             conversation = Conversation(api, int(numbers[0]))
             state = conversation.state()
-            decided, asked = (
-                decided_on(conversation, state),
-                state.asked_approval.get(conversation.pull["head"]["sha"], []),
-            )
+            # A fork's runs store nothing, but an approving review of its last head covers all of it.
+            keys = [approval_key(each, job.change) for each in report.findings if needs_approval(job, each)]
+            asked = state.asked_approval.setdefault(conversation.pull["head"]["sha"], keys)
+            decided = decided_on(conversation, state)
 
             def approves(finding: Finding) -> bool:
                 return bool(decided.approver_of_place(approval_key(finding, job.change), asked))

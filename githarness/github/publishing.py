@@ -12,6 +12,7 @@ from githarness.github.conversation import Conversation
 from githarness.github.inline import Hunks, local_hunks, patch_hunks, place_of
 from githarness.github.state import Record, State, mark
 from githarness.report.markdown import fill
+from githarness.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -109,5 +110,9 @@ def _comment(finding: Finding, hunks: Hunks | None, state: State) -> Json | None
     if place is None or record is None:
         return None
     fits = place.side == "RIGHT" and place.lines == range(finding.line, finding.end_line + 1)
-    text = fill("pr_comment.md.j2", finding=finding, fix_fits=fits)
+    text = fill(
+        "pr_comment.md.j2",
+        finding=finding,
+        fix_fits=fits and all(printable(line) == line for line in (finding.suggestion or "").split("\n")),
+    )
     return {"path": finding.path, "body": f"{mark('finding', record)}\n{text}", **place.fields()}

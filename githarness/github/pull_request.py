@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from githarness.findings import Finding
 from githarness.github.api import Api, ApiError, Json
 from githarness.github.conversation import Conversation, author_of
-from githarness.github.decisions import Decided, approval_key, bind_new_commands, decided_on
+from githarness.github.decisions import Decided, approval_key, ask_approval, bind_new_commands, decided_on
 from githarness.github.gate_results import completed, gates_due
 from githarness.github.publishing import mark_fixed, post_review, post_summary
 from githarness.github.state import ModelPart, State
@@ -73,9 +73,7 @@ class _Review:
             decided = self._decisions()
         if self._is_superseded():
             report.reasons = ["superseded"]
-            report.notes = [
-                "The pull request has a newer head, whose own run will report. Nothing was posted."
-            ]
+            report.notes = ["The pull request has a newer head, or is closed. Nothing was posted."]
             return Result(report)
         report.findings = self.tracker.reconcile(report.findings)
         if within_limits:
@@ -103,14 +101,15 @@ class _Review:
         return Result(report, summary, self._publish(summary))
 
     def _is_superseded(self) -> bool:
-        return bool(self.conversation.pull["head"]["sha"] != self.change.head)
+        pull = self.conversation.pull
+        return bool(pull["head"]["sha"] != self.change.head or pull.get("state") == "closed")
 
     def _key(self, finding: Finding) -> str:
         return approval_key(finding, self.change)
 
     def _decisions(self) -> Decided:
         asked = [self._key(each) for each in self.report.findings if needs_approval(self.job, each)]
-        self.state.asked_approval[self.change.head] = sorted(asked)
+        ask_approval(self.conversation, self.state, self.change.head, asked)
         bind_new_commands(self.conversation, self.state, self.shown_head, self.occasion.trigger)
         return decided_on(self.conversation, self.state)
 

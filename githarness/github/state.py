@@ -62,6 +62,8 @@ class State(BaseModel):
     records: dict[str, Record] = {}
     bindings: dict[int, Binding] = {}  # by the command's comment
     asked_approval: dict[str, list[str]] = {}  # by head: what an approval of that head covers
+    # Keys that a new base added to a head, each with the reviews and comments that came before it.
+    asked_after: dict[str, list[int]] = {}
 
     def marker(self) -> str:
         """Sheds what can be paid for again, or done without, until it fits in a comment."""

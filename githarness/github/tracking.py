@@ -17,6 +17,7 @@ from githarness.text import printable, shorten, squeeze
 
 _KEY_LENGTH = 16
 _NEARBY_LINES = 6
+_REMARK = re.compile(r"\s*($|#|/\*)|\s*//(?!\s*[\d(])")
 _NOT_CODE = re.compile(r"\s*(#|//|/?\*|$)")
 
 
@@ -30,9 +31,11 @@ class Tracker(Memory):
         self._judged_again: set[str] = set()
         self._renamed = {file.old.path: file.path for file in change.files if file.old}
         for record in state.records.values():
-            if record.rule == "model" and not record.fixed_in and (found := self._find(record)):
+            found = self._find(record) if record.rule == "model" else None
+            is_as_reported = found and _surroundings(found[1]) == record.surroundings
+            if found and (is_as_reported or not record.fixed_in):  # a fix can be undone
                 self._standing[record.id] = _finding_at(record, *found)
-                if _surroundings(found[1]) != record.surroundings:
+                if not is_as_reported:
                     self._in_doubt.add(record.id)
 
     def recall(self, key: str, piece: Piece) -> Sequence[Claim] | None:
@@ -45,7 +48,7 @@ class Tracker(Memory):
         """A defect is often fixed beside the line that shows it."""
         return [claim_of(finding) for finding in self._doubted_in(piece)]
 
-    def remember(self, key: str, piece: Piece, findings: Sequence[Finding]) -> None:
+    def remember(self, key: str, piece: Piece, findings: Sequence[Finding], context: object) -> None:
         self._reviewed_now.add(key[:_KEY_LENGTH])
         self._judged_again.update(finding.id for finding in self._doubted_in(piece))
 
@@ -53,7 +56,9 @@ class Tracker(Memory):
         """This run's findings with those still standing, each under the id and words it was first posted with."""
         current = {id: each for id, each in self._standing.items() if id not in self._judged_again}
         for finding in fresh:
-            earlier = next((each for each in self._standing.values() if _same_defect(each, finding)), None)
+            earlier = next(
+                (each for each in self._standing.values() if self._same_defect(each, finding)), None
+            )
             if earlier is None:
                 current.setdefault(finding.id, finding)
             elif finding.evidence != "unverified":
@@ -71,9 +76,7 @@ class Tracker(Memory):
             state.reviewed = sorted(self._reviewed_now)
         awaiting = self._in_doubt - self._judged_again
         records = {
-            id: record.model_copy(
-                update={"fixed_in": record.fixed_in or self._change.head, "detail": "", "suggestion": None}
-            )
+            id: record.model_copy(update={"fixed_in": record.fixed_in or self._change.head})
             for id, record in state.records.items()
         }
         for finding in findings:
@@ -107,6 +110,14 @@ class Tracker(Memory):
         found = self._find(record)
         return _finding_at(record, *found) if found else None
 
+    def _same_defect(self, earlier: Finding, fresh: Finding) -> bool:
+        gap = max(earlier.line - fresh.end_line, fresh.line - earlier.end_line)
+        # A wider quote may take in new code, and be about that.
+        is_wider = fresh.line < earlier.line or fresh.end_line > earlier.end_line
+        overlaps = gap <= 0 and not (is_wider and earlier.id in self._in_doubt)
+        nearby = overlaps or (gap <= _NEARBY_LINES and alike(earlier.title, fresh.title))
+        return earlier.id == fresh.id or (fresh.rule == "model" and earlier.path == fresh.path and nearby)
+
     def _doubted_in(self, piece: Piece) -> list[Finding]:
         lines = range(piece.rows[0].line, piece.rows[-1].line + 1)
         doubted = (self._standing[id] for id in sorted(self._in_doubt))
@@ -139,10 +150,24 @@ class Tracker(Memory):
 
 def _occurrences(target: Target, record: Record) -> list[Anchor]:
     wanted = [squeeze(line) for line in record.quote.split("\n") if line.strip()]
-    return (
-        [each for each in target.occurrences(wanted) if each.verbatim and each.removed == record.removed]
-        if wanted
-        else []
+    found = target.occurrences(wanted) if wanted else ()
+    return [
+        each
+        for each in found
+        if each.removed == record.removed and (each.verbatim or _only_commented(each, wanted))
+    ]
+
+
+def _only_commented(anchor: Anchor, wanted: list[str]) -> bool:
+    """A remark at the end of a line fixes nothing."""
+    lines = [
+        squeeze(line)
+        for line in anchor.version.lines[anchor.span.start - 1 : anchor.span.stop - 1]
+        if line.strip()
+    ]
+    return all(
+        line.startswith(code) and _REMARK.match(line, len(code))
+        for code, line in zip(wanted, lines, strict=True)
     )
 
 
@@ -161,12 +186,6 @@ def _finding_at(record: Record, target: Target, anchor: Anchor) -> Finding:
         evidence="confirmed",
         excerpt=Excerpt.of(anchor.version.lines, anchor.span[0], anchor.span[-1], removed=anchor.removed),
     )
-
-
-def _same_defect(earlier: Finding, fresh: Finding) -> bool:
-    gap = max(earlier.line - fresh.end_line, fresh.line - earlier.end_line)
-    nearby = gap <= 0 or (gap <= _NEARBY_LINES and alike(earlier.title, fresh.title))
-    return earlier.id == fresh.id or (fresh.rule == "model" and earlier.path == fresh.path and nearby)
 
 
 def _code_beside(anchor: Anchor) -> tuple[list[str], list[str]]:

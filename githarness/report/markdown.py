@@ -7,7 +7,7 @@ from typing import Any
 from githarness.report import wording
 from githarness.report.model import Report
 from githarness.resources import templates
-from githarness.text import inert, squeeze
+from githarness.text import inert, printable, squeeze
 
 _CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]|~$]|^[-+=#]|(?<=\d)[.)](?= )")
@@ -39,7 +39,8 @@ def code(value: object) -> str:
 
 
 def fenced(lines: Iterable[str], language: str = "") -> str:
-    content = "\n".join(map(inert, lines))
+    # A suggestion gets committed as it stands, and only ever goes into a comment, never a log.
+    content = "\n".join(map(printable if language == "suggestion" else inert, lines))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", content))])
     return f"{fence}{language}\n{content}\n{fence}"
 
