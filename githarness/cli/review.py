@@ -21,7 +21,10 @@ from githarness.workflows.review import review_change
     "--fail-on", type=click.Choice(get_args(Threshold)), help="Fail on findings of this severity or worse."
 )
 @click.option("--no-model", is_flag=True, help="Run only the built-in checks.")
-@click.option("--mode", type=click.Choice(get_args(Mode)), help="How long the model may think.")
+@click.option("--no-cache", is_flag=True, help="Ask the model again about content that it has reviewed.")
+@click.option(
+    "--mode", type=click.Choice(get_args(Mode)), help="How long the model may think. By default, by the risk."
+)
 @click.option(
     "--deadline",
     type=click.FloatRange(0, 86_400, min_open=True),
@@ -35,6 +38,7 @@ def review(
     output: str,
     fail_on: Threshold | None,
     no_model: bool,
+    no_cache: bool,
     mode: Mode | None,
     deadline: float | None,
     approved: bool,
@@ -55,6 +59,8 @@ def review(
         click.echo((data if output == "json" else terminal).render_preview(preview(job, model_off_by)))
         return
     with progress_line() as progress:
-        report = review_change(job, model_off_by=model_off_by, approved=approved, progress=progress)
+        report = review_change(
+            job, model_off_by=model_off_by, approved=approved, use_cache=not no_cache, progress=progress
+        )
     show(report, output)
     sys.exit(EXIT_CODES[report.status])

@@ -170,6 +170,13 @@ class Change:
         found = self.repository.info(f"{tree}:{path}") if tree else None
         return self.version(path, found.id) if found and found.type == "blob" else None
 
+    def versions_in(self, tree: str, wanted: Callable[[str], bool]) -> Iterator[Version]:
+        for entry in self.repository.run("ls-tree", "-r", "-z", tree).split(b"\0")[:-1]:
+            about, _, path = os.fsdecode(entry).partition("\t")
+            if wanted(path):
+                mode, _, blob_id = about.split()
+                yield self.version(path, blob_id, mode)
+
     def edits_between(self, old: Version, new: Version) -> list[Edit]:
         if edits := self._all_edits.get((old.id, new.id)):
             return edits

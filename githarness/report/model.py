@@ -72,6 +72,8 @@ class PlannedRequest:
     paths: list[str]
     tokens: int
     text: str
+    mode: str
+    context: list[str]  # each piece of unchanged code, and why it was chosen
 
 
 @dataclass(kw_only=True)
@@ -81,7 +83,6 @@ class Preview:
     model: str | None = None
     endpoint: str | None = None
     fallback: str | None = None
-    mode: str | None = None
     system_prompt: str = ""
     requests: list[PlannedRequest] = field(default_factory=list)
     left_out: list[FileResult] = field(default_factory=list)

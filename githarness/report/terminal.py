@@ -43,11 +43,16 @@ def render_preview(preview: Preview) -> str:
     lines = []
     blocks = [("System prompt, sent with each request", preview.system_prompt)] if preview.requests else []
     blocks += [
-        (f"Request {number}: {some_of(request.paths)} (about {request.tokens:,} tokens)", request.text)
+        (
+            f"Request {number}: {some_of(request.paths)} (about {request.tokens:,} tokens, {request.mode} mode)",
+            request.text,
+        )
         for number, request in enumerate(preview.requests, 1)
     ]
     for heading, text in blocks:
         lines += [paint(heading, bold=True), *(paint(f"  {line}") for line in text.split("\n")), ""]
+    if context := [each for request in preview.requests for each in request.context]:
+        lines += [paint("Context chosen", bold=True), *(paint(f"  {each}") for each in context), ""]
     lines += _left_out(preview.left_out)
     lines += [line for note in preview.notes for line in prose(note, fg="yellow")]
     if preview.model:
@@ -55,8 +60,8 @@ def render_preview(preview: Preview) -> str:
         endpoint = f" at {preview.endpoint}" if preview.endpoint else ""
         fallback = f", falling back to {preview.fallback}" if preview.fallback else ""
         lines += prose(
-            f"Would send {count(len(preview.requests), 'request')} to {preview.model}{endpoint}{fallback}, in "
-            f"{preview.mode} mode: about {preview.input_tokens:,} tokens, {cost}. Each request that yields "
+            f"Would send {count(len(preview.requests), 'request')} to {preview.model}{endpoint}{fallback}: "
+            f"about {preview.input_tokens:,} tokens, {cost}. Each request that yields "
             "findings is followed by a reflection of about the same size."
         )
     return "\n".join([*lines, f"githarness: {paint('Dry run', bold=True)} · nothing was sent"])

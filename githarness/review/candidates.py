@@ -24,6 +24,10 @@ class Candidate:
     def line(self) -> int:
         return self.target.position(self.anchor) if self.anchor else self.claim.line or 1
 
+    @property
+    def length(self) -> int:
+        return len(self.anchor.span) if self.anchor else 1
+
     def confirmed(self, verdict: Verdict) -> Finding | None:
         anchor, suggestion = self.anchor, self.claim.suggestion
         if placed := verdict.quote and self.target.locate(verdict.quote, self.claim.line):

@@ -5,10 +5,14 @@ Every row starts with a line number or a diff mark, so no text in a file can pos
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from githarness.git.change import FileChange, Version
+from githarness.secrets import mask
 from githarness.text import printable
+
+if TYPE_CHECKING:
+    from githarness.context.engine import Snippet
 
 _ROW_CHARACTERS = 1000
 _ENCODED_DATA = re.compile(r"(?<![A-Za-z0-9+/=])[A-Za-z0-9+/=]{2000,}")
@@ -49,6 +53,11 @@ def render(heading: str, rows: Sequence[Row]) -> str:
             lines.append("...")
         lines.append(f"{'' if row.mark == '-' else row.line}{row.mark}{printable(row.text)}")
     return "\n".join(lines)
+
+
+def snippet_text(snippet: "Snippet") -> str:
+    rows = sorted({row for span in snippet.spans for row in plain_rows(snippet.version, span)})
+    return render(f"{snippet.version.path}: {mask(snippet.why)}", rows)
 
 
 def heading_of(file: FileChange) -> str:

@@ -1,10 +1,14 @@
 """What earlier runs found, so that no content is paid for twice."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from githarness.findings import Finding
 from githarness.review.replies import Claim
 from githarness.review.units import Piece
+
+if TYPE_CHECKING:
+    from githarness.context.engine import Snippet
 
 
 class Memory:
@@ -14,7 +18,9 @@ class Memory:
         """The confirmed claims about a piece, or None if it has not been reviewed."""
         return None
 
-    def remember(self, key: str, piece: Piece, findings: Sequence[Finding]) -> None:
+    def remember(
+        self, key: str, piece: Piece, findings: Sequence[Finding], context: Sequence["Snippet"]
+    ) -> None:
         """Called only for a piece whose review is complete."""
 
     def doubts(self, piece: Piece) -> Sequence[Claim]:

@@ -20,9 +20,10 @@ def place(claim: Claim, unit: Unit, plan: Plan) -> Candidate | None:
 def source_of(candidate: Candidate, unit: Unit) -> Piece:
     """The piece whose review gave rise to a candidate."""
 
-    def distance(piece: Piece) -> tuple[bool, int]:
+    def distance(piece: Piece) -> tuple[bool, bool, int]:
         lines = (piece.rows[0].line - candidate.line, candidate.line - piece.rows[-1].line, 0)
-        return piece.file is not candidate.target.file, max(lines)
+        shows_file = any(each.version.path == candidate.target.version.path for each in piece.related)
+        return piece.file is not candidate.target.file, not (candidate.target.file or shows_file), max(lines)
 
     return min(unit, key=distance).whole
 
@@ -37,7 +38,15 @@ def _target(named: str, unit: Unit, plan: Plan) -> Target | None:
         if file := change.by_path.get(path):
             return Target(file.latest, file) if file in plan.files else None
         if version := change.version_in(change.head, path):
-            return Target(version) if plan.scope.may_send(path) and version.is_text else None
+            shown = {
+                line
+                for piece in unit
+                for each in piece.related
+                if each.version.path == path
+                for span in each.spans
+                for line in span
+            }
+            return Target(version, None, shown) if plan.scope.may_send(path) and version.is_text else None
     namesakes = {piece.file.path for piece in unit if _means(cleaned, piece.file.path)}
     return _target(namesakes.pop(), unit, plan) if len(namesakes) == 1 else None
 

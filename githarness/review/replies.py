@@ -40,6 +40,7 @@ class Claim(_Reply):
 
 class Critique(_Reply):
     findings: list[Claim]
+    need: list[str] | None = None
 
 
 class Verdict(_Reply):
@@ -53,3 +54,4 @@ class Verdict(_Reply):
 
 class Reflection(_Reply):
     verdicts: list[Verdict]
+    need: list[str] | None = None

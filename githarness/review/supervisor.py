@@ -4,22 +4,26 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
+from githarness.llm.budget import estimate_tokens
 from githarness.llm.client import Client
 from githarness.llm.errors import ModelError, TooLarge
 from githarness.review.candidates import Candidate, without_repeats
 from githarness.review.memory import Memory
 from githarness.review.outcome import Outcome
+from githarness.review.packing import Packing
 from githarness.review.placing import place, source_of
-from githarness.review.plan import Packing
 from githarness.review.replies import Critique, Reflection
-from githarness.review.requests import reflection_request
+from githarness.review.requests import reflection_request, with_look_ups
 from githarness.review.units import Unit, halve
 from githarness.text import count
 from githarness.threads import side_by_side
 
 _MOST_SPLITS = 2
 _FINDINGS_PER_REFLECTION = 8
+
+Reply = TypeVar("Reply", Critique, Reflection)
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,13 @@ class Supervisor:
 
     def _review_unit(self, unit: Unit, splits: int = 0) -> Outcome:
         outcome, plan = Outcome(), self.packing.plan
-        request = self.packing.request(unit)
+        outcome.context += [
+            (piece.whole, each) for piece in unit for each in (piece.enclosing, *piece.related) if each
+        ]
         try:
-            critique = self.client.ask("critique", plan.critique_prompt, request, Critique, mode=plan.mode)
+            critique = self._ask(
+                "critique", plan.critique_prompt, self.packing.request(unit), Critique, unit, outcome
+            )
         except ModelError as error:
             parts = halve(unit) if isinstance(error, TooLarge) and splits < _MOST_SPLITS else []
             if len(parts) < 2:
@@ -61,11 +69,12 @@ class Supervisor:
 
     def _reflect(self, candidates: Sequence[Candidate], unit: Unit, outcome: Outcome) -> None:
         plan = self.packing.plan
-        request = reflection_request(candidates, self.packing.guidance_for(unit), self.packing.room)
+        guidance, most_files = self.packing.guidance_for(unit), plan.scope.settings.context.max_files
+        request = reflection_request(candidates, unit, guidance, self.packing.room, most_files)
         check = partial(_judges_each_once, len(candidates))
         try:
-            reflection = self.client.ask(
-                "reflection", plan.reflection_prompt, request, Reflection, mode=plan.mode, check=check
+            reflection = self._ask(
+                "reflection", plan.reflection_prompt, request, Reflection, unit, outcome, check
             )
         except ModelError as error:
             if isinstance(error, TooLarge) and len(candidates) > 1:
@@ -82,6 +91,30 @@ class Supervisor:
                 outcome.keep(source_of(candidate, unit), candidate.confirmed(verdicts[number]))
             else:
                 outcome.dropped["refuted" if candidate.anchor else "invented"] += 1
+
+    def _ask(
+        self,
+        stage: str,
+        prompt: str,
+        request: str,
+        reply: type[Reply],
+        unit: Unit,
+        outcome: Outcome,
+        check: Callable[[Reply], None] | None = None,
+    ) -> Reply:
+        """Ask, and once more if the reply names code that it lacks."""
+        mode = self.packing.plan.mode_for(unit)
+        answer = self.client.ask(stage, prompt, request, reply, mode=mode, check=check)
+        if not answer.need or not self.packing.plan.scope.settings.context.max_files:
+            return answer
+        room = self.packing.room + estimate_tokens(self.packing.guidance_for(unit)) - estimate_tokens(request)
+        found = self.packing.briefing.look_up(answer.need, unit[0].file.path, room)
+        outcome.context += [(piece.whole, each) for piece in unit for each in found]
+        return (
+            self.client.ask(stage, prompt, with_look_ups(request, found), reply, mode=mode, check=check)
+            if found
+            else answer
+        )
 
 
 def _judges_each_once(findings: int, reflection: Reflection) -> None:

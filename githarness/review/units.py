@@ -3,15 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+from githarness.context.syntax import language_of
 from githarness.git.change import FileChange
 from githarness.llm.budget import estimate_tokens
-from githarness.review.listing import Row, diff_rows, follows, heading_of, render
+from githarness.review.listing import Row, diff_rows, follows, heading_of, render, snippet_text
+from githarness.review.risk import is_risky
+from githarness.secrets.paths import is_sample
 
-SURROUNDING_LINES = 8
+if TYPE_CHECKING:
+    from githarness.context.engine import Snippet
+
+_PROSE = (".md", ".mdx", ".rst", ".adoc", "CHANGES", "CHANGELOG", "README", "LICENSE", "NEWS", "AUTHORS")
 # Small units are reviewed better, and sooner, since they are sent side by side.
 PIECE_TOKENS = 4000
-_SMALLEST_UNIT_TOKENS = 1500
+_SMALLEST_UNIT_TOKENS = 2400
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +27,9 @@ class Piece:
 
     file: FileChange
     rows: Sequence[Row]
-    cut_from: "Piece | None" = None  # when a window was too small for it
+    cut_from: "Piece | None" = None  # the piece as planned, before it was cut to a window or given context
+    related: Sequence["Snippet"] = ()
+    enclosing: "Snippet | None" = None  # the lines of `rows` that were added as context
 
     @property
     def whole(self) -> "Piece":
@@ -32,26 +41,34 @@ class Piece:
 
     @cached_property
     def tokens(self) -> int:
-        return estimate_tokens(self.text)
+        return estimate_tokens("".join([self.text, *map(snippet_text, self.related)]))
+
+    @cached_property
+    def is_risky(self) -> bool:
+        return is_risky(self.file.path, self.rows)
 
 
 Unit = list[Piece]
 
 
+def is_prose(path: str) -> bool:
+    return path.endswith(_PROSE)
+
+
 def pieces_of(file: FileChange) -> list[Piece]:
-    around = (
-        range(edit.new.start - SURROUNDING_LINES, edit.new.stop + SURROUNDING_LINES) for edit in file.edits
-    )
-    return [Piece(file, part.rows) for part in _cut(Piece(file, diff_rows(file, around)), PIECE_TOKENS)]
+    # Code that can be parsed gets its enclosing definitions later.
+    margin = 2 if is_prose(file.path) else 3 if language_of(file.path) else 8
+    around = (range(edit.new.start - margin, edit.new.stop + margin) for edit in file.edits)
+    return [Piece(file, part.rows) for part in cut(Piece(file, diff_rows(file, around)), PIECE_TOKENS)]
 
 
 def pack(pieces: Sequence[Piece], room: int, concurrency: int) -> list[Unit]:
-    """Neighbouring files share a unit, in as many units as can be under way at once."""
+    """As many units as can be under way at once. Code stays beside code, where defects between files show."""
     share = sum(piece.tokens for piece in pieces) // concurrency
     limit = min(room, PIECE_TOKENS, max(share, _SMALLEST_UNIT_TOKENS))
     units: list[Unit] = []
     used = limit
-    for piece in [part for whole in pieces for part in _cut(whole, room)]:
+    for piece in sorted(pieces, key=lambda each: (is_prose(each.file.path), is_sample(each.file.path))):
         if used + piece.tokens > limit:
             units.append([])
             used = 0
@@ -64,10 +81,10 @@ def halve(unit: Unit) -> list[Unit]:
     """Smaller units covering the same changed lines; only one if it cannot be split."""
     if len(unit) > 1:
         return [unit[: len(unit) // 2], unit[len(unit) // 2 :]]
-    return [[piece] for piece in _cut(unit[0], unit[0].tokens * 2 // 3)]
+    return [[piece] for piece in cut(unit[0], estimate_tokens(unit[0].text) * 2 // 3)]
 
 
-def _cut(piece: Piece, limit: int) -> list[Piece]:
+def cut(piece: Piece, limit: int) -> list[Piece]:
     if piece.tokens <= limit:
         return [piece]
     parts = _slices(piece.rows, limit - estimate_tokens(heading_of(piece.file)))

@@ -5,6 +5,10 @@ from githarness.llm.budget import estimate_tokens
 from githarness.llm.errors import ModelError
 from githarness.llm.prices import price
 from githarness.report.model import PlannedRequest, Preview
+from githarness.review.cache import ReviewCache
+from githarness.review.packing import Packing
+from githarness.review.requests import related_to
+from githarness.review.units import Unit
 from githarness.secrets import mask
 from githarness.workflows.job import Job
 from githarness.workflows.limits import limit_passed
@@ -17,26 +21,44 @@ def preview(job: Job, model_off_by: str | None = None) -> Preview:
     if limit := limit_passed(job):
         return Preview(notes=[limit])
     model_pass = ModelPass.of(job, model_off_by)
-    result = Preview(mode=model_pass.mode, left_out=list(model_pass.left_out.values()))
+    result = Preview(left_out=list(model_pass.left_out.values()))
     if model_pass.files:
+        plan, cache = model_pass.plan, ReviewCache(job.change)
         try:
-            plan, window = (
-                model_pass.plan,
-                job.settings.models.context_window or job.settings.context.max_tokens,
+            packing = model_pass.packing(
+                plan.pieces, job.settings.models.context_window or job.settings.context.max_tokens
             )
-            packing = model_pass.packing(plan.pieces, window)
         except ModelError as error:
             raise UsageError(str(error)) from None
         result.system_prompt = plan.critique_prompt
-        for unit in packing.units:
-            text = mask(packing.request(unit))
-            paths = list(dict.fromkeys(piece.file.path for piece in unit))
-            result.requests.append(PlannedRequest(paths, estimate_tokens(plan.critique_prompt + text), text))
+        result.requests = [_request(unit, packing) for unit in packing.units]
+        if cached := sum(cache.recall(plan.key(piece), piece) is not None for piece in plan.pieces):
+            result.notes.append(
+                f"{cached} of these {len(plan.pieces)} pieces are cached, and sent only with --no-cache."
+            )
     if route := model_pass.route:
         result.model, result.endpoint = route.primary.label, mask(route.primary.base_url or "") or None
         result.fallback = route.fallback.label if route.fallback else None
-        replies = len(result.requests) * _USUAL_REPLY_TOKENS[model_pass.mode]
+        replies = sum(_USUAL_REPLY_TOKENS[request.mode] for request in result.requests)
         result.cost_usd = price(route.primary, result.input_tokens, replies)
     else:
         result.notes.append(f"Nothing would be sent. {model_pass.absence}")
     return result
+
+
+def _request(unit: Unit, packing: Packing) -> PlannedRequest:
+    plan, text = packing.plan, mask(packing.request(unit))
+    snippets = [piece.enclosing for piece in unit if piece.enclosing]
+    snippets += related_to(unit, plan.scope.settings.context.max_files)
+    return PlannedRequest(
+        paths=list(dict.fromkeys(piece.file.path for piece in unit)),
+        tokens=estimate_tokens(plan.critique_prompt + text),
+        text=text,
+        mode=plan.mode_for(unit),
+        context=[
+            mask(
+                f"{each.version.path}:{','.join(f'{span.start}-{span.stop - 1}' for span in each.spans)} {each.why}"
+            )
+            for each in snippets
+        ],
+    )

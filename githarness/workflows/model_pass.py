@@ -1,7 +1,9 @@
 """The model's part of a review: whether it runs, on which files, and what came of it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from githarness.git.change import FileChange
 from githarness.llm.budget import Budget
@@ -12,12 +14,14 @@ from githarness.review.candidates import merged
 from githarness.review.memory import Memory
 from githarness.review.outcome import Outcome
 from githarness.review.placing import place
-from githarness.review.plan import Packing, Plan
+from githarness.review.plan import Plan
 from githarness.review.scope import EXCLUDED, Scope
 from githarness.review.units import Piece
-from githarness.settings import Mode
 from githarness.workflows.job import Job
 from githarness.workflows.run import Run
+
+if TYPE_CHECKING:
+    from githarness.review.packing import Packing
 
 # With start-up, this keeps a commit made offline under two seconds.
 _COMMIT_CONNECT_SECONDS = 0.9
@@ -58,16 +62,14 @@ class ModelPass:
     def files(self) -> list[FileChange]:
         return [file for file in self.job.change.files if file.path not in self.left_out]
 
-    @property
-    def mode(self) -> Mode:
-        return self.job.settings.review.mode or "standard"
-
     @cached_property
     def plan(self) -> Plan:
         model = f"{self.route.primary.name} at {self.route.primary.base_url}" if self.route else ""
-        return Plan(self.files, self.scope, self.job.prompt, self.mode, model)
+        return Plan(self.files, self.scope, self.job.prompt, model)
 
-    def packing(self, pieces: list[Piece], capacity: int) -> Packing:
+    def packing(self, pieces: list[Piece], capacity: int) -> "Packing":
+        from githarness.review.packing import Packing
+
         usual = self.route.primary.provider.concurrency if self.route else 1
         return Packing(self.plan, pieces, capacity, self.job.settings.review.concurrency or usual)
 
@@ -99,9 +101,7 @@ class ModelPass:
                 unseen[piece] = key
             for candidate in filter(None, (place(claim, [piece], plan) for claim in claims or ())):
                 outcome.keep(piece, candidate.recalled())
-        run.record(
-            "review.planned", pieces=len(plan.pieces), reused=len(plan.pieces) - len(unseen), mode=plan.mode
-        )
+        run.record("review.planned", pieces=len(plan.pieces), reused=len(plan.pieces) - len(unseen))
         if unseen:
             outcome.add(self._ask(route, unseen, run, memory))
         report.findings += merged(finding for findings in outcome.findings.values() for finding in findings)
@@ -110,14 +110,15 @@ class ModelPass:
 
     def _ask(self, route: Route, keys: dict[Piece, str], run: Run, memory: Memory) -> Outcome:
         from githarness.llm.client import Client, preload
+
+        preload()  # the SDK loads while git searches for context
         from githarness.review.supervisor import Supervisor
 
-        preload()
         budget = Budget(self.job.settings.cost, self.job.deadline)
         connect_seconds = _COMMIT_CONNECT_SECONDS if self.job.change.stage == "commit" else 10
         with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
             try:
-                packing = self.packing(list(keys), client.prompt_capacity(self.mode))
+                packing = self.packing(list(keys), client.prompt_capacity(self.plan.mode_for(list(keys))))
             except ModelError as error:
                 return Outcome(failures=dict.fromkeys(keys, error))
             try:
@@ -126,6 +127,9 @@ class ModelPass:
                 run.report.usage = budget.usage
         run.report.model = ", ".join(sorted(client.answered_by)) or None
         if client.answered_by == {route.primary.label}:  # a fallback's answer does not stand in for good
+            context = defaultdict(list)
+            for piece, snippet in outcome.context:
+                context[piece].append(snippet)
             for piece in keys.keys() - outcome.failures.keys():
-                memory.remember(keys[piece], piece, outcome.findings.get(piece, []))
+                memory.remember(keys[piece], piece, outcome.findings.get(piece, []), context[piece])
         return outcome

@@ -1,6 +1,7 @@
 """Reviewing a change. Hooks, the command line and every other interface call this."""
 
 from githarness.report.model import FileResult, Report
+from githarness.review.cache import ReviewCache
 from githarness.review.memory import Memory
 from githarness.workflows.checks import code_checks, guarding_checks
 from githarness.workflows.job import Job
@@ -17,11 +18,12 @@ def review_change(
     command: str = "review",
     model_off_by: str | None = None,
     approved: bool = False,
+    use_cache: bool = True,
     progress: Progress = silent,
 ) -> Report:
     with running(job.change, command, progress) as run:
         if run_checks(job, run):
-            run_model(job, run, Memory(), model_off_by, approved=approved)
+            run_model(job, run, ReviewCache(job.change, read=use_cache), model_off_by, approved=approved)
         apply_decisions(job, run.report, approves=lambda _: approved, dismissed={})
         decide(job, run.report)
         run.report.notes += _how_to_approve(job, run.report)

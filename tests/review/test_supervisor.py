@@ -2,6 +2,8 @@ import json
 import re
 import threading
 import time
+import zlib
+from contextlib import suppress
 
 import pytest
 
@@ -107,7 +109,7 @@ def test_an_id_survives_moved_lines_and_new_wording(staged, model):
     before = staged.report()["findings"][0]
     staged.stage({"pay.py": "import bank\n" + PAY.replace("amount = order.total", BUG)})
     critique(model, claim(title="Other words", quote=f"{BUG}\nif amount:"))
-    after = staged.report()["findings"][0]
+    after = staged.report("--no-cache")["findings"][0]
     assert (after["id"], after["line"]) == (before["id"], 5)
 
 
@@ -213,6 +215,12 @@ def test_the_deadline_holds_and_partial_results_are_shown(project, model):
     assert [file["state"] for file in report["files"]] == ["reviewed", "failed"]
 
 
+def _unpacked(path):
+    with suppress(zlib.error):
+        return zlib.decompress(path.read_bytes()).decode()
+    return path.read_text()
+
+
 def test_credentials_never_leave(project, model):
     old, near, new = aws_key(), github_token(), aws_key()[:-4] + "QW7Z"
     key = private_key()
@@ -228,7 +236,9 @@ def test_credentials_never_leave(project, model):
     model.finds(".env.local", "x = 2")
     shown = "".join(project.run("review", "--format", each).stdout for each in ("text", "json", "markdown"))
     shown += project.run("review", "--dry-run").stdout + project.run("review", "--debug").stderr
-    stored = "".join(path.read_text() for path in (project.root / ".git").glob("githarness/**/*.*"))
+    stored = "".join(
+        _unpacked(path) for path in (project.root / ".git/githarness").rglob("*") if path.is_file()
+    )
     for secret in (old, near, new, key.strip().split("\n")[-2], "private-host"):
         assert secret not in model.all_text + shown + stored
     report = project.report("--fail-on", "never")

@@ -1,0 +1,86 @@
+"""Adding to each piece the little unchanged code that it takes to judge it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from githarness.context.engine import Engine, Snippet
+from githarness.git.change import Edit
+from githarness.globs import matches
+from githarness.llm.budget import estimate_tokens
+from githarness.review.listing import plain_rows, snippet_text
+from githarness.review.plan import Plan
+from githarness.review.units import Piece
+from githarness.secrets.paths import is_sample
+
+_LARGE_CHANGE_TOKENS = 20_000
+_MOST_LOOK_UPS = 4
+_LOOK_UP_TOKENS = 2400
+
+
+class Briefing:
+    def __init__(self, plan: Plan, pieces: Sequence[Piece]) -> None:
+        self._plan = plan
+        self._engine = Engine(
+            plan.change, list(dict.fromkeys(piece.file for piece in pieces)), plan.scope.may_send
+        )
+        # A large change brings much of its own context, and someone waits for a commit.
+        self._generosity = 0.4 if sum(piece.tokens for piece in pieces) > _LARGE_CHANGE_TOKENS else 1.0
+        self._generosity *= 1 if plan.change.stage == "commit" else 2
+
+    def with_context(self, piece: Piece, room: int) -> Piece:
+        """`room` is the most that the piece and its context may take."""
+        file, edits = piece.file, _edits_in(piece)
+        share = self._generosity * (0.4 if is_sample(file.path) else 1)
+        tokens = min(int(min(250 + piece.tokens // 3, 900) * share), (room - piece.tokens) // 2)
+        if tokens <= 0:
+            return piece
+        around = self._engine.enclosing(file, edits, tokens) if file.new else []
+        shown = {row.line for row in piece.rows if row.mark != "-"}
+        added = {row for span in around for row in plain_rows(file.latest, span) if row.line not in shown}
+        rows = sorted([*piece.rows, *added], key=lambda row: (row.line, row.mark != "-"))
+        enclosing = Snippet(file.latest, tuple(around), "encloses the change") if added else None
+        briefed = Piece(file, rows, piece.whole, enclosing=enclosing)
+        related = _within(
+            [*self._always_included, *self._engine.related(file, edits, tokens)], room - briefed.tokens
+        )
+        return Piece(file, rows, piece.whole, related, enclosing) if briefed.tokens <= room else piece
+
+    def look_up(self, names: Sequence[str], near: str, room: int) -> list[Snippet]:
+        wanted = list(dict.fromkeys(names))[:_MOST_LOOK_UPS]
+        tokens = min(room, _LOOK_UP_TOKENS)
+        found = [
+            each for name in wanted for each in self._engine.look_up(name[:200], near, tokens // len(wanted))
+        ]
+        return _within(found, tokens)
+
+    @cached_property
+    def _always_included(self) -> list[Snippet]:
+        change, scope = self._plan.change, self._plan.scope
+        patterns = scope.settings.context.always_include
+        versions = change.versions_in(change.head, lambda path: matches(patterns, path)) if patterns else []
+        return [
+            Snippet(each, (range(1, len(each.lines) + 1),), "in context.always_include")
+            for each in versions
+            if scope.may_send(each.path) and each.is_text
+        ]
+
+
+def _edits_in(piece: Piece) -> list[Edit]:
+    """The file's edits, cut down to the lines that this piece holds."""
+    old = [row.old_line for row in piece.rows if row.mark == "-"] or [0]
+    new = [row.line for row in piece.rows if row.mark == "+"] or [0]
+
+    def clipped(lines: range, held: list[int]) -> range:
+        return range(max(lines.start, held[0]), min(lines.stop, held[-1] + 1)) or lines[:0]
+
+    edits = (Edit(clipped(edit.old, old), clipped(edit.new, new)) for edit in piece.file.edits)
+    return [edit for edit in edits if edit.old or edit.new]
+
+
+def _within(snippets: Sequence[Snippet], tokens: int) -> list[Snippet]:
+    kept = []
+    for snippet in snippets:
+        if (size := estimate_tokens(snippet_text(snippet))) <= tokens:
+            kept.append(snippet)
+            tokens -= size
+    return kept

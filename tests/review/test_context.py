@@ -1,0 +1,65 @@
+"""Context as it reaches the model."""
+
+import pytest
+
+from tests.support.credentials import aws_key
+
+PRICE = "def price(item):\n    return item.cents\n"
+CALLER = "from shop import price\n\n\ndef total(cart):\n    return sum(price(item) for item in cart) // 100\n"
+
+
+@pytest.fixture
+def staged(project):
+    project.commit(
+        {"shop.py": PRICE, "billing/cart.py": CALLER, "far.py": "def rounding():\n    return 'down'\n"}
+    )
+    project.stage({"shop.py": PRICE.replace("cents", "cents / 100")})
+    return project
+
+
+def test_a_caller_is_shown_to_both_passes_and_can_carry_the_finding(staged, model):
+    model.finds("billing/cart.py", "return sum(price(item) for item in cart) // 100")
+    assert [(each["path"], each["line"]) for each in staged.report()["findings"]] == [("billing/cart.py", 5)]
+    assert all("item.cents / 100" in each.text and "for item in cart" in each.text for each in model.requests)
+    assert "billing/cart.py:" in staged.run("review", "--dry-run").stdout.partition("Context chosen")[2]
+
+
+@pytest.mark.parametrize(
+    "env", [{"GITHARNESS_CONTEXT_ALWAYS_EXCLUDE": "billing/"}, {"GITHARNESS_CONTEXT_MAX_FILES": "0"}, {}]
+)
+def test_what_may_not_be_sent_is_neither_context_nor_looked_up(staged, model, env):
+    if not env:
+        staged.stage({"quality-gates.json": '{"localOnly": ["billing/**"]}'})
+    model.script["critique"] = {"findings": [], "need": ["total", "billing/cart.py", "../outside"]}
+    assert staged.report(env=env)["status"] == "SUCCEEDED"
+    assert "for item in cart" not in model.all_text
+
+
+def test_context_is_masked(project, model):
+    project.commit({"shop.py": PRICE, "cart.py": CALLER.replace("// 100", f'or "{(key := aws_key())}"')})
+    project.stage({"shop.py": PRICE.replace("cents", "cents / 100")})
+    project.report()
+    assert "for item in cart" in model.all_text
+    assert key not in model.all_text
+
+
+def test_always_include(staged, model):
+    staged.report(env={"GITHARNESS_CONTEXT_ALWAYS_INCLUDE": "far.py"})
+    assert "return 'down'" in model.all_text
+
+
+@pytest.mark.parametrize("stage", ["critique", "reflection"])
+def test_either_pass_gets_one_round_of_look_ups(staged, model, stage):
+    model.finds("shop.py", "return item.cents / 100")
+    usual = model.script[stage]
+    model.script[stage] = lambda request: usual(request) | {"need": ["rounding"]}
+    assert len(staged.report()["findings"]) == 1
+    assert ["return 'down'" in request.text for request in model.sent(stage)] == [False, True]
+
+
+def test_risk_chooses_the_mode(project, model):
+    project.stage({"auth.py": "def check(user, password):\n    return user.password == password\n"})
+    assert project.report("--dry-run")["requests"][0]["mode"] == "think"
+    assert project.report("--dry-run", "--mode", "standard")["requests"][0]["mode"] == "standard"
+    project.stage({"auth.py": "def check(user):\n    return user.active\n"})
+    assert project.report("--dry-run")["requests"][0]["mode"] == "standard"
