@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 
 import click
 import psutil
@@ -93,10 +93,9 @@ def execute(
 ) -> Run:
     """Watching memory takes processor time, so the time of such a run is not to be reported."""
     environment = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8"} | GIT_VARIABLES | variables
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     began = time.perf_counter()
     with (
-        subprocess.Popen(command, cwd=folder, env=environment, **pipes) as process,
+        Popen(command, cwd=folder, env=environment, stdin=PIPE, stdout=PIPE, stderr=STDOUT) as process,
         ThreadPoolExecutor() as pool,
     ):
         peaks = pool.submit(_peaks, process, psutil.Process(process.pid)) if memory else None
@@ -107,7 +106,7 @@ def execute(
     )
 
 
-def _peaks(process: subprocess.Popen[bytes], root: psutil.Process) -> tuple[float, float]:
+def _peaks(process: Popen[bytes], root: psutil.Process) -> tuple[float, float]:
     """Resident MiB of the largest process, and of all of them at one moment."""
     largest = together = 0
     first_seen: dict[int, float] = {}

@@ -75,14 +75,14 @@ PEERS = (
 
 
 def install(peer: Tool, peers: Path) -> None:
-    folder = peers / peer.name
+    folder = str(peers / peer.name)
     click.echo(f"Installing {peer.package} in {folder}", err=True)
     if peer.package.startswith("@"):
         steps = [["npm", "install", "--silent", "--ignore-scripts", "--prefix", folder, peer.package]]
     else:
         steps = [
             ["uv", "venv", "--quiet", "--allow-existing", "--python", _PEERS_PYTHON, folder],
-            ["uv", "pip", "install", "--quiet", "--python", folder / "bin/python", peer.package],
+            ["uv", "pip", "install", "--quiet", "--python", folder, peer.package],
         ]
     for step in steps:
         if not shutil.which(step[0]):
