@@ -18,7 +18,7 @@ def check_broken_references(change: Change, files: Sequence[FileChange]) -> Iter
     with references.lock:
         references.search(names_to_search(references, files))
         for broken in (each for file in files for each in references.broken(file)):
-            stale = [each for each in references.affected(broken) if each.doubt == Doubt.STALE]
+            stale = [each for each in references.affected(broken) if each.doubt <= Doubt.DEDUCED]
             # A stale import goes without saying when a use in the same file is reported.
             used_in = {each.source for each in stale if not each.use.is_import}
             worth_saying = [each for each in stale if not each.use.is_import or each.source not in used_in]
@@ -38,8 +38,10 @@ def _finding(stale: Affected) -> Finding:
         detail = (
             f"The change removes or renames `{name}` in {broken.path}. Update this use, or keep the old name."
         )
+    if stale.doubt == Doubt.DEDUCED:
+        detail += " The receiver's type is not declared, but nothing else in the project fits this call."
     # JavaScript runs a call with the wrong number of arguments.
-    may_run = stale.problem and language_of(path) == "javascript"
+    may_run = stale.doubt == Doubt.DEDUCED or (stale.problem and language_of(path) == "javascript")
     is_secondary = is_test_or_example(path) or any(
         each.name in ("<tests", "<test") for each in stale.source.outline.around(line)
     )

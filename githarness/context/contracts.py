@@ -44,6 +44,11 @@ def called_as(definition: Definition) -> str:
     return definition.owner if definition.name in CONSTRUCTORS and definition.owner else definition.name
 
 
+def is_distinctive(name: str) -> bool:
+    """Made of several words, so that a namesake is unlikely."""
+    return len(name) > 6 and bool(re.search(r"[a-z0-9](_[a-zA-Z]|[A-Z])", name))
+
+
 def broken_in(file: FileChange, base: Snapshot, head: Snapshot) -> Iterator[Broken]:
     if not file.old or not family_of(file.old.path):
         return
@@ -58,9 +63,9 @@ def broken_in(file: FileChange, base: Snapshot, head: Snapshot) -> Iterator[Brok
             continue
         now = after.outline.named(old.name, old.owner) if after else []
         if not now:
-            # Whoever uses a member of a removed class names the class too.
+            # A removed class is reported by its own name; searching for its `get` or `run` adds only time.
             holder_went = before.outline.named(old.owner) and not (after and after.outline.named(old.owner))
-            if not holder_went:
+            if not holder_went or (old.kind == "function" and is_distinctive(old.name)):
                 yield Broken(before.path, old, None, file)
         elif old.kind == "function" and all(each.parameters != old.parameters for each in now):
             yield Broken(before.path, old, now[0], file)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, islice
 from posixpath import normpath
 
-from githarness.context.contracts import called_as
+from githarness.context.contracts import called_as, is_distinctive
 from githarness.context.languages import family_of, is_test_or_example
 from githarness.context.outline import Definition
 from githarness.context.parameters import mismatch
@@ -15,7 +15,6 @@ from githarness.context.references import (
     Affected,
     Doubt,
     clue_to,
-    is_distinctive,
     names_to_search,
     references_of,
 )
@@ -28,7 +27,7 @@ from githarness.git.change import Change, Edit, FileChange
 __all__ = ["Engine", "Snippet"]
 
 STALE_USE_TOKENS = 1500
-_USES_PER_DOUBT = {Doubt.STALE: 12, Doubt.LIKELY: 10, Doubt.POSSIBLE: 5, Doubt.REMOTE: 3}
+_USES_PER_DOUBT = {Doubt.STALE: 12, Doubt.DEDUCED: 10, Doubt.LIKELY: 10, Doubt.POSSIBLE: 5, Doubt.REMOTE: 3}
 _SYMBOLS = 4
 _CALLERS_PER_SYMBOL = 2
 _CALLEES = 6
@@ -96,7 +95,7 @@ class Engine:
                     for span in list(signatures) or (range(line, line + 1) for line in every):
                         if not packer.add(source, [span], tokens, "asked for"):
                             break
-            elif not source and "/" not in name and family_of(near) and (symbol := _SYMBOL.search(name)):
+            elif not source and "/" not in name and (symbol := _SYMBOL.search(name)):
                 found = self._definitions(symbol[2], symbol[1], near)
                 packer.fill(
                     (_definition_choice(*each, f"defines `{each[1].title}`") for each in found), tokens
@@ -109,7 +108,9 @@ class Engine:
 
     def _definitions(self, name: str, owner: str | None, near: str) -> list[tuple[Source, Definition]]:
         clue = owner or f" {name}"
-        sources = filter(self._is_shown, self._references.mentioning(name, near, clue))
+        if not family_of(near):
+            near = next((file.path for file in self._files if family_of(file.path)), "")
+        sources = filter(self._is_shown, self._references.mentioning(name, near, clue) if near else ())
         found = [(source, each) for source in islice(sources, 40) for each in source.outline.named(name)]
         exact = [
             (source, each)
@@ -142,7 +143,7 @@ class Engine:
             for broken in self._references.broken(file)
             if len(file.paths) > 1 or not old_lines.isdisjoint(broken.old.signature)
             for each in self._references.affected(broken)
-            if self._is_shown(each.source) and (each.doubt == Doubt.STALE or not self._is_updated(each))
+            if self._is_shown(each.source) and (each.doubt <= Doubt.DEDUCED or not self._is_updated(each))
         ]
         # Taking turns, so that one much-used name or one file cannot crowd out the others.
         turns: Counter[object] = Counter()

@@ -8,7 +8,7 @@ from posixpath import basename, commonprefix, dirname, splitext
 from threading import RLock
 from typing import NamedTuple
 
-from githarness.context.contracts import Broken, broken_in, called_as
+from githarness.context.contracts import Broken, broken_in, called_as, is_distinctive
 from githarness.context.languages import extensions_of, family_of, is_foreign, is_test_or_example
 from githarness.context.outline import Definition
 from githarness.context.parameters import mismatch
@@ -25,9 +25,10 @@ _IDENTIFIER = re.compile(r"[A-Za-z_$][\w$]{0,79}", re.ASCII)
 
 class Doubt(IntEnum):
     STALE = 0  # it resolved to the definition, and now fails
-    LIKELY = 1  # it resolved and may behave differently, or it would fail if it resolved
-    POSSIBLE = 2
-    REMOTE = 3
+    DEDUCED = 1  # the receiver's type is not written down, but no other definition could be meant
+    LIKELY = 2  # it resolved and may behave differently, or it would fail if it resolved
+    POSSIBLE = 3
+    REMOTE = 4
 
 
 class Affected(NamedTuple):
@@ -93,7 +94,8 @@ class References:
             self._affected[broken] = [
                 Affected(broken, source, use, *verdict)
                 for source in sources[:FILES_PER_BROKEN_NAME]
-                for use in source.uses(broken.name)
+                for name in _spellings(source, broken.name)
+                for use in source.uses(name)
                 if not use.is_binding and not use.is_local and (verdict := self._judge(broken, source, use))
             ]
         return self._affected[broken]
@@ -119,10 +121,13 @@ class References:
             return None
         was, now = (self._resolve(resolver, source, use, broken) for resolver in (self.before, self.after))
         if not was:
-            return None if now or was == [] else _unresolved(broken, source, use)
+            if now or was == []:
+                return None
+            return self._deduce(broken, source, use) or _unresolved(broken, source, use)
         if Target(broken.path, broken.old) not in was:
             return _unresolved(broken, source, use) if _is_abstract(self.base, was) else None
-        if now is None or use.is_guarded:
+        start = source.uses(use.chain[0]) if use.chain and source.family == "python" else []
+        if now is None or use.is_guarded or any(each.is_import and each.is_guarded for each in start):
             return Doubt.LIKELY, None
         if not now:
             return Doubt.LIKELY if self._may_be_supplied(broken, source, use) else Doubt.STALE, None
@@ -132,6 +137,42 @@ class References:
         if not broken.new:
             return None
         return Doubt.LIKELY if problem or _shifts(broken, use) else Doubt.POSSIBLE, None
+
+    def _deduce(self, broken: Broken, source: Source, use: Use) -> tuple[Doubt, str | None] | None:
+        """By elimination: a method with a name of its own, which nothing in the project can now answer."""
+        old, holder = broken.old, self.base.source(broken.path)
+        if not (holder and old.owner and use.is_member and use.arguments and is_distinctive(use.name)):
+            return None
+        if old.parameters is None or mismatch(old.parameters, use.arguments) or use.is_guarded:
+            return None
+        if not _suggests(source, use, broken) or self.after.leaves_project(source, use):
+            return None
+        # A wrapper or an override takes its name from another project, which may be what is called here.
+        if any(each.arguments and each.line in old.lines for each in holder.uses(use.name)):
+            return None
+        if any(
+            self.before.inherits_unseen(Target(holder.path, each))
+            for each in holder.outline.named(old.owner)
+            if each.bases
+        ):
+            return None
+        if any(each.bases for each in holder.outline.around(old.line) if each.name.startswith("<")):
+            return None
+        others = self.mentioning(use.name, broken.path)
+        if len(others) > FILES_PER_BROKEN_NAME or len(others) < len(self._mentions[use.name]):
+            return None
+        problem = None
+        for other in others:
+            defined = other.outline.named(use.name)
+            if any(
+                each.is_binding and all(each.line != one.line for one in defined)
+                for each in other.uses(use.name)
+            ):
+                return None
+            for each in defined:
+                if each.parameters is None or not (problem := mismatch(each.parameters, use.arguments)):
+                    return None
+        return Doubt.DEDUCED, problem
 
     def _resolve(self, resolver: Resolver, source: Source, use: Use, broken: Broken) -> Answer:
         found = resolver.resolve(source, use)
@@ -158,6 +199,9 @@ class References:
     def _may_be_supplied(self, broken: Broken, source: Source, use: Use) -> bool:
         """By a subclass, by assignment from outside, or in C by any file that is linked in."""
         is_c = source.family == "c"
+        # A stand-in for a library's function may have given way to the real one.
+        if is_c and not broken.old.owner and _adds_include(broken.file):
+            return True
         if not is_c and not (broken.old.owner and source.family in ("python", "javascript")):
             return False
         for other in self.mentioning(use.name, broken.path)[:FILES_PER_BROKEN_NAME]:
@@ -221,6 +265,31 @@ def _unresolved(broken: Broken, source: Source, use: Use) -> tuple[Doubt, None] 
     return Doubt.POSSIBLE if is_related and use.arguments else Doubt.REMOTE, None
 
 
+def _spellings(source: Source, name: str) -> list[str]:
+    return sorted(
+        {name, *(each.alias for each in source.outline.imports if each.name == name)} - {"default", "_"}
+    )
+
+
+def _adds_include(file: FileChange) -> bool:
+    old, new = (
+        set(re.findall(rb"#include *<.+>", each.data if each else b"")) for each in (file.old, file.new)
+    )
+    return bool(new - old)
+
+
+def _suggests(source: Source, use: Use, broken: Broken) -> bool:
+    """Whether the calling code shows that it deals with the method's type."""
+    owner = broken.old.owner
+    if source.mentions(owner) or (source.family == "go" and dirname(source.path) == dirname(broken.path)):
+        return True
+    before = source.data.split(b"\n")[use.line - 1].partition(use.name.encode())[0]
+    return any(
+        word.lower().rstrip(b"s") in owner.lower().encode()
+        for word in re.findall(rb"[A-Za-z][a-z]{3,}", before.split()[-1] if before.split() else b"")
+    )
+
+
 def _shifts(broken: Broken, use: Use) -> bool:
     """Whether an argument now lands in another of the parameters."""
     old, new = (
@@ -228,8 +297,3 @@ def _shifts(broken: Broken, use: Use) -> bool:
     )
     given = old[: use.arguments.positional] if use.arguments else []
     return given != new[: len(given)]
-
-
-def is_distinctive(name: str) -> bool:
-    """Made of several words, so that a namesake is unlikely."""
-    return len(name) > 6 and bool(re.search(r"[a-z0-9](_[a-zA-Z]|[A-Z])", name))

@@ -6,7 +6,7 @@ An answer is a list of targets; an empty list when the name surely has no meanin
 import builtins
 import re
 from collections.abc import Callable, Iterable, Sequence
-from posixpath import dirname, join
+from posixpath import dirname, join, normpath
 from typing import NamedTuple
 
 from githarness.context.imports import SELF
@@ -14,6 +14,7 @@ from githarness.context.modules import java_twins, locate, submodule
 from githarness.context.outline import CALL, Chain, Definition, Import
 from githarness.context.sources import Snapshot, Source
 from githarness.context.uses import Use
+from githarness.text import decode
 
 
 class Target(NamedTuple):
@@ -27,7 +28,8 @@ CONSTRUCTORS = ("__init__", "constructor")
 _MAX_FILES_READ = 300
 _MAX_DEPTH = 24
 _OPEN_MODULE = re.compile(
-    rb"\ndef __getattr__|globals\(\)(\[[^\n]*\] *=[^=]|\.update)|sys\.modules\[__name__\]|\binclude!|Object\.assign\((module\.)?exports"
+    rb"(?m)^def __getattr__|globals\(\)(\[[^\n]*\] *=[^=]|\.update)|sys\.modules\[__name__\]"
+    rb"|include!|Object\.assign\((module\.)?exports"
 )
 _OPEN_TYPE = re.compile(
     rb"setattr\((self|cls)|__dict__\.update|Object\.assign\((this|\w+\.prototype)|import lombok"
@@ -84,6 +86,21 @@ class Resolver:
         left = self._follow(source, use.chain[:-1], use.line, use.owner)
         return bool(left and left[0].definition and left[0].definition.is_type)
 
+    def leaves_project(self, source: Source, use: Use) -> bool:
+        """Whether the receiver was made by, or is declared as, something that is not found in this tree."""
+        if use.chain and not self._follow(source, use.chain[:1], use.line, use.owner):
+            return True
+        left = self._follow(source, use.chain[:-1], use.line, use.owner)
+        path, definition = left[0] if left else ("", None)
+        holder = self.tree.source(path)
+        if not holder or not definition or not definition.type:
+            return False
+        return not self._follow(holder, definition.type[:1], definition.line, definition.owner)
+
+    def inherits_unseen(self, target: Target) -> bool:
+        """Whether a type has a base outside this tree, which may have any member."""
+        return self.member(target, "<none>") is None
+
     def member(self, target: Target, name: str) -> Answer:
         return self._once(("member", target, name), lambda: self._member(target, name))
 
@@ -99,13 +116,34 @@ class Resolver:
         names = [name for name in chain if name != CALL]
         if not names:
             return None
-        found = self._visible(source, owner if names[0] == "Self" else names[0], line, owner)
-        for name in names[1:]:
-            # Overloads and platform variants may differ; a constructor shares its name with its class.
+        while source.family == "c" and names[1:] and self._is_namespace(source, names[0]):
+            del names[0]
+        found = self._declared_module(source.path, names[0]) if names[1:] and chain[1] != CALL else None
+        found = found or self._visible(source, owner if names[0] == "Self" else names[0], line, owner)
+        for position, name in enumerate(names[1:], 2):
+            # Overloads and platform variants may differ.
             if not found or len({each.definition.type for each in found if each.definition}) > 1:
                 return None
-            found = self.member(found[0], name)
+            # In Rust a module and a function may share a name.
+            is_path = position < len(names) and not found[0].definition
+            found = (is_path and self._declared_module(found[0].path, name)) or self.member(found[0], name)
         return found
+
+    def _is_namespace(self, source: Source, name: str) -> bool:
+        """Outlines are flat: a C++ name is told apart by the headers that a file includes."""
+        files = [source, *self.tree.sources(self._headers(source))]
+        return name != "std" and any(each.mentions(f"namespace {name} ") for each in files)
+
+    def _declared_module(self, path: str, name: str) -> Answer:
+        source = self.tree.source(path) if path.endswith(".rs") else None
+        if not source or not source.mentions(f"mod {name};"):
+            return None
+        moved = re.findall(
+            rb'#\[path = "(.+)"\]\s*(?:#.*\s*)*(?:pub\S* )?mod %b;' % re.escape(name.encode()), source.data
+        )
+        if moved:
+            return _module(normpath(join(dirname(path), decode(moved[0]))))
+        return _module(submodule(self.tree, path, name))
 
     def _visible(self, source: Source, name: str, line: int, owner: str) -> Answer:
         family, inherited = source.family, list[Target]()
@@ -160,14 +198,15 @@ class Resolver:
         if source.family == "c":
             return own + [each for path in self._headers(source) for each in self._defined(path, name, "")]
         imports = [each for each in source.outline.imports if not each.first]
-        if named := {each for each in imports if each.alias == name}:
+        if named := list(dict.fromkeys(each for each in imports if each.alias == name)):
             if own and source.outline.named(name, ""):
                 return own if source.family != "python" else None
-            return self._imported(source, named.pop()) if len(named) == 1 else None
+            # Rust chooses among several by `cfg`, and each must work. Elsewhere one is a fallback.
+            return self._imported(source, named[0]) if len(named) == 1 or source.family == "rust" else None
         if own:
             return own
-        if source.family == "rust" and re.search(rb"\bmod %b;" % re.escape(name.encode()), source.data):
-            return _module(submodule(self.tree, source.path, name))
+        if module := self._declared_module(source.path, name):
+            return module
         everything = (
             self._imported(source, each._replace(name=name)) for each in imports if each.alias == "*"
         )
@@ -194,6 +233,8 @@ class Resolver:
             return False
         if (_OPEN_TYPE if is_member else _OPEN_MODULE).search(source.data) or not source.data:
             return bool(source.version.size)
+        if source.mentions(name) and source.root and source.root.has_error and source.family != "c":
+            return True
         outlined = {each.line for each in source.outline.named(name)} if source.mentions(name) else set()
         return any(
             (use.is_binding and use.line not in outlined and (use.is_member or not use.is_local or is_member))
@@ -256,12 +297,15 @@ class Resolver:
         if not definition.is_type:
             kind = self._follow(source, definition.type, definition.line, definition.owner)
             return self.member(kind[0], name) if kind else None
-        if own := self._own_members(source, definition, name):
+        own = self._own_members(source, definition, name)
+        if own and (source.family != "java" or name == definition.name):
             return own
         if source.outline.named("__getattr__", definition.name):
             return None
         bases = (self._follow(source, base, definition.line) for base in definition.bases)
         found = _first_of(self.member(base[0], name) if base else None for base in bases)
+        if own:  # Java's overloads add up along the hierarchy
+            return own + (found or [])
         if found == [] and (_UNIVERSAL.fullmatch(name) or self._may_bind(source.path, name, is_member=True)):
             return None
         if found == [] and source.family == "rust" and self._may_come_from_trait(source, definition, name):

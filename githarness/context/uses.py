@@ -1,5 +1,6 @@
 """The places where a file uses a name, with local variables traced back to their types."""
 
+import re
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,6 +47,7 @@ _BLOCKS = {
     *("for_statement", "for_in_statement", "for_expression", "enhanced_for_statement", "catch_clause"),
 }
 _ORDERED = {"let_declaration", "short_var_declaration"}
+_MISSING = re.compile("ImportError|ModuleNotFoundError|AttributeError")
 _MAX_OCCURRENCES = 200
 _MAX_ALIASES = 3
 
@@ -109,13 +111,15 @@ def _guards(node: "Node", name: str) -> bool:
         handlers = (
             text(each).partition(":")[0] for each in node.named_children if each.type == "except_clause"
         )
-        return any(
-            "ImportError" in each or "AttributeError" in each or "NotFoundError" in each for each in handlers
-        )
+        # A broad handler around a lone import is a guard; around other code it only hides the failure.
+        imports = text(field(node, "body")).startswith(("import ", "from "))
+        return imports or any(_MISSING.search(each) for each in handlers)
     if node.type in ("if_statement", "conditional_expression", "ternary_expression"):
         condition = text(field(node, "condition") or parts(node)[min(1, len(parts(node)) - 1)])
         return name in condition and (
-            "hasattr" in condition or "typeof" in condition or f"{name}(" not in condition
+            "hasattr" in condition
+            or "typeof" in condition
+            or re.search(rf"\.{re.escape(name)}\b(?!\()", condition) is not None
         )
     return node.type in ("preproc_if", "preproc_ifdef") and name in text(field(node, "condition name"))
 
