@@ -16,6 +16,7 @@ from githarness.llm.errors import BadReply, ModelError, OutOfBudget, OutOfTime, 
 from githarness.llm.replies import parse_reply
 from githarness.llm.responses import Message, text_of
 from githarness.llm.routing import Route
+from githarness.llm.tool_calls import Tool, tidied
 from githarness.secrets import mask
 from githarness.settings import Mode
 from githarness.text import shorten
@@ -72,13 +73,15 @@ class Client:
         """Tokens that the system and user text may hold together, by `estimate_tokens`."""
         return self._with_fallback(lambda endpoint: endpoint.prompt_capacity(mode))
 
-    def complete(self, stage: str, messages: Sequence[Message], mode: Mode = "standard") -> Message:
+    def complete(
+        self, stage: str, messages: Sequence[Message], mode: Mode = "standard", tools: Sequence[Tool] = ()
+    ) -> Message:
         """The assistant's message with its vendor fields, fit to be sent back in a later turn."""
 
         def attempt(endpoint: Endpoint) -> Message:
-            message = endpoint.complete(stage, guarded, mode, None)
+            message = endpoint.complete(stage, guarded, mode, None, tools)
             self.answered_by.add(endpoint.model.label)
-            return message
+            return tidied(message, messages)
 
         guarded = [_guarded(message) for message in messages]
         return self._with_fallback(attempt)

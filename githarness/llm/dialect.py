@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from githarness.llm.replies import strict_schema
 from githarness.llm.responses import Message
 from githarness.llm.routing import Model
+from githarness.llm.tool_calls import Tool, replayed
 from githarness.settings import Mode
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ _SPELLINGS = {
     "reasoning_effort": r"reasoning|think",
     "thinking": r"thinking",
 }
+_TOOLS_WITH_REASONING = re.compile(r"tools with reasoning|reasoning_effort\W+(to\W+)?none", re.IGNORECASE)
 
 
 class Dialect:
@@ -30,11 +32,21 @@ class Dialect:
         self._rejected: set[str] = set()
 
     def body(
-        self, messages: Sequence[Message], mode: Mode, reply: type[BaseModel] | None, limit: int
+        self,
+        messages: Sequence[Message],
+        mode: Mode,
+        reply: type[BaseModel] | None,
+        limit: int,
+        tools: Sequence[Tool] = (),
     ) -> dict[str, Any]:
         provider = self._model.provider
-        body: dict[str, Any] = {"model": self._model.name, "messages": list(messages)}
+        turns = [replayed(message, provider.name, bool(tools)) for message in messages]
+        body: dict[str, Any] = {"model": self._model.name, "messages": turns}
         body |= {name: value for name, value in provider.modes.get(mode, {}).items() if self._accepts(name)}
+        if tools:
+            body["tools"] = list(tools)
+            if not self._accepts("reasoning with tools") and self._accepts("reasoning_effort"):
+                body["reasoning_effort"] = "none"  # leaving it out is not enough
         if name := self._first_accepted(provider.limit_parameter, "max_tokens", "max_completion_tokens"):
             body[name] = limit
         if reply and (kind := self._first_accepted(provider.json_mode, "json_object")):
@@ -46,6 +58,11 @@ class Dialect:
 
     def learn(self, body: dict[str, Any], blame: str) -> bool:
         """Give up the parameter of `body` that the error names first. False if it names none."""
+        may_reason = body.get("reasoning_effort") != "none" and self._accepts("reasoning_effort")
+        if "tools" in body and may_reason and _TOOLS_WITH_REASONING.search(blame):
+            log.debug("%s rejects reasoning with tools", self._model.label)
+            self._rejected.add("reasoning with tools")
+            return True
         mentions = [
             # A complaint that sets thinking against the token limit must not cost the limit.
             (-1 if name == "thinking" else match.start(), name)

@@ -16,6 +16,7 @@ from githarness.llm.errors import BadReply, ModelError, OutOfBudget, TooLarge, U
 from githarness.llm.local_server import LocalServer
 from githarness.llm.responses import Message, Response, text_of
 from githarness.llm.routing import Model
+from githarness.llm.tool_calls import Tool
 from githarness.llm.window import Window
 from githarness.secrets import mask
 from githarness.settings import Mode
@@ -69,10 +70,16 @@ class Endpoint:
         return max(0, window - _reply_room(window, mode) - _FRAMING_TOKENS)
 
     def complete(
-        self, stage: str, messages: Sequence[Message], mode: Mode, reply: type[BaseModel] | None
+        self,
+        stage: str,
+        messages: Sequence[Message],
+        mode: Mode,
+        reply: type[BaseModel] | None,
+        tools: Sequence[Tool] = (),
     ) -> Message:
         window = self._window_tokens()
         size = _FRAMING_TOKENS + sum(map(_size_of, messages))
+        size += estimate_tokens(json.dumps(list(tools))) if tools else 0
         room = min(_reply_room(window, mode), window - size)
         if room < min(SMALLEST_REPLY, window // 8):
             raise TooLarge(
@@ -81,7 +88,7 @@ class Endpoint:
             )
         pauses = iter(RETRY_PAUSES)
         while True:
-            response, was_rationed = self._send(stage, messages, mode, reply, size, room)
+            response, was_rationed = self._send(stage, messages, mode, reply, tools, size, room)
             if response is None:
                 continue
             if (message := response.message) is not None:
@@ -141,6 +148,7 @@ class Endpoint:
         messages: Sequence[Message],
         mode: Mode,
         reply: type[BaseModel] | None,
+        tools: Sequence[Tool],
         size: int,
         room: int,
     ) -> tuple[Response | None, bool]:
@@ -148,7 +156,7 @@ class Endpoint:
         held = self._budget.reserve(self.model, size, room)
         transport, response, started = None, None, time.monotonic()
         try:
-            body = self._dialect.body(messages, mode, reply, held.output_tokens)
+            body = self._dialect.body(messages, mode, reply, held.output_tokens, tools)
             transport = self._connection()
             response = transport.post(body, stage)
         finally:
@@ -217,7 +225,7 @@ def _reply_room(window: int, mode: Mode) -> int:
 
 def _size_of(message: Message) -> int:
     calls = json.dumps(message["tool_calls"]) if "tool_calls" in message else ""
-    return estimate_tokens(text_of(message) + calls)
+    return estimate_tokens(text_of(message) + calls + str(message.get("reasoning_content") or ""))
 
 
 def _outcome(response: Response | None) -> str:

@@ -33,17 +33,17 @@ class Response:
     @cached_property
     def _data(self) -> dict[str, Any]:
         with suppress(ValueError, RecursionError):
-            return _first(json.loads(decode(self.content)))
+            return first_object(json.loads(decode(self.content)))
         return {}
 
     @property
     def _choice(self) -> dict[str, Any]:
-        return _first(self._data.get("choices"))
+        return first_object(self._data.get("choices"))
 
     @property
     def _error(self) -> dict[str, Any]:
         error = self._data.get("error") or self._choice.get("error") or self._data
-        return {"message": error} if isinstance(error, str) else _first(error)
+        return {"message": error} if isinstance(error, str) else first_object(error)
 
     @property
     def finish_reason(self) -> object:
@@ -102,14 +102,14 @@ class Response:
 
     def tokens(self, estimated_input: int) -> Tokens | None:
         """What the call used, estimated where the endpoint does not say. None if it was turned away."""
-        usage = _first(self._data.get("usage"))
+        usage = first_object(self._data.get("usage"))
         if not (self._choice or usage or self.broke_off):
             return None
-        written = "".join(str(value) for value in _first(self._choice.get("message")).values() if value)
+        written = "".join(str(value) for value in first_object(self._choice.get("message")).values() if value)
         sent = _count(usage, "prompt_tokens")
         # Gemini counts thinking in the total alone.
         output = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - sent if sent else 0)
-        cached = _count(_first(usage.get("prompt_tokens_details")), "cached_tokens")
+        cached = _count(first_object(usage.get("prompt_tokens_details")), "cached_tokens")
         return Tokens(
             sent or estimated_input,
             output or estimate_tokens(written),
@@ -120,11 +120,11 @@ class Response:
 def text_of(message: Message) -> str:
     content = message.get("content")
     if isinstance(content, list):
-        return "".join(str(_first(part).get("text", "")) for part in content)
+        return "".join(str(first_object(part).get("text", "")) for part in content)
     return content if isinstance(content, str) else ""
 
 
-def _first(value: object) -> dict[str, Any]:
+def first_object(value: object) -> dict[str, Any]:
     """The object, or the first of a list; empty for anything else."""
     value = value[0] if isinstance(value, list) and value else value
     return value if isinstance(value, dict) else {}

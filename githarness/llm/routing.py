@@ -52,20 +52,21 @@ class Route:
     fallback: Model | None = None
 
 
-def choose_route(settings: Settings, role: Role) -> Route:
+def choose_route(settings: Settings, role: Role, *, local_only: bool = False) -> Route:
+    """With `local_only`, a model that is not on this machine is passed over."""
     own, models = settings.own_models, settings.models
     provider = _own_provider(own)
     if models.provider not in (None, provider):
         if own.provider or not own.base_url:
             try:
-                return _route(models.provider or provider, models, own, role)
+                return _route(models.provider or provider, models, own, role, local_only)
             except NoModel as problem:
                 log.debug("The repository's provider is not used: %s", problem)
                 with suppress(NoModel):
-                    return _route(provider, own, own, role)
+                    return _route(provider, own, own, role, local_only)
                 raise
         models = own  # the repository's model names were meant for its provider
-    return _route(provider, models, own, role)
+    return _route(provider, models, own, role, local_only)
 
 
 def is_loopback(url: str) -> bool:
@@ -93,7 +94,7 @@ def _own_provider(own: Models) -> ProviderName:
     return own.provider or ("compatible" if own.base_url else "deepseek")
 
 
-def _route(provider: ProviderName, models: Models, own: Models, role: Role) -> Route:
+def _route(provider: ProviderName, models: Models, own: Models, role: Role, local_only: bool) -> Route:
     wanted = [(provider, getattr(models, role) or models.model, models.context_window)]
     if models.fallback:
         prefix, colon, name = models.fallback.partition(":")
@@ -104,7 +105,7 @@ def _route(provider: ProviderName, models: Models, own: Models, role: Role) -> R
     problems: list[NoModel] = []
     for each, model_name, window in wanted:
         try:
-            usable.append(_model(PROVIDERS[each], model_name, window, own, role))
+            usable.append(_model(PROVIDERS[each], model_name, window, own, role, local_only))
         except NoModel as problem:
             log.debug("Not routing to %s: %s", each, problem)
             problems.append(problem)
@@ -113,7 +114,9 @@ def _route(provider: ProviderName, models: Models, own: Models, role: Role) -> R
     return Route(*usable)
 
 
-def _model(provider: Provider, name: str | None, window: int | None, own: Models, role: Role) -> Model:
+def _model(
+    provider: Provider, name: str | None, window: int | None, own: Models, role: Role, local_only: bool
+) -> Model:
     is_own = provider.name == _own_provider(own)
     if not is_own and provider.name not in ("deepseek", *own.enabled, *_own_fallback(own)):
         raise NoModel(
@@ -134,6 +137,11 @@ def _model(provider: Provider, name: str | None, window: int | None, own: Models
         raise NoModel(
             f"Privacy mode allows only a model on this machine, which {provider.name}:{name} is not. "
             "Set GITHARNESS_PROVIDER to local or ollama and name a model in GITHARNESS_MODEL."
+        )
+    if local_only and not is_local:
+        raise NoModel(
+            f"The policy's `localOnly` paths may go only to a model on this machine, which {provider.name}:{name} "
+            "is not. Set GITHARNESS_PROVIDER to local or ollama, or name such a model in `models.fallback`."
         )
     key, variable = _key(provider, own if is_own else None)
     if not key and provider.key_variable and not own_url:

@@ -1,7 +1,7 @@
 """The model's part of a review: whether it runs, on which files, and what came of it."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -41,13 +41,8 @@ class ModelPass:
             route = choose_route(job.settings, "supervise")
         except NoModel as missing:
             return cls(job, None, str(missing))
-        if (
-            job.policy.local_only
-            and route.primary.is_local
-            and route.fallback
-            and not route.fallback.is_local
-        ):
-            route = replace(route, fallback=None)
+        if job.policy.local_only and route.primary.is_local:
+            route = choose_route(job.settings, "supervise", local_only=True)
         return cls(job, route)
 
     @cached_property
