@@ -13,7 +13,7 @@ from subprocess import PIPE, STDOUT, Popen
 import click
 import psutil
 from replies import MARK
-from scripted import BenchmarkModel, Call
+from scripted import Call, shared_model
 from staging import GIT_VARIABLES, Staged
 from tools import Tool
 
@@ -76,14 +76,15 @@ def start(tool: Tool, staged: Staged, *, cold: bool = True, paced: bool = False,
         if cold and state.exists():
             shutil.rmtree(state)
     home.mkdir(exist_ok=True)
-    with BenchmarkModel(staged, tool.reply, paced) as model:
+    model = shared_model()
+    model.prepare(staged, tool.reply, paced)
 
-        def filled(text: str) -> str:
-            return text.replace("{url}", model.url).replace("{home}", str(home))
+    def filled(text: str) -> str:
+        return text.replace("{url}", model.url).replace("{home}", str(home))
 
-        variables = {name: filled(value) for name, value in tool.variables.items()} | {"HOME": str(home)}
-        feed = staged.diff if tool.reads_diff else ""
-        run = execute([*map(filled, tool.command)], staged.folder, variables, feed, memory)
+    variables = {name: filled(value) for name, value in tool.variables.items()} | {"HOME": str(home)}
+    feed = staged.diff if tool.reads_diff else ""
+    run = execute([*map(filled, tool.command)], staged.folder, variables, feed, memory)
     run.calls = model.calls
     return run
 

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,7 @@ class Call:
 
 
 class BenchmarkModel(ScriptedModel):
-    def __init__(self, staged: Staged, reply: Callable[[Asked], Reply], paced: bool) -> None:
-        super().__init__()
+    def prepare(self, staged: Staged, reply: Callable[[Asked], Reply], paced: bool) -> None:
         self.staged, self.reply, self.paced = staged, reply, paced
         self.calls: list[Call] = []
 
@@ -54,6 +54,12 @@ class BenchmarkModel(ScriptedModel):
         usage["total_tokens"] = sum(usage.values())
         envelope = {"id": "scripted", "object": "chat.completion", "model": request.body["model"]}
         return Http(body=envelope | {"choices": [choice], "usage": usage})
+
+
+@cache
+def shared_model() -> BenchmarkModel:
+    """One server for all runs: a new port would be a new endpoint to a tool's cache."""
+    return BenchmarkModel().__enter__()
 
 
 def _prompt(body: dict[str, Any]) -> str:
