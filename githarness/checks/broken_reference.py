@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from githarness.context.languages import is_test_or_example
-from githarness.context.references import Affected, Doubt, names_to_search, references_of
+from githarness.context.staleness import Affected, Doubt, staleness_of
 from githarness.context.syntax import language_of
 from githarness.findings import Excerpt, Finding, finding_id
 from githarness.git.change import Change, FileChange
@@ -13,12 +13,13 @@ MAX_PER_DEFINITION = 10
 
 
 def check_broken_references(change: Change, files: Sequence[FileChange]) -> Iterator[Finding]:
-    references = references_of(change)
+    staleness = staleness_of(change)
+    references = staleness.references
     findings: dict[tuple[str, int], Finding] = {}
     with references.lock:
-        references.search(names_to_search(references, files))
+        references.prepare(files, with_edited=False)
         for broken in (each for file in files for each in references.broken(file)):
-            stale = [each for each in references.affected(broken) if each.doubt <= Doubt.DEDUCED]
+            stale = [each for each in staleness.affected(broken) if each.doubt <= Doubt.DEDUCED]
             # A stale import goes without saying when a use in the same file is reported.
             used_in = {each.source for each in stale if not each.use.is_import}
             worth_saying = [each for each in stale if not each.use.is_import or each.source not in used_in]

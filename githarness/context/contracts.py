@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from githarness.context.languages import family_of
+from githarness.context.languages import family_of, is_foreign, is_test_or_example
 from githarness.context.outline import Definition
 from githarness.context.resolution import CONSTRUCTORS
 from githarness.context.sources import Snapshot
@@ -50,7 +50,7 @@ def is_distinctive(name: str) -> bool:
 
 
 def broken_in(file: FileChange, base: Snapshot, head: Snapshot) -> Iterator[Broken]:
-    if not file.old or not family_of(file.old.path):
+    if not file.old or not family_of(file.old.path) or is_foreign(file.old.path):
         return
     stays = file.new is not None and file.new.path == file.old.path
     before, after = base.source(file.old.path), head.source(file.old.path)
@@ -60,6 +60,8 @@ def broken_in(file: FileChange, base: Snapshot, head: Snapshot) -> Iterator[Brok
         return
     for old in before.outline.definitions:
         if old.name.startswith("<") or (old.kind == "value" and old.owner and before.family != "java"):
+            continue
+        if is_test_or_example(before.path) and old.name.lower().startswith("test"):
             continue
         now = after.outline.named(old.name, old.owner) if after else []
         if not now:

@@ -78,7 +78,8 @@ def _javascript(node: "Node") -> Iterator[Binding]:
 def _required(call: "Node") -> Iterator[Binding]:
     module, holder, name = text(field(call, "arguments"))[2:-2], call.parent, ""
     if holder and holder.type == "member_expression":
-        holder, name = holder.parent, text(field(holder, "property"))
+        name = text(field(holder, "property"))
+        holder = holder.parent
     target = field(holder, "name left") if holder else None
     if target and target.type == "object_pattern" and not name:
         for each in parts(target):

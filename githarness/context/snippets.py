@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from githarness.context.outline import Definition
 from githarness.context.sources import Source
+from githarness.context.uses import Use
 from githarness.git.change import Version
 
 CHARACTERS_PER_TOKEN = 3
+SHORT_DEFINITION_LINES = 30
 _ROW_OVERHEAD = 6
 _LONGEST_SIGNATURE = 12
 
@@ -92,3 +94,18 @@ def signature_of(definition: Definition) -> range:
 def name_lines(source: Source, line: int) -> list[range]:
     """Where the definitions around a line are named."""
     return [range(each.line, each.line + 1) for each in source.outline.around(line)]
+
+
+def use_choice(source: Source, use: Use, why: str) -> Choice:
+    call = range(use.line, min(use.last, use.line + 6) + 1)
+    around = source.outline.around(use.line)
+    if not around:
+        return Choice(source, why, [call], ())
+    near = range(max(around[-1].first, call.start - 2), min(around[-1].last + 1, call.stop + 3))
+    return Choice(source, why, [call, *name_lines(source, use.line)[-1:]], [near])
+
+
+def definition_choice(source: Source, definition: Definition, why: str) -> Choice:
+    return Choice(
+        source, why, [*name_lines(source, definition.line), signature_of(definition)], [definition.lines]
+    )

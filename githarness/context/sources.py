@@ -14,9 +14,9 @@ from githarness.context.definitions import definitions_in
 from githarness.context.imports import imports_in
 from githarness.context.languages import family_of, is_foreign
 from githarness.context.nodes import occurrences
-from githarness.context.outline import Outline
+from githarness.context.outline import Definition, Outline
 from githarness.context.uses import Use, read_use
-from githarness.git.change import Change, Version
+from githarness.git.change import Change, Edit, Version
 from githarness.git.search import folder_entries
 from githarness.secrets import mask
 from githarness.state.store import Store
@@ -30,6 +30,7 @@ _WORTH_CACHING_BYTES = 8000  # a smaller file is parsed sooner than its outline 
 _GENERATED = re.compile(
     rb"(?i)@generated\b|generated\b[^\n]*do not (edit|modify)|auto-?generated (file|code|by)"
 )
+_KEPT_BYTES = 32_000
 _MINIFIED_LINE_BYTES = 300
 # Macros such as `cfg_unix! { ... }` wrap ordinary items, which the grammar would read as bare tokens.
 _ITEM_MACRO = re.compile(rb"(?m)^( *)((?:cfg_\w{2,}|feature|pin_project)! *)(?=\{)")
@@ -72,11 +73,16 @@ def _parse(version: Version) -> "Node | None":
 class Source:
     def __init__(self, version: Version) -> None:
         self.version, self.path, self.family = version, version.path, family_of(version.path)
+        self._kept: bytes | None = None
         self._uses: dict[str, list[Use]] = {}
 
     @property
     def data(self) -> bytes:
-        return self.version.data if self.version.size <= syntax.MAX_PARSED_BYTES else b""
+        if self._kept is not None:
+            return self._kept
+        data = self.version.data if self.version.size <= syntax.MAX_PARSED_BYTES else b""
+        self._kept = data if len(data) <= _KEPT_BYTES else None
+        return data
 
     @property
     def root(self) -> "Node | None":
@@ -93,6 +99,10 @@ class Source:
         return len(data) < _MINIFIED_LINE_BYTES * (data.count(b"\n") + 1) and not _GENERATED.search(
             data[:1000]
         )
+
+    def around(self, edits: Iterable[Edit]) -> list[Definition]:
+        lines = (line for edit in edits for line in edit.new or [edit.new.start - 1])
+        return list(dict.fromkeys(each for line in lines for each in self.outline.around(line)))
 
     def mentions(self, name: str) -> bool:
         return name.encode() in self.data

@@ -62,7 +62,7 @@ def folder_entries(repository: Repository, tree: str, folder: str) -> list[str]:
 def _search_head(change: Change, words: Sequence[str], pathspecs: Sequence[str]) -> list[Match]:
     """Files on disk need no inflating, so a large repository is searched there, wherever they equal the head."""
     repository = change.repository
-    if _is_large_checkout(repository):
+    if is_large_checkout(repository):
         listing = ("diff-index", "--name-only", "-z", "--no-renames", "--ignore-submodules", change.head)
         comparison = in_background(lambda: repository.run(*_ORDINARY, *listing, "--", *pathspecs))
         on_disk = _grep(repository, words, pathspecs)
@@ -76,7 +76,7 @@ def _search_head(change: Change, words: Sequence[str], pathspecs: Sequence[str])
     return _grep(repository, words, pathspecs, change.head)
 
 
-def _is_large_checkout(repository: Repository) -> bool:
+def is_large_checkout(repository: Repository) -> bool:
     with suppress(OSError):
         is_sparse = (repository.git_dir / "info/sparse-checkout").exists()
         return not is_sparse and (repository.git_dir / "index").stat().st_size > _LARGE_INDEX_BYTES
@@ -85,7 +85,7 @@ def _is_large_checkout(repository: Repository) -> bool:
 
 def _grep(repository: Repository, words: Sequence[str], pathspecs: Sequence[str], *tree: str) -> list[Match]:
     def run(*pattern: str) -> list[Match]:
-        # Unmapped pack windows keep git's memory flat, however large the history.
+        # Small pack windows keep git's memory flat, however large the history.
         limits = ("-c", "core.packedGitWindowSize=8m", "-c", "core.packedGitLimit=32m")
         command = (*_ORDINARY, *limits, *_GREP, *pattern, *tree, "--", *pathspecs)
         with repository.stream(*command, ok=(0, 1)) as output:

@@ -9,7 +9,7 @@ NO_DROP = STORE.partition("\n    def drop_all")[0]
 USE_LOAD = "from pkg.lib import load\n\nload(1)  # stale\n"
 USE_STORE = "from pkg.lib import Store\n\ndef run(store: Store):\n    store.drop_all()  # stale\n"
 JAVA = "package a;\npublic class Lib {\n  public Lib(int a) {}\n  public int put(int a) { return a; }\n}\n"
-JAVA_USE = "package b;\nimport a.Lib;\nclass App {\n  Lib lib;\n  int run() {\n    return lib.put(1); // stale\n  }\n}\n"
+JAVA_USE = "package b;\nimport a.Lib;\nclass App {\n  Lib lib;\n  int run() {\n  return lib.put(1); // stale\n  }\n}\n"
 GO = "package lib\n\ntype Store struct{}\n\nfunc New() *Store { return nil }\n\nfunc (s *Store) Put(a int) {}\n"
 GO_USE = 'package main\n\nimport "x.test/m/lib"\n\nfunc main() {\n\ts := lib.New()\n\ts.Put(1) // stale\n}\n'
 RUST = "pub struct Store;\nimpl Store {\n    pub fn put(&self, a: u8) {}\n}\n"
