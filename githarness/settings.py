@@ -57,6 +57,7 @@ class Context(Table):
     max_tokens: PositiveInt = 180_000
     always_include: list[Pattern] = []
     always_exclude: list[Pattern] = []
+    semantic: bool = True
 
 
 class Permissions(Table):

@@ -1,0 +1,91 @@
+"""What the index knows of one file: its function-level chunks, their terms, and what it imports."""
+
+import re
+from collections import defaultdict
+from hashlib import sha256
+from itertools import pairwise
+from posixpath import basename
+from typing import NamedTuple
+
+from githarness.context.languages import is_foreign
+from githarness.context.outline import Outline
+from githarness.context.search.words import terms_in
+from githarness.context.sources import Source
+from githarness.git.change import Version
+from githarness.secrets import is_secret_file
+
+SYMBOL = "="  # before a term of a name that the file defines
+MAX_CHUNK_LINES = 60
+_EMBEDDED_CHARACTERS = 1000
+_LOCK_FILE = re.compile(
+    r".*\.(lock|lockb|lockfile)|.*[-.]lock\.(json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(work\.)?sum"
+    r"|Package\.resolved|pylock(\..+)?\.toml"
+)
+
+
+class Chunk(NamedTuple):
+    first: int
+    last: int
+    length: int  # in terms
+    digest: str  # of the text that is embedded
+
+    @property
+    def lines(self) -> range:
+        return range(self.first, self.last + 1)
+
+
+class Document(NamedTuple):
+    chunks: list[Chunk]
+    imports: list[tuple[str, str]]  # a module and a name from it
+
+
+Postings = dict[str, list[int]]  # for each term, the number of the chunk of each occurrence
+
+
+def is_searchable(path: str) -> bool:
+    return not (is_secret_file(path) or is_foreign(path) or _LOCK_FILE.fullmatch(basename(path)))
+
+
+def read_document(version: Version) -> tuple[Document, Postings]:
+    """Made of masked text alone. Binary, minified and generated files come out empty."""
+    source = Source(version)
+    if not source.is_handwritten:
+        return Document([], []), {}
+    lines, outline = version.lines, source.outline
+    chunks: list[Chunk] = []
+    postings: Postings = defaultdict(list)
+    names = {each.line: each.name for each in outline.definitions}
+    for span in _spans(outline, lines):
+        terms = terms_in("\n".join(lines[span.start - 1 : span.stop - 1]))
+        if not terms:
+            continue
+        # An outline's names are unmasked, so one counts only if masking left it in its line.
+        defined = " ".join(names[line] for line in span if line in names and names[line] in lines[line - 1])
+        for term in (*terms, *(SYMBOL + each for each in terms_in(defined))):
+            postings[term].append(len(chunks))
+        digest = sha256(passage(lines, span).encode()).hexdigest()[:24]
+        chunks.append(Chunk(span.start, span[-1], len(terms), digest))
+    imports = dict.fromkeys((each.module, each.name) for each in outline.imports)
+    unmasked = [each for each in imports if all(term in postings for term in terms_in(" ".join(each)))]
+    return Document(chunks, unmasked), postings
+
+
+def passage(lines: list[str], span: range) -> str:
+    """The text that stands for a chunk when it is embedded."""
+    return " ".join(" ".join(lines[span.start - 1 : span.stop - 1]).split())[:_EMBEDDED_CHARACTERS]
+
+
+def _spans(outline: Outline, lines: list[str]) -> list[range]:
+    """Each function with the comment above it, and the rest of the file in between; long ones in pieces."""
+    cuts = {1, len(lines) + 1}
+    for each in outline.definitions:
+        if each.kind != "value" and each.last <= len(lines):
+            first = each.first
+            while first not in cuts and lines[first - 2].lstrip().startswith(("#", "//", "/*", "*")):
+                first -= 1
+            cuts |= {first, each.last + 1}
+    return [
+        range(first, min(first + MAX_CHUNK_LINES, stop))
+        for start, stop in pairwise(sorted(cuts))
+        for first in range(start, stop, MAX_CHUNK_LINES)
+    ]

@@ -1,0 +1,145 @@
+"""One ranking from keywords, imports, recency and meaning."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from heapq import nlargest
+from typing import NamedTuple
+
+from githarness.context.languages import family_of, is_test_or_example
+from githarness.context.modules import locate, submodule
+from githarness.context.search.documents import is_searchable
+from githarness.context.search.history import recency
+from githarness.context.search.index import Entry, Index, with_index
+from githarness.context.search.keywords import match_keywords
+from githarness.context.snippets import spans_of
+from githarness.context.sources import Snapshot
+from githarness.git.change import Change, Version
+from githarness.secrets import mask
+from githarness.secrets.paths import is_source_code
+from githarness.settings import Settings
+from githarness.text import printable
+
+CHUNKS_PER_HIT = 3
+_IMPORTERS = 5
+_IMPORT_WEIGHT = 0.15
+_RECENCY_WEIGHT = 0.4
+_SECONDARY_SHARE = 0.8  # tests, examples and prose repeat the words of the code that they are about
+_WORTH_MENTIONING = 0.25
+
+
+class Hit(NamedTuple):
+    version: Version
+    spans: tuple[range, ...]  # of 1-based lines
+    why: str
+
+
+@dataclass
+class _Candidate:
+    score: float = 0
+    chunks: dict[int, float] = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+
+
+class Search:
+    """Nothing is read before it is needed."""
+
+    def __init__(
+        self, change: Change, tree: str, may_send: Callable[[str], bool], settings: Settings
+    ) -> None:
+        self.change, self.tree, self.may_send, self.settings = change, tree, may_send, settings
+
+    @cached_property
+    def files(self) -> dict[str, Version]:
+        """Every file of the tree, refused ones included."""
+        return {each.path: each for each in self.change.versions_in(self.tree, lambda _: True)}
+
+    def find(self, query: str, limit: int = 10) -> list[Hit]:
+        """The best files, best first."""
+        if limit < 1 or not query.strip():
+            return []
+        return with_index(
+            self.change.repository.state_dir, lambda index: self._find(index, mask(query), limit)
+        )
+
+    def _find(self, index: Index, query: str, limit: int) -> list[Hit]:
+        if not (entries := index.update(self._searchable)):
+            return []
+        candidates = _by_keywords(index, entries, query)
+        self._add_imports(entries, candidates)
+        for path, candidate in candidates.items():
+            heat = self._recency.get(path, 0)
+            candidate.score *= 1 + _RECENCY_WEIGHT * heat
+            if heat >= _WORTH_MENTIONING:
+                candidate.reasons.append("changed lately")
+        return [
+            Hit(self.files[path], _best_spans(entries[path], candidates[path]), _why(candidates[path]))
+            for path in _best(candidates, limit)
+        ]
+
+    @cached_property
+    def _searchable(self) -> list[Version]:
+        return [
+            version
+            for path, version in self.files.items()
+            if version.mode.startswith("100") and is_searchable(path) and self.may_send(path)
+        ]
+
+    @cached_property
+    def _recency(self) -> dict[str, float]:
+        return recency(self.change)
+
+    def _add_imports(self, entries: Mapping[str, Entry], candidates: dict[str, _Candidate]) -> None:
+        snapshot = Snapshot(self.change, self.tree, {})
+        lifted = set()
+        for importer, score in [(path, candidates[path].score) for path in _best(candidates, _IMPORTERS)]:
+            for path in _imported(snapshot, importer, entries):
+                if path not in lifted and path != importer:
+                    lifted.add(path)
+                    candidate = candidates.setdefault(path, _Candidate())
+                    candidate.score += _IMPORT_WEIGHT * score
+                    candidate.reasons.append(f"imported by {importer}")
+
+
+def _by_keywords(index: Index, entries: Mapping[str, Entry], query: str) -> dict[str, _Candidate]:
+    matches = match_keywords(index, entries, query)
+    top = max((match.score for match in matches.values()), default=1)
+    return {
+        path: _Candidate(
+            match.score / top * _share(path),
+            match.chunks,
+            ["matches " + ", ".join(nlargest(4, match.words, key=match.words.__getitem__))],
+        )
+        for path, match in matches.items()
+    }
+
+
+def _share(path: str) -> float:
+    return 1 if is_source_code(path) and not is_test_or_example(path) else _SECONDARY_SHARE
+
+
+def _imported(snapshot: Snapshot, importer: str, entries: Mapping[str, Entry]) -> Iterator[str]:
+    for module, name in entries[importer].document.imports:
+        if target := locate(snapshot, importer, module):
+            if family_of(importer) == "rust":  # only the first segment is located
+                for segment in name.split("::"):
+                    target = submodule(snapshot, target, segment) or target
+            elif name:
+                target = submodule(snapshot, target, name) or target
+            package = (each for each in snapshot.paths_in(target) if family_of(each) and _share(each) == 1)
+            yield from filter(entries.__contains__, (target, *package))
+
+
+def _best(candidates: Mapping[str, _Candidate], limit: int) -> list[str]:
+    return sorted(candidates, key=lambda path: (-candidates[path].score, path))[:limit]
+
+
+def _best_spans(entry: Entry, candidate: _Candidate) -> tuple[range, ...]:
+    scores = candidate.chunks or {0: 1}
+    best = nlargest(CHUNKS_PER_HIT, scores, key=scores.__getitem__)
+    chunks = (entry.document.chunks[each] for each in best if 2 * scores[each] >= scores[best[0]])
+    return spans_of(line for chunk in chunks for line in chunk.lines)
+
+
+def _why(candidate: _Candidate) -> str:
+    return printable("; ".join(candidate.reasons))
