@@ -19,23 +19,30 @@ def library_in_repository(settings: Settings) -> str | None:
     return None if folder.split("/")[0] == ".." else folder
 
 
-def load_prompt(name: str, settings: Settings, root: Path, read_repository_file: ReadFile) -> str:
-    file_name, content = f"{name}.md", None
+def read_override(
+    file_name: str, settings: Settings, root: Path, read_repository_file: ReadFile
+) -> bytes | None:
     if folder := library_in_repository(settings):
-        content = read_repository_file(normpath(f"{folder}/{file_name}"))
-    elif path := settings.prompts.library_path:
-        library = root / Path(path).expanduser()
-        if not library.is_dir():
-            source = settings.origin("prompts.library_path")
-            remedy = "Clone it there" if source in SETTINGS_FILES else "Correct it"
-            raise UsageError(
-                f"{source}: `prompts.library_path` is not a folder: {library}. {remedy}, or remove the key."
-            )
-        content = files_in(library)(file_name)
+        return read_repository_file(normpath(f"{folder}/{file_name}"))
+    if not settings.prompts.library_path:
+        return None
+    library = root / Path(settings.prompts.library_path).expanduser()
+    if not library.is_dir():
+        source = settings.origin("prompts.library_path")
+        remedy = "Clone it there" if source in SETTINGS_FILES else "Correct it"
+        raise UsageError(
+            f"{source}: `prompts.library_path` is not a folder: {library}. {remedy}, or remove the key."
+        )
+    return files_in(library)(file_name)
+
+
+def load_prompt(name: str, read: ReadFile) -> str:
+    file_name = f"{name}.md"
+    content = read(file_name)
     if content is None:
-        return decode((PROMPTS / file_name).read_bytes()).strip()
-    if prompt := mask(decode(content)).replace("\r\n", "\n").strip():
+        content = files_in(PROMPTS)(file_name)
+    if prompt := mask(decode(content or b"")).replace("\r\n", "\n").strip():
         return prompt
     raise UsageError(
-        f"The prompt override {file_name} is empty. Write it, or delete it to use the packaged one."
+        f"The prompt {file_name} is empty or missing. Write it in the folder that `prompts.library_path` names."
     )

@@ -66,6 +66,8 @@ class Permissions(Table):
     require_approval: list[str] = ["write_file", "run_shell"]
     auto_approve: bool = False
     max_iterations: PositiveInt = 10
+    max_files: PositiveInt = 25
+    max_lines: PositiveInt = 2000
 
 
 class Hooks(Table):
@@ -86,12 +88,21 @@ class Prompts(Table):
     library_path: str | None = None
 
 
+class SandboxSettings(Table):
+    backend: Literal["auto", "bubblewrap", "seatbelt", "docker", "podman", "none"] = "auto"
+    image: str | None = None
+    network: bool = False
+    memory_mb: PositiveInt = 4096
+    read_paths: list[str] = []
+
+
 class Settings(Table):
     project: Project = Field(default_factory=Project.model_construct)
     models: Models = Field(default_factory=Models.model_construct)
     review: Review = Field(default_factory=Review.model_construct)
     context: Context = Field(default_factory=Context.model_construct)
     permissions: Permissions = Field(default_factory=Permissions.model_construct)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings.model_construct)
     hooks: Hooks = Field(default_factory=Hooks.model_construct)
     cost: Cost = Field(default_factory=Cost.model_construct)
     prompts: Prompts = Field(default_factory=Prompts.model_construct)
@@ -116,6 +127,7 @@ USER_ONLY = (
     "models.enabled",
     "models.privacy",
     "permissions.auto_approve",
+    *(f"sandbox.{key}" for key in SandboxSettings.model_fields),
 )
 
 _SHORT_VARIABLES = {

@@ -103,18 +103,18 @@ def protected_edits(change: Change, ruling: Ruling, prompt_folders: set[str]) ->
     for file in change.files:
         for path in file.paths:
             edit = ProtectedEdit(file, path)
-            if _is_protected(path, ruling.policy, prompt_folders) and not _is_exempt(edit, ruling):
+            if is_protected(path, ruling.policy, prompt_folders) and not _is_exempt(edit, ruling):
                 yield edit
 
 
-def _is_protected(path: str, policy: Policy, prompt_folders: set[str]) -> bool:
+def is_protected(path: str, policy: Policy, prompt_folders: set[str]) -> bool:
     folded = path.casefold()  # on macOS and Windows, another spelling is the same file
     if folded in (POLICY_FILE, *SETTINGS_FILES) or matches(policy.protected_paths, path):
         return True
     folder = folded.rpartition("/")[0] or "."
     return any(
         # The second case is the folder itself, or one above it, as a symlink or a submodule.
-        (folder == each and folded.endswith(".md")) or f"{each}/".startswith(f"{folded}/")
+        (folder == each and folded.endswith((".md", "/personas.toml"))) or f"{each}/".startswith(f"{folded}/")
         for each in map(str.casefold, prompt_folders)
     )
 

@@ -19,12 +19,16 @@ COMMANDS = (
     "gates",
     "approve",
     "dismiss",
+    "run",
+    "pipeline",
+    "apply",
     "runs",
     "install",
     "uninstall",
     "doctor",
     "config",
-    "hook", "pr",
+    "hook",
+    "pr",
 )
 
 

@@ -8,7 +8,7 @@ from githarness.git.change import Change, Stage
 from githarness.git.repository import GitError, Repository
 
 # Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
-_SNAPSHOT = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
+SNAPSHOT = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
 
 
 def staged(repository: Repository) -> Change:
@@ -18,7 +18,7 @@ def staged(repository: Repository) -> Change:
 def worktree(repository: Repository) -> Change:
     """Everything not committed yet, new files included."""
     scratch = repository.scratch()
-    scratch.run(*_SNAPSHOT, "add", "--all")
+    scratch.run(*SNAPSHOT, "add", "--all")
     return _uncommitted(scratch)
 
 
@@ -61,7 +61,7 @@ def resolve(repository: Repository, name: str) -> str:
 
 def _uncommitted(scratch: Repository) -> Change:
     try:
-        tree = scratch.text(*_SNAPSHOT, "write-tree", "--missing-ok")
+        tree = scratch.text(*SNAPSHOT, "write-tree", "--missing-ok")
     except GitError:
         if scratch.run("ls-files", "--unmerged"):
             raise UsageError(

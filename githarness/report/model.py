@@ -48,6 +48,23 @@ class Usage:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class StageResult:
+    agent: str
+    summary: str = ""  # the agent's own words, which decide nothing
+    attempts: int = 1
+    reason: str | None = None  # why it did not succeed
+    detail: str | None = None
+
+
+@dataclass
+class ProposalView:
+    id: str
+    files: list[str]
+    diff: str  # masked
+    state: Literal["saved", "applied", "rejected"] = "saved"
+
+
 @dataclass(kw_only=True)
 class Report:
     run_id: str
@@ -59,6 +76,10 @@ class Report:
     usage: Usage = field(default_factory=Usage)
     dropped: dict[str, int] = field(default_factory=dict)  # findings not shown, by why
     notes: list[str] = field(default_factory=list)  # what did not run, and what to do about it
+    stages: list[StageResult] = field(default_factory=list)
+    proposal: ProposalView | None = None
+    briefing: str | None = None  # its folder
+    next_step: str | None = None
     waived_by: str | None = None  # who accepted that the model's review is missing
     model: str | None = None
     seconds: float = 0.0

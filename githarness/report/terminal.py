@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from githarness.findings import Excerpt, Finding
-from githarness.report.model import FileResult, GateResult, Preview, Report
+from githarness.report.model import FileResult, GateResult, Preview, Report, StageResult
 from githarness.report.wording import (
     figures,
+    follow_ups,
     gate_figures,
     gate_output,
     headline,
@@ -30,10 +31,13 @@ _LONGEST_CODE_LINE = 240
 
 
 def render(report: Report) -> str:
-    lines = [line for finding in report.findings for line in (*_finding(finding), "")]
+    lines = [line for stage in report.stages for line in _stage(stage)]
+    lines += [*diff_lines(report.proposal.diff), ""] if report.proposal and report.proposal.diff else []
+    lines += [line for finding in report.findings for line in (*_finding(finding), "")]
     lines += [line for gate in report.gates for line in _gate(gate)]
     lines += _left_out(report.files)
     lines += [line for note in report.notes for line in prose(note, fg="yellow")]
+    lines += [paint(line) for line in follow_ups(report)]
     colour = "yellow" if report.findings and report.status == "SUCCEEDED" else _STATUS_COLOURS[report.status]
     closing = paint(" · ".join(["", *figures(report)]), dim=True)
     return "\n".join([*lines, f"githarness: {paint(headline(report), fg=colour, bold=True)}{closing}"])
@@ -76,6 +80,31 @@ def prose(text: str, indent: str = "", **style: Any) -> list[str]:
     width = min(max(shutil.get_terminal_size((100, 24)).columns, 40), 110) - len(indent) - 1
     wrapped = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
     return [indent + paint(line, **style) for line in wrapped]
+
+
+def diff_lines(diff: str) -> list[str]:
+    styles: dict[str, dict[str, Any]] = {"+": {"fg": "green"}, "-": {"fg": "red"}, "@": {"dim": True}}
+    return [
+        paint(
+            line.expandtabs(4),
+            **({"bold": True} if line.startswith(("--- ", "+++ ")) else styles.get(line[:1], {})),
+        )
+        for line in diff.split("\n")
+    ]
+
+
+def _stage(stage: StageResult) -> Iterator[str]:
+    if stage.agent == "supervisor" and not stage.reason:
+        return  # its findings speak for it
+    remarks = [count(stage.attempts, "attempt")] * (stage.attempts > 1) + [f"stopped: {stage.reason}"] * bool(
+        stage.reason
+    )
+    yield paint(stage.agent.replace("_", " ").title(), bold=True) + paint(
+        "".join(f" · {each}" for each in remarks), dim=True
+    )
+    yield from (line for paragraph in stage.summary.split("\n") for line in prose(paragraph, "  "))
+    yield from prose(stage.detail or "", "  ", fg="yellow")
+    yield ""
 
 
 def _finding(finding: Finding) -> Iterator[str]:

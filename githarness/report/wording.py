@@ -21,6 +21,8 @@ def headline(report: Report) -> str:
         return f"Model review waived; {found}" if found else "Model review waived"
     if found:
         return f"{found}, not blocking"
+    if report.briefing and not any(file.state == "reviewed" for file in report.files):
+        return "Checks passed" if report.proposal else "No change proposed"
     if isinstance(report, GatesReport):
         return _gates_headline(report.gates)
     if not report.files:
@@ -91,6 +93,21 @@ def figures(report: Report) -> list[str]:
 def spent(usage: Usage) -> str:
     tokens = usage.input_tokens + usage.output_tokens
     return f"{tokens:,} tokens, price unknown" if usage.cost_usd is None else money(usage.cost_usd)
+
+
+def follow_ups(report: Report) -> list[str]:
+    """Where a task's results are, and what to do next."""
+    lines = [f"Briefing: {report.briefing}"] if report.briefing else []
+    if proposal := report.proposal:
+        files = count(len(proposal.files), "file")
+        lines.append(
+            {
+                "saved": f"A proposal for {files} is saved; nothing is applied. To apply it: githarness apply {proposal.id}",
+                "applied": f"The proposal is applied to {files}. Nothing is staged.",
+                "rejected": "The proposal is rejected; nothing is applied.",
+            }[proposal.state]
+        )
+    return lines + ([report.next_step] if report.next_step else [])
 
 
 def money(usd: float) -> str:

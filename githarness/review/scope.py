@@ -37,15 +37,15 @@ class Scope:
 
     def left_out(self, file: FileChange) -> FileResult | None:
         """Why the model will not review this file, or None if it will."""
-        found = self._withheld(file.path) or self._confined(file.paths[-1]) or _unreviewable(file)
+        found = self._withheld(file.path) or self.confined(file.paths[-1]) or _unreviewable(file)
         return FileResult(file.path, *found) if found else None
 
     def _withheld(self, path: str) -> tuple[FileState, str] | None:
         if matches(self.policy.ignore, path):
             return "skipped", "ignored by the policy"
-        return self._confined(path) or (("skipped", "lock file") if is_lock_file(path) else None)
+        return self.confined(path) or (("skipped", "lock file") if is_lock_file(path) else None)
 
-    def _confined(self, path: str) -> tuple[FileState, str] | None:
+    def confined(self, path: str) -> tuple[FileState, str] | None:
         """These also hold for a file's earlier name, since its content came from there."""
         if is_secret_file(path):
             return "checked", "may hold credentials, so it is never sent"

@@ -25,15 +25,19 @@ class RunRecord:
     def __init__(self, state_dir: Path, command: str, **fields: Any) -> None:
         # Ids sort by time, down to the millisecond.
         self.id = f"{datetime.now(UTC):%Y%m%d-%H%M%S%f}"[:-3] + f"-{os.urandom(2).hex()}"
-        self._path = state_dir / "runs" / f"{self.id}.jsonl"
+        self._state_dir = state_dir
         self("run.started", version=FORMAT_VERSION, command=command, pid=os.getpid(), **fields)
         with suppress(OSError):
             _prune(state_dir)
 
     def __call__(self, kind: str, /, **fields: Any) -> None:
-        masked = {key: mask(value) if isinstance(value, str) else value for key, value in fields.items()}
-        with suppress(OSError):  # a full or read-only disk must not change a verdict
-            journal.append(self._path, {"runId": self.id, "type": kind} | masked)
+        add_event(self._state_dir, self.id, kind, **fields)
+
+
+def add_event(state_dir: Path, run_id: str, kind: str, /, **fields: Any) -> None:
+    masked = {key: mask(value) if isinstance(value, str) else value for key, value in fields.items()}
+    with suppress(OSError):  # a full or read-only disk must not change a verdict
+        journal.append(state_dir / "runs" / f"{run_id}.jsonl", {"runId": run_id, "type": kind} | masked)
 
 
 @dataclass(frozen=True)

@@ -20,5 +20,9 @@ def code_checks(job: Job) -> list[Finding]:
     return [
         *check_weakened_tests(job.change, files),
         *check_weakened_ci(job.change, files),
-        *check_broken_references(job.change, files),
+        *(
+            each
+            for each in check_broken_references(job.change, files)
+            if not matches(job.policy.ignore, each.path)
+        ),
     ]

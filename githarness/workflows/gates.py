@@ -12,6 +12,7 @@ from githarness.report.gates import GatesReport
 from githarness.report.model import FileResult, GateResult, Report
 from githarness.report.wording import some_of
 from githarness.secrets import mask
+from githarness.state.runs import RunRecord
 from githarness.workflows.job import Job
 from githarness.workflows.run import Progress, Run, running, silent
 from githarness.workflows.verdict import decide
@@ -21,7 +22,7 @@ from githarness.workspace.layout import lay_out
 def check_gates(job: Job, progress: Progress = silent, stage: Literal["push", "pr"] | None = None) -> Report:
     with running(job.change, "gates", progress) as run:
         run.report.files = [FileResult(file.path, "checked") for file in job.change.files]
-        run.report.notes += _about_the_policy(job)
+        run.report.notes += _about_the_policy(job) + _about_unstaged_work(job)
         run_gates(job, run, stage)
         decide(job, run.report)
     return GatesReport(**vars(run.report))
@@ -72,7 +73,11 @@ def _not_run(gate: Gate, status: Literal["skipped", "blocked"], reason: str) -> 
 
 def _add(run: Run, result: GateResult) -> None:
     run.report.gates.append(result)
-    run.record(
+    record_gate(run.record, result)
+
+
+def record_gate(record: RunRecord, result: GateResult) -> None:
+    record(
         "gate.finished",
         id=result.id,
         status=result.status,
@@ -82,6 +87,16 @@ def _add(run: Run, result: GateResult) -> None:
         attempts=result.attempts,
         ms=round(result.seconds * 1000),
     )
+
+
+def _about_unstaged_work(job: Job) -> list[str]:
+    change = job.change
+    if change.stage != "commit" or change.files or not job.policy.gates:
+        return []
+    status = ("-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain", "-unormal")
+    if not change.repository.run(*status):
+        return []
+    return ["Nothing is staged, so HEAD was tested, not your edits. Use --worktree to test them."]
 
 
 def _about_the_policy(job: Job) -> list[str]:

@@ -9,7 +9,7 @@ from githarness.findings import RANK, Threshold
 from githarness.git.change import Change, Stage
 from githarness.policy.loading import Ruling, load_policy
 from githarness.policy.model import Policy
-from githarness.prompt_library import load_prompt
+from githarness.prompt_library import load_prompt, read_override
 from githarness.settings import ReadFile, Settings, files_in, load_settings
 
 _DEADLINE_SECONDS: dict[Stage, float] = {"commit": 60, "push": 180, "pr": 600}
@@ -61,4 +61,7 @@ class Job:
         return min(limits, key=RANK.__getitem__)
 
     def prompt(self, name: str) -> str:
-        return load_prompt(name, self.settings, self.change.repository.root, self.read_repository_file)
+        return load_prompt(name, self.read_override)
+
+    def read_override(self, file_name: str) -> bytes | None:
+        return read_override(file_name, self.settings, self.change.repository.root, self.read_repository_file)

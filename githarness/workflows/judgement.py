@@ -9,7 +9,7 @@ from githarness.errors import UsageError
 from githarness.findings import RANK, Finding, Severity
 from githarness.prompt_library import library_in_repository
 from githarness.report.model import Report
-from githarness.settings import SETTINGS_FILES, load_settings
+from githarness.settings import load_settings
 from githarness.state.decisions import Decisions
 from githarness.workflows.job import Job
 
@@ -38,9 +38,7 @@ def apply_decisions(
             report.drop("dismissed")
         elif not needs_approval(job, finding):
             shown.append(finding)
-        elif approves(finding) and not (
-            finding.rule == "protected-path" and finding.severity == "critical"
-        ):  # broken
+        elif approves(finding) and not _breaks_githarness(finding):
             report.drop("approved")
         else:
             shown.append(replace(finding, needs_approval=True))
@@ -53,10 +51,14 @@ def needs_approval(job: Job, finding: Finding) -> bool:
     )
 
 
+def _breaks_githarness(finding: Finding) -> bool:
+    return finding.rule == "protected-path" and finding.severity == "critical"
+
+
 def _prompt_folders(job: Job) -> set[str]:
     """By the settings in use, and by those before and after the change."""
     change, settings = job.change, [job.settings]
-    if any(path.endswith(".md") or path in SETTINGS_FILES for file in change.files for path in file.paths):
+    if any(path.endswith((".md", ".toml")) for file in change.files for path in file.paths):
         for tree in (change.trusted, change.head):
             try:
                 settings.append(load_settings(partial(change.repository.read_file, tree)))

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from githarness.git.change import FileChange
-from githarness.llm.budget import Budget
 from githarness.llm.errors import ModelError, NoModel
 from githarness.llm.routing import Route, choose_route
 from githarness.report.model import FileResult
@@ -34,11 +33,11 @@ class ModelPass:
     absence: str = ""  # why there is no route
 
     @classmethod
-    def of(cls, job: Job, turned_off_by: str | None = None) -> "ModelPass":
+    def of(cls, job: Job, turned_off_by: str | None = None, *, local_only: bool = False) -> "ModelPass":
         if turned_off_by:
             return cls(job, None, f"It was turned off by {turned_off_by}.")
         try:
-            route = choose_route(job.settings, "supervise")
+            route = choose_route(job.settings, "supervise", local_only=local_only)
         except NoModel as missing:
             return cls(job, None, str(missing))
         if job.policy.local_only and route.primary.is_local:
@@ -109,7 +108,7 @@ class ModelPass:
         preload()  # the SDK loads while git searches for context
         from githarness.review.supervisor import Supervisor
 
-        budget = Budget(self.job.settings.cost, self.job.deadline)
+        budget = run.budget_for(self.job.settings, self.job.deadline)
         connect_seconds = _COMMIT_CONNECT_SECONDS if self.job.change.stage == "commit" else 10
         with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
             try:

@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from githarness.git.change import Change
+from githarness.llm.budget import Budget
 from githarness.report.data import camel_keys
 from githarness.report.model import Report
+from githarness.settings import Settings
 from githarness.state.runs import RunRecord
 
 Progress = Callable[[str], None]  # told what is being waited for
@@ -18,11 +20,17 @@ def silent(_activity: str) -> None:
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class Run:
     report: Report
     record: RunRecord
     progress: Progress
+    budget: Budget | None = None
+
+    def budget_for(self, settings: Settings, seconds: float) -> Budget:
+        """One budget covers the run; whoever asks first sets its deadline."""
+        self.budget = self.budget or Budget(settings.cost, seconds)
+        return self.budget
 
 
 @contextmanager
@@ -33,14 +41,16 @@ def running(change: Change, command: str, progress: Progress = silent) -> Iterat
         change.repository.state_dir, command, stage=change.stage, base=change.base, head=change.head
     )
     report = Report(run_id=record.id)
+    run = Run(report, record, progress)
     try:
-        yield Run(report, record, progress)
+        yield run
     except KeyboardInterrupt:
         report.status, report.reasons = "CANCELED", ["interrupted"]
     except BaseException:
         report.status, report.reasons = "BLOCKED", ["error"]
         raise
     finally:
+        report.usage = run.budget.usage if run.budget else report.usage
         report.seconds = time.monotonic() - started
         for each in report.findings:
             record(

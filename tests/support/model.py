@@ -120,3 +120,23 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def calling(*calls):
+    """A reply that calls tools, each given as a name and its arguments."""
+
+    def reply(request):
+        tool_calls = [
+            {
+                "id": f"call-{len(request.body['messages'])}-{number}",
+                "type": "function",
+                "function": {
+                    "name": name,
+                    "arguments": given if isinstance(given, str) else json.dumps(given),
+                },
+            }
+            for number, (name, given) in enumerate(calls)
+        ]
+        return completion(None, request, "tool_calls", tool_calls=tool_calls)
+
+    return reply

@@ -1,0 +1,1 @@
+"""Agents: one loop, personas as data, and tools that write only to a proposal."""

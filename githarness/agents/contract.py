@@ -1,0 +1,79 @@
+"""A task's contract: what is to be done, where, and what will count as done."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field, PositiveInt
+from pydantic.alias_generators import to_camel
+
+from githarness.errors import UsageError
+from githarness.gates.commands import least_tests
+from githarness.policy.model import Policy, Text
+from githarness.settings import Settings
+from githarness.state.runs import past_runs
+from githarness.validation import Table, validate
+
+
+class Incomplete(Exception):
+    """The contract cannot be worked on. The run is blocked before any model call."""
+
+
+class Contract(Table):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    id: Text
+    goal: Text
+    spec: str | list[str] | dict[str, Any]
+    allowed_paths: list[Text] = Field(min_length=1)
+    required_checks: list[str]
+    max_attempts: PositiveInt
+    timeout_ms: PositiveInt
+    depends_on: list[str] = []
+
+    @property
+    def brief(self) -> str:
+        spec = (
+            self.spec if isinstance(self.spec, str) else json.dumps(self.spec, indent=1, ensure_ascii=False)
+        )
+        return f"{self.goal}\n\n{spec}".strip()
+
+
+def plain_contract(goal: str, settings: Settings, policy: Policy) -> dict[str, Any]:
+    tests = [
+        gate.id
+        for gate in policy.gates
+        if gate.required and (settings.hooks.auto_test or not least_tests(gate))
+    ]
+    return {
+        "id": "task",
+        "goal": goal,
+        "spec": "",
+        "allowedPaths": settings.permissions.allowed_paths,
+        "requiredChecks": tests,
+        "maxAttempts": 3,
+        "timeoutMs": int((settings.review.deadline or 1800) * 1000),
+    }
+
+
+def read_contract(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{path} is not a JSON object: {error}.") from None
+
+
+def checked(data: dict[str, Any], policy: Policy, state_dir: Path) -> Contract:
+    try:
+        contract = validate(Contract, data, "The contract")
+    except UsageError as error:
+        raise Incomplete(str(error)) from None
+    if unknown := set(contract.required_checks) - {gate.id for gate in policy.gates}:
+        raise Incomplete(f"The contract requires `{min(unknown)}`, which is not a gate of the policy.")
+    waiting = set(contract.depends_on)
+    for run in past_runs(state_dir) if waiting else ():
+        if run.end.get("status") == "SUCCEEDED":
+            waiting -= {run.id, *(event.get("task") for event in run.events)}
+    if waiting:
+        raise Incomplete(f"The contract depends on `{min(waiting)}`, which has not succeeded in this clone.")
+    return contract

@@ -1,0 +1,163 @@
+"""What an agent may read, write and run. Paths are resolved in the proposal's tree, never on disk."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from posixpath import dirname, join, normpath
+
+from githarness.checks.protected_path import is_protected
+from githarness.gates.commands import program_name
+from githarness.git.change import Version
+from githarness.globs import matches
+from githarness.prompt_library import library_in_repository
+from githarness.review.scope import Scope
+from githarness.secrets import is_secret_file
+from githarness.secrets.paths import is_sample
+from githarness.text import printable
+
+_CI_FILES = (
+    *(
+        "/.github/workflows/",
+        "/.github/actions/",
+        "/.circleci/",
+        "/.buildkite/",
+        "/.ci/",
+        "/.gitlab/",
+        "/.husky/",
+    ),
+    *(".gitlab-ci.yml", ".travis.yml", "azure-pipelines*.y*ml", "bitbucket-pipelines.yml", "jenkinsfile*"),
+    *(".drone.yml", ".pre-commit-config.y*ml", "*lefthook*.y*ml", "/.githooks/", ".gitmodules", "codeowners"),
+)
+_ALWAYS_BLOCKED = ("git commit", "git push", "sudo", "su", "doas")
+_MOST_LINKS = 16
+
+
+class Refused(Exception):
+    """Goes back to the model as the tool's result."""
+
+
+@dataclass(frozen=True)
+class Permissions:
+    root: Path
+    scope: Scope
+    task_allows: Callable[[str], bool]  # where this task may write
+
+    def resolve(self, named: str, files: Mapping[str, Version]) -> str:
+        """The real path inside the repository; empty for its root."""
+        path = named.strip().replace("\\", "/")
+        if path != printable(path) or len(path) > 1024:
+            raise Refused("That is not a usable path.")
+        for _ in range(_MOST_LINKS):
+            path = self._inside(path)
+            parts = path.split("/")
+            above = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+            link = next(
+                (files[each] for each in above if each in files and files[each].mode == "120000"), None
+            )
+            if link is None:
+                return path
+            path = join(dirname(link.path), link.text) + path[len(link.path) :]
+        raise Refused("Too many symbolic links.")
+
+    def why_unreadable(self, path: str) -> str | None:
+        if _is_git(path):
+            return "git's own files are off limits"
+        if not within(self.scope.settings.permissions.allowed_paths, path, self.root):
+            return "it is outside `permissions.allowed_paths`"
+        withheld = self.scope.confined(path)
+        return withheld[1] if withheld else None
+
+    def may_read(self, path: str) -> bool:
+        return self.why_unreadable(path) is None
+
+    def is_guarded(self, path: str) -> bool:
+        """A proposal that touches one of these is rejected, whatever made the change."""
+        plain = "/".join(part.rstrip(". ") or part for part in path.split("/"))  # as Windows reads it
+        folders = set(filter(None, [library_in_repository(self.scope.settings)]))
+        return (
+            _is_git(path)
+            or is_secret_file(plain)
+            or matches(_CI_FILES, plain.lower())
+            or is_protected(plain, self.scope.policy, folders)
+        )
+
+    def why_unwritable(self, path: str) -> str | None:
+        if self.is_guarded(path):
+            return "secrets, git's files, the policy, settings and CI files are never changed by an agent"
+        return self.why_unreadable(path) or (
+            None if self.task_allows(path) else "it is outside this task's allowed paths"
+        )
+
+    def hidden_from_commands(self, path: str) -> bool:
+        return not self.may_read(path) and not _is_test_key(path)
+
+    def hidden_from_gates(self, path: str) -> bool:
+        return is_secret_file(path) and not _is_test_key(path)
+
+    def check_command(self, arguments: Sequence[str]) -> None:
+        """A courtesy to the user's list, since a script can run anything: the sandbox is what confines."""
+        lines = re.split(r"[;&|()`\n]+", " ".join(arguments).replace("'", " ").replace('"', " "))
+        for rule in (*_ALWAYS_BLOCKED, *self.scope.settings.permissions.blocked_commands):
+            program, *rest = shlex.split(rule) or [""]
+            for words in map(str.split, lines):
+                starts = [
+                    index for index, word in enumerate(words) if program_name(word) == program_name(program)
+                ]
+                # A lone word is only a command where one can start; elsewhere it may be an argument.
+                starts = [index for index in starts if rest or index == 0 or words[index - 1] in _LAUNCHERS]
+                if any(_in_order(rest, words[index + 1 :]) for index in starts):
+                    raise Refused(f"`{rule}` is a blocked command.")
+
+    def _inside(self, path: str) -> str:
+        if os.path.isabs(path) or path[1:2] == ":" or path.startswith(("/", "~")):
+            if not Path(os.path.normpath(path)).is_relative_to(self.root):
+                raise Refused("That path is outside the repository.")
+            path = Path(os.path.normpath(path)).relative_to(self.root).as_posix()
+        path = normpath(path or ".")
+        if path.split("/")[0] == "..":
+            raise Refused("That path is outside the repository.")
+        return "" if path == "." else path
+
+
+_LAUNCHERS = {
+    "-c",
+    "-lc",
+    "-ec",
+    "-m",
+    "env",
+    "exec",
+    "xargs",
+    "nohup",
+    "time",
+    "command",
+    "npx",
+    "run",
+    "then",
+    "do",
+}
+
+
+def within(allowed: Sequence[str], path: str, root: Path) -> bool:
+    """Whether a path lies under one of these folders or patterns, which all start at the root."""
+    entries = [
+        Path(each).relative_to(root).as_posix() if Path(each).is_relative_to(root) else each
+        for each in allowed
+    ]
+    cleaned = [normpath(each.replace("\\", "/")) for each in entries]
+    return "." in cleaned or matches([f"/{each}" for each in cleaned if not each.startswith("/")], path)
+
+
+def _is_git(path: str) -> bool:
+    return any(re.fullmatch(r"(\.git|git~\d)[. ]*(:.*)?", part) for part in path.lower().split("/"))
+
+
+def _is_test_key(path: str) -> bool:
+    return path.endswith((".pem", ".key", ".p12", ".jks")) and is_sample(path)
+
+
+def _in_order(wanted: Sequence[str], words: Sequence[str]) -> bool:
+    remaining = iter(words)
+    return all(word in remaining for word in wanted)

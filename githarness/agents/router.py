@@ -1,0 +1,43 @@
+"""The cheap model picks the persona; the task's complexity picks the mode."""
+
+import logging
+from typing import Literal
+
+from pydantic import BaseModel
+
+from githarness.agents.personas import Persona
+from githarness.agents.workbench import Workbench
+from githarness.llm.errors import BadReply
+from githarness.settings import Mode
+
+log = logging.getLogger(__name__)
+
+DEFAULT_AGENT = "scaffolder"
+MODES: dict[str, Mode] = {"simple": "standard", "moderate": "think", "hard": "think_max"}
+ESCALATED: dict[Mode, Mode] = {"standard": "think", "think": "think_max", "think_max": "think_max"}
+
+
+class Routing(BaseModel):
+    agent: str
+    complexity: Literal["simple", "moderate", "hard"] = "simple"
+    questions: list[str] = []
+
+
+def route(bench: Workbench, task: str, personas: dict[str, Persona], likely_files: list[str]) -> Routing:
+    def names_a_persona(routing: Routing) -> None:
+        if routing.agent not in personas:
+            raise ValueError(f"`agent` must be one of {', '.join(personas)}")
+
+    agents = (f"- {name}: {persona.job}" for name, persona in personas.items())
+    request = "\n".join(["# Agents", *agents, "", "# Files that may be relevant", *likely_files, "", task])
+    try:
+        routing = bench.client("route").ask(
+            "route", bench.prompt("route"), request, Routing, check=names_a_persona
+        )
+    except BadReply as error:
+        log.debug("Using the default agent: %s", error)
+        routing = Routing(agent=DEFAULT_AGENT)
+    bench.record(
+        "route.finished", agent=routing.agent, complexity=routing.complexity, questions=len(routing.questions)
+    )
+    return routing

@@ -1,0 +1,39 @@
+import click
+
+from githarness.agents import saved
+from githarness.agents.proposal import diff_of
+from githarness.git.repository import Repository
+from githarness.report.terminal import diff_lines, paint
+from githarness.report.wording import some_of
+from githarness.workflows import applying
+
+
+@click.command()
+@click.argument("proposal_id", metavar="[ID]", required=False)
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="AGENT|PATH",
+    help="Apply only this agent's work, or this path. Repeatable.",
+)
+@click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+@click.option("--reject", is_flag=True, help="Turn the proposal down.")
+def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject: bool) -> None:
+    """Put a saved proposal, by default the newest, into the working tree. Nothing is staged or committed."""
+    repository = Repository.find()
+    chosen = saved.load(repository.state_dir, proposal_id)
+    if reject:
+        applying.settle(repository, chosen, "rejected")
+        click.echo(f"Rejected proposal {chosen.id}.")
+        return
+    proposal = applying.rebuilt(repository, chosen, only)
+    if not proposal.change.files:
+        click.echo(f"Your files already hold all of proposal {chosen.id}.")
+        return
+    click.echo("\n".join(diff_lines(diff_of(proposal.change))))
+    if chosen.status != "SUCCEEDED":
+        click.echo(paint(f"Its run ended {chosen.status}: the work may be incomplete.", fg="yellow"))
+    if not dry_run:
+        paths = applying.apply(proposal)
+        applying.settle(repository, chosen, "accepted", whole=not only)
+        click.echo(paint(f"Applied proposal {chosen.id} to {some_of(paths)}. Nothing is staged."))

@@ -1,0 +1,74 @@
+"""Making trees, and putting their files into the working tree. All of it uses a scratch repository."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from githarness.git.repository import Repository
+from githarness.git.selectors import SNAPSHOT
+
+Entry = tuple[str, str]  # a mode and a blob id
+
+
+def store_blob(repository: Repository, content: bytes) -> str:
+    return repository.run("hash-object", "-w", "--no-filters", "--stdin", stdin=content).decode().strip()
+
+
+def edited_tree(repository: Repository, tree: str, entries: Mapping[str, Entry | None]) -> str:
+    """`tree` with these paths set, or removed where the entry is None."""
+    removed = ("0", "0" * len(tree))
+    listing = "".join(f"{' '.join(entry or removed)}\t{path}\0" for path, entry in entries.items())
+    with _index_of(repository, tree) as env:
+        repository.run(*SNAPSHOT, "update-index", "-z", "--index-info", stdin=os.fsencode(listing), env=env)
+        return repository.run(*SNAPSHOT, "write-tree", "--missing-ok", env=env).decode().strip()
+
+
+def is_ignored(repository: Repository, path: str) -> bool:
+    return bool(
+        repository.run("check-ignore", "-z", "--stdin", stdin=os.fsencode(f"./{path}\0"), ok=(0, 1, 128))
+    )
+
+
+def matching_lines(repository: Repository, tree: str, pattern: str, folder: str) -> Iterator[tuple[str, int]]:
+    """The path and number of each line that an extended regular expression matches."""
+    options = (
+        "-I",
+        "-n",
+        "-z",
+        "-E",
+        "--no-color",
+        "--no-column",
+        "--no-textconv",
+        "--no-recurse-submodules",
+    )
+    limit = [f":(literal){folder}"] if folder else []
+    for line in repository.run("grep", *options, "-e", pattern, tree, "--", *limit, ok=(0, 1)).split(b"\n"):
+        name, number, *_ = [*line.split(b"\0", 2), b""]
+        if number.isdigit():
+            yield os.fsdecode(name).partition(":")[2], int(number)
+
+
+def check_out(repository: Repository, tree: str, written: Sequence[str], deleted: Sequence[str]) -> None:
+    """Every file is made ready first and then moved into place, so none is ever half written."""
+    repository.state_dir.mkdir(exist_ok=True)
+    with _index_of(repository, tree) as env, tempfile.TemporaryDirectory(dir=repository.state_dir) as folder:
+        names = os.fsencode("".join(f"{path}\0" for path in written))
+        repository.run(
+            *SNAPSHOT, "checkout-index", f"--prefix={folder}/", "-z", "--stdin", stdin=names, env=env
+        )
+        for path in deleted:
+            (repository.root / path).unlink(missing_ok=True)
+        for path in written:
+            (repository.root / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(Path(folder, path), repository.root / path)
+
+
+@contextmanager
+def _index_of(repository: Repository, tree: str) -> Iterator[dict[str, str]]:
+    with tempfile.TemporaryDirectory(prefix="githarness-") as folder:
+        env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
+        repository.run(*SNAPSHOT, "-c", "core.sparseCheckout=false", "read-tree", tree, env=env)
+        yield env
