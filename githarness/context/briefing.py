@@ -53,7 +53,8 @@ class _Briefing:
             f"{'whole' if not item.spans and room is None else 'part of'} {count(len(item.lines), 'line')}"
         )
         heading = f"## {kind} {_label(item.path)} ({extent.replace('whole ', 'whole, ')}): {item.why}\n"
-        rows, size = {}, len(heading) + 1
+        rows: dict[int, str] = {}
+        size = len(heading) + 1
         for number, row in item.rows():
             if size + len(row) > limit:
                 if room is None or not rows:

@@ -14,6 +14,10 @@ from githarness.context.sources import Snapshot, Source
 from githarness.context.uses import Use
 from githarness.git.change import Change, FileChange
 
+_SILENCED = re.compile(
+    rb"type: ignore\[[^]]*(call-arg|attr-defined)|@ts-(expect-error|ignore)|[rR]aises\((Type|Attribute)Error"
+)
+
 
 class Doubt(IntEnum):
     STALE = 0  # it resolved to the definition, and now fails
@@ -62,7 +66,11 @@ class Staleness:
         if Target(broken.path, broken.old) not in was:
             return _unresolved(broken, source, use) if _is_abstract(self.references.base, was) else None
         start = source.uses(use.chain[0]) if use.chain and source.family == "python" else []
-        if now is None or use.is_guarded or any(each.is_import and each.is_guarded for each in start):
+        if (
+            now is None
+            or _is_deliberate(source, use)
+            or any(each.is_import and each.is_guarded for each in start)
+        ):
             return Doubt.LIKELY, None
         if not now:
             return Doubt.LIKELY if self._may_be_supplied(broken, source, use) else Doubt.STALE, None
@@ -78,7 +86,7 @@ class Staleness:
         old, holder = broken.old, self.references.base.source(broken.path)
         if not (holder and old.owner and use.is_member and use.arguments and is_distinctive(use.name)):
             return None
-        if old.parameters is None or mismatch(old.parameters, use.arguments) or use.is_guarded:
+        if old.parameters is None or mismatch(old.parameters, use.arguments) or _is_deliberate(source, use):
             return None
         if not _suggests(source, use, broken) or self.references.after.leaves_project(source, use):
             return None
@@ -140,6 +148,15 @@ class Staleness:
         if not is_c and not (broken.old.owner and source.family in ("python", "javascript")):
             return False
         for other in self.references.mentioning(use.name, broken.path)[:FILES_PER_BROKEN_NAME]:
+            # Macros can hide from the grammar a declaration that has only moved.
+            file = self.references.change.by_path.get(other.path)
+            if (
+                is_c
+                and file
+                and other is not source
+                and any(each.line in file.added_lines for each in other.uses(use.name))
+            ):
+                return True
             for each in other.outline.named(use.name):
                 bases = (base for holder in other.outline.named(each.owner) for base in holder.bases)
                 if (is_c and each.owner == broken.old.owner) or any(
@@ -189,6 +206,12 @@ def _unresolved(broken: Broken, source: Source, use: Use) -> tuple[Doubt, None] 
     if is_distinctive(called_as(old)):
         return Doubt.LIKELY, None
     return Doubt.POSSIBLE if is_related and use.arguments else Doubt.REMOTE, None
+
+
+def _is_deliberate(source: Source, use: Use) -> bool:
+    """Whether the author knows that the use does not fit: it is guarded, or a type checker is told to be quiet."""
+    lines = source.data.split(b"\n")[max(0, use.line - 2) : use.last]
+    return use.is_guarded or any(map(_SILENCED.search, lines))
 
 
 def _spellings(source: Source, name: str) -> list[str]:

@@ -46,6 +46,18 @@ _BLOCKS = {
     *("block", "statement_block", "compound_statement", "match_arm", "if_expression", "if_statement"),
     *("for_statement", "for_in_statement", "for_expression", "enhanced_for_statement", "catch_clause"),
 }
+# Names that refer to no definition, though one may be spelled the same.
+_LABELS = {
+    *("package_clause", "package_declaration", "labeled_statement", "goto_statement", "break_statement"),
+    *(
+        "continue_statement",
+        "jsx_attribute",
+        "namespace_definition",
+        "lifetime",
+        "label",
+        "element_value_pair",
+    ),
+}
 _ORDERED = {"let_declaration", "short_var_declaration"}
 _MISSING = re.compile("ImportError|ModuleNotFoundError|AttributeError")
 _MAX_OCCURRENCES = 200
@@ -90,6 +102,7 @@ def read_use(root: "Node", token: "Node", family: str) -> Use:
     is_member = len(chain) != 1 or (parent.type == "token_tree" and text(token.prev_sibling) in (".", "::"))
     is_key = parent.type in ("keyword_argument", "pair", "field_initializer") and parts(parent)[0] == token
     is_key = is_key or (parent.type == "literal_element" and text(parent.next_sibling) == ":")
+    is_key = is_key or parent.type in _LABELS
     is_binding = not listed and (_binds(whole, outer[depth]) or is_key)
     owner = _owner(outer)
     if parent.type == "token_tree" or any(each.is_error for each in outer):

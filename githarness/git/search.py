@@ -4,14 +4,14 @@ import os
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 
 from githarness.git.change import Change
 from githarness.git.repository import GitError, Repository
 from githarness.threads import in_background
 
 MAX_MATCHES = 20_000
-_WORDS_PER_SEARCH = 400  # Windows limits a command to 32,000 characters
+_CHARACTERS_PER_SEARCH = 12_000  # Windows limits a command to 32,000 characters
 _LARGE_INDEX_BYTES = 300_000  # about 3,000 files
 _MAX_DIFFERING_FILES = 150
 _GREP = ("grep", "-I", "-z", "-o", "--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
@@ -29,8 +29,9 @@ def files_mentioning(
     everywhere = [f"*{extension}" for extension in extensions]
     nearby = [f":(glob){_escaped(folder)}*" for folder in sorted(near)[:_MAX_DIFFERING_FILES]]
     ordered = sorted(words)
-    for start in range(0, len(ordered), _WORDS_PER_SEARCH):
-        wanted, common = ordered[start : start + _WORDS_PER_SEARCH], list[str]()
+    step = max(1, _CHARACTERS_PER_SEARCH * len(ordered) // (sum(map(len, ordered)) + 2 * len(ordered) or 1))
+    for start in range(0, len(ordered), step):
+        wanted, common = ordered[start : start + step], list[str]()
         while wanted:
             matches = _search_head(change, wanted, everywhere)
             if len(matches) < MAX_MATCHES:
@@ -92,11 +93,23 @@ def _grep(repository: Repository, words: Sequence[str], pathspecs: Sequence[str]
             rows = [os.fsdecode(row).rstrip("\n").partition("\0") for row in islice(output, MAX_MATCHES)]
         return [(path.removeprefix(f"{tree[0]}:") if tree else path, word) for path, _, word in rows]
 
-    choice = "|".join(word.replace("$", "[$]") for word in sorted(words, key=len, reverse=True))
+    choice = _any_of(sorted(words))
     try:
-        return run("-P", "-e", rf"(?<![\w$])(?:{choice})(?![\w$])")
+        return run("-P", "-e", rf"(?<![\w$]){choice.replace('(', '(?:')}(?![\w$])")
     except GitError:  # git was built without PCRE, which is several times faster
         return run("-E", "-w", "-e", choice)
+
+
+def _any_of(words: Sequence[str]) -> str:
+    """Sorted words as a tree of prefixes, which takes hardly longer to match for a thousand than for one."""
+    if len(words) == 1:
+        return words[0].replace("$", "[$]")
+    branches = [
+        first.replace("$", "[$]") + _any_of([word[1:] for word in group])
+        for first, group in groupby(filter(None, words), lambda word: word[0])
+    ]
+    is_optional = not words[0]
+    return f"({'|'.join(branches)}){'?' * is_optional}" if branches[1:] or is_optional else branches[0]
 
 
 def _escaped(folder: str) -> str:

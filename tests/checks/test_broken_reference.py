@@ -119,6 +119,13 @@ HARMLESS = {
         "",
         "try:\n    from pkg.lib import load\n    ok = 1\nexcept Exception:\n    ok = 0\nif ok:\n    load(1)\n",
     ),
+    "known to the author": python(
+        LOAD, "def load(): ...\n", USE_LOAD.replace("stale", "type: ignore[call-arg]")
+    ),
+    "c moved behind a macro": (
+        {"lib.h": '#include "new.h"\nint load(int a);\n', "new.h": "", "main.c": C_USE},
+        {"lib.h": '#include "new.h"\n', "new.h": "API(int, load, (int a));\n"},
+    ),
     "spread": python(LOAD, "def load(a, b): ...\n", USE_LOAD.replace("(1)", "(*rest)")),
     "decorated": python(LOAD, "@inject\ndef load(a, b): ...\n", USE_LOAD),
     "broken before": python(LOAD, "def load(a, b): ...\n", USE_LOAD.replace("(1)", "()")),
@@ -150,6 +157,9 @@ HARMLESS = {
     "go moved in its package": (
         {"lib/a.go": GO, "go.mod": "module x.test/m\n", "main.go": GO_USE},
         {"lib/a.go": GO.rpartition("func")[0], "lib/b.go": "package lib\nfunc (s *Store) Put(a int) {}\n"},
+    ),
+    "go package of the same name": edit(
+        "lib/a.go", "package lib\ntype lib struct{}\n", "package lib\n", {"lib/b.go": "package lib\n"}
     ),
     "rust moved to a trait": edit(
         "src/store.rs",
@@ -210,6 +220,13 @@ def test_a_stale_use_in_a_test_is_major(project):
 def test_a_receiver_found_only_by_elimination_is_major(project):
     found = findings(project, *python(STORE, NO_DROP, "def run(store):\n    store.drop_all()\n"))
     assert [(each.line, each.severity) for each in found] == [(2, "major")]
+
+
+def test_a_use_in_an_ignored_file_is_not_reported(project):
+    before, after = BREAKS["new parameter"]
+    project.commit(before | {"quality-gates.json": '{"version": 1, "ignore": ["app.py"]}'})
+    project.stage(after)
+    assert project.report("--no-model")["findings"] == []
 
 
 def test_the_review_stops_the_commit_with_no_model(project):

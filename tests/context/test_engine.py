@@ -126,6 +126,25 @@ def test_the_search_sees_the_head_whatever_is_on_disk(project, monkeypatch, is_l
     }
 
 
+@pytest.mark.parametrize("has_pcre", [True, False])
+def test_words_that_share_a_prefix_are_told_apart(project, monkeypatch, has_pcre):
+    words = ["a", "ab", "abc", "a_d", "b$", "ba"]
+    _, file = staged(
+        project, {"z.js": "abcd xab\n"}, {f"{n}.js": f"f({word})\n" for n, word in enumerate(words)}
+    )
+    stream = file.change.repository.stream
+    if not has_pcre:
+        monkeypatch.setattr(
+            file.change.repository,
+            "stream",
+            lambda *given, **options: stream(
+                *("--unknown" if each == "-P" else each for each in given), **options
+            ),
+        )
+    found = search.files_mentioning(file.change, words, [".js"], [""])
+    assert found == {word: {f"{n}.js"} for n, word in enumerate(words)}
+
+
 def test_a_common_word_is_sought_nearby_and_hides_no_rare_one(project, monkeypatch):
     monkeypatch.setattr(search, "MAX_MATCHES", 10)
     _, file = staged(project, {"m/a.py": "get\n"}, {"a/a.py": "get\n" * 50, "z/a.py": "rare\n"})

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from heapq import nlargest
+from itertools import islice
 from typing import NamedTuple
 
 from githarness.context.languages import family_of, is_test_or_example
 from githarness.context.modules import locate, submodule
+from githarness.context.search import embedding
 from githarness.context.search.documents import is_searchable
 from githarness.context.search.history import recency
 from githarness.context.search.index import Entry, Index, with_index
 from githarness.context.search.keywords import match_keywords
+from githarness.context.search.meaning import similarities
 from githarness.context.snippets import spans_of
 from githarness.context.sources import Snapshot
 from githarness.git.change import Change, Version
@@ -21,6 +24,10 @@ from githarness.settings import Settings
 from githarness.text import printable
 
 CHUNKS_PER_HIT = 3
+STANDING_CHUNKS = 600  # embedded whatever the query
+CANDIDATE_FILES = 20  # whose best chunks are embedded as well
+_MEANING_WEIGHT = 0.5
+_UNRELATED, _ALIKE = 0.2, 0.6  # cosines
 _IMPORTERS = 5
 _IMPORT_WEIGHT = 0.15
 _RECENCY_WEIGHT = 0.4
@@ -66,6 +73,8 @@ class Search:
         if not (entries := index.update(self._searchable)):
             return []
         candidates = _by_keywords(index, entries, query)
+        if self.settings.context.semantic and embedding.is_installed():
+            self._add_meaning(index, entries, candidates, query)
         self._add_imports(entries, candidates)
         for path, candidate in candidates.items():
             heat = self._recency.get(path, 0)
@@ -88,6 +97,28 @@ class Search:
     @cached_property
     def _recency(self) -> dict[str, float]:
         return recency(self.change)
+
+    def _add_meaning(
+        self, index: Index, entries: Mapping[str, Entry], candidates: dict[str, _Candidate], query: str
+    ) -> None:
+        if not (embed := embedding.local_embedder(not self.settings.models.privacy)):
+            return
+        ordered = sorted(entries, key=lambda path: (-_share(path), -self._recency.get(path, 0), path))
+        everything = ((path, each) for path in ordered for each in range(len(entries[path].document.chunks)))
+        places = list(islice(everything, STANDING_CHUNKS))
+        for path in _best(candidates, CANDIDATE_FILES):
+            places += [(path, each) for each in _best_chunks(candidates[path])]
+        nearest: dict[str, tuple[float, int]] = {}
+        for (path, number), cosine in similarities(index, embed, query, places, entries, self.files).items():
+            if cosine > nearest.get(path, (_UNRELATED, 0))[0]:
+                nearest[path] = cosine, number
+        for path, (cosine, number) in nearest.items():
+            nearness = (cosine - _UNRELATED) / (_ALIKE - _UNRELATED)
+            candidate = candidates.setdefault(path, _Candidate())
+            candidate.score += _MEANING_WEIGHT * nearness * _share(path)
+            if nearness >= _WORTH_MENTIONING or not candidate.reasons:
+                candidate.chunks[number] = max(candidate.chunks.values(), default=0) + nearness
+                candidate.reasons.append("close in meaning")
 
     def _add_imports(self, entries: Mapping[str, Entry], candidates: dict[str, _Candidate]) -> None:
         snapshot = Snapshot(self.change, self.tree, {})
@@ -120,12 +151,10 @@ def _share(path: str) -> float:
 
 def _imported(snapshot: Snapshot, importer: str, entries: Mapping[str, Entry]) -> Iterator[str]:
     for module, name in entries[importer].document.imports:
-        if target := locate(snapshot, importer, module):
-            if family_of(importer) == "rust":  # only the first segment is located
-                for segment in name.split("::"):
-                    target = submodule(snapshot, target, segment) or target
-            elif name:
-                target = submodule(snapshot, target, name) or target
+        first, *inner = module.split("::")  # of a Rust path, only the first segment is located
+        if target := locate(snapshot, importer, first):
+            for segment in filter(None, (*inner, name)):
+                target = submodule(snapshot, target, segment) or target
             package = (each for each in snapshot.paths_in(target) if family_of(each) and _share(each) == 1)
             yield from filter(entries.__contains__, (target, *package))
 
@@ -134,11 +163,14 @@ def _best(candidates: Mapping[str, _Candidate], limit: int) -> list[str]:
     return sorted(candidates, key=lambda path: (-candidates[path].score, path))[:limit]
 
 
-def _best_spans(entry: Entry, candidate: _Candidate) -> tuple[range, ...]:
+def _best_chunks(candidate: _Candidate) -> list[int]:
     scores = candidate.chunks or {0: 1}
     best = nlargest(CHUNKS_PER_HIT, scores, key=scores.__getitem__)
-    chunks = (entry.document.chunks[each] for each in best if 2 * scores[each] >= scores[best[0]])
-    return spans_of(line for chunk in chunks for line in chunk.lines)
+    return [each for each in best if 2 * scores[each] >= scores[best[0]]]
+
+
+def _best_spans(entry: Entry, candidate: _Candidate) -> tuple[range, ...]:
+    return spans_of(line for each in _best_chunks(candidate) for line in entry.document.chunks[each].lines)
 
 
 def _why(candidate: _Candidate) -> str:
