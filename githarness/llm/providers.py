@@ -24,7 +24,7 @@ class Provider:
     strong_model: str | None = None
     fast_model: str | None = None
     window: int = 128_000  # assumed when neither the server nor the user says
-    concurrency: int = 8
+    concurrency: int = 16
     json_mode: Literal["json_schema", "json_object"] = "json_schema"
     limit_parameter: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     price_list: str | None = None  # its id in genai-prices; without one the model's name decides
@@ -46,7 +46,6 @@ _TABLE = (
         "deepseek-v4-pro",
         "deepseek-flash",
         window=1_000_000,
-        concurrency=16,
         json_mode="json_object",
         price_list="deepseek",
         modes={

@@ -24,7 +24,7 @@ class Briefing:
             plan.change, list(dict.fromkeys(piece.file for piece in pieces)), plan.scope.may_send
         )
         # A large change brings much of its own context, and someone waits for a commit.
-        self._generosity = 0.4 if sum(piece.tokens for piece in pieces) > _LARGE_CHANGE_TOKENS else 1.0
+        self._generosity = 0.25 if sum(piece.tokens for piece in pieces) > _LARGE_CHANGE_TOKENS else 1.0
         self._generosity *= 1 if plan.change.stage == "commit" else 2
 
     def with_context(self, piece: Piece, room: int) -> Piece:

@@ -9,11 +9,12 @@ from githarness.context.engine import Snippet
 from githarness.llm.budget import estimate_tokens
 from githarness.review.candidates import Candidate
 from githarness.review.listing import Row, diff_rows, heading_of, plain_rows, render, snippet_text
+from githarness.review.placing import source_of
 from githarness.review.units import Piece, Unit, is_prose
 from githarness.text import printable, shorten
 
 _OTHER_FILES_NAMED = 15
-_ROWS_AROUND_FINDING = (40, 15, 4, 1)
+_ROWS_AROUND_FINDING = (30, 15, 4, 1)
 _REFLECTION_TOKENS = 2200  # other pieces of the unit are added up to this size
 
 
@@ -57,7 +58,8 @@ def reflection_request(
         if (used := estimate_tokens(_join(*code, *claims))) <= room:
             break
     context = []
-    for snippet in related_to(own or unit, most_files):
+    sources = {source_of(candidate, unit) for candidate in candidates}
+    for snippet in related_to([piece for piece in unit if piece.whole in sources], most_files):
         if used + (size := estimate_tokens(snippet_text(snippet))) <= room:
             context.append(snippet)
             used += size

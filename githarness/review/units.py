@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _PROSE = (".md", ".mdx", ".rst", ".adoc", "CHANGES", "CHANGELOG", "README", "LICENSE", "NEWS", "AUTHORS")
 # Small units are reviewed better, and sooner, since they are sent side by side.
 PIECE_TOKENS = 4000
-_SMALLEST_UNIT_TOKENS = 2400
+_UNIT_TOKENS = (2400, 3200, 4500, 6000, 7500, 9000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +63,18 @@ def pieces_of(file: FileChange) -> list[Piece]:
 
 
 def pack(pieces: Sequence[Piece], room: int, concurrency: int) -> list[Unit]:
-    """As many units as can be under way at once. Code stays beside code, where defects between files show."""
-    share = sum(piece.tokens for piece in pieces) // concurrency
-    limit = min(room, PIECE_TOKENS, max(share, _SMALLEST_UNIT_TOKENS))
+    """The smallest units that can all be under way at once. Code stays beside code, where defects between files show."""
+    ordered = sorted(pieces, key=lambda each: (is_prose(each.file.path), is_sample(each.file.path)))
+    for limit in _UNIT_TOKENS:
+        if len(units := _filled(ordered, min(limit, room))) <= concurrency:
+            break
+    return units
+
+
+def _filled(pieces: Sequence[Piece], limit: int) -> list[Unit]:
     units: list[Unit] = []
     used = limit
-    for piece in sorted(pieces, key=lambda each: (is_prose(each.file.path), is_sample(each.file.path))):
+    for piece in pieces:
         if used + piece.tokens > limit:
             units.append([])
             used = 0
