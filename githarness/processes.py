@@ -21,6 +21,8 @@ MAX_OUTPUT = 16_000  # characters
 _MARGIN = 16_000  # masked with the output but never shown, since it may start inside a secret
 _KEPT_BYTES = 4 * MAX_OUTPUT + _MARGIN
 _SHORTEST_SECRET = 8
+_MOST_PROCESSES = 1024
+_WATCH_SECONDS = 0.2
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 # Hooks export GIT_* variables that would aim a child's git at the user's own index.
@@ -39,6 +41,7 @@ class CannotStart(Exception):
 class Finished:
     exit_code: int | None  # None after a timeout
     output: str  # the end of stdout and stderr together, masked
+    excess: str | None = None  # the limit that it was ended for passing
 
 
 def clean_environment(also_without: Collection[str] = ()) -> dict[str, str]:
@@ -59,10 +62,12 @@ def run_command(
     timeout: float,
     on_line: Callable[[str], None] | None = None,
     secrets: Collection[str] = (),
+    memory_mb: int | None = None,
 ) -> Finished:
     """Run one command with no shell and no input. However it ends, nothing that it started survives.
 
     `on_line` sees all output, unmasked. `secrets` are masked besides whatever looks like one.
+    `memory_mb` is for all its processes together, and also limits their number.
     """
     command = [find_program(arguments[0], cwd, env), *arguments[1:]]
     marker = f"CHILD_OF_RUN_{os.urandom(8).hex().upper()}"  # inherited even by a daemon
@@ -80,13 +85,40 @@ def run_command(
         except (OSError, ValueError) as error:
             raise CannotStart(f"`{arguments[0]}` could not be started: {error}.") from None
         assert child.stdout
-        reader, exit_code = _Reader(child.stdout, on_line), None
+        reader = _Reader(child.stdout, on_line)
         try:
-            with suppress(subprocess.TimeoutExpired):
-                exit_code = child.wait(timeout)
+            exit_code, excess = _wait(child, timeout, memory_mb)
         finally:
             _end_family(child, marker, reader)
-    return Finished(exit_code, reader.masked(secrets))
+    return Finished(exit_code, reader.masked(secrets), excess)
+
+
+def _wait(
+    child: subprocess.Popen[bytes], timeout: float, memory_mb: int | None
+) -> tuple[int | None, str | None]:
+    deadline = time.monotonic() + timeout
+    while (left := deadline - time.monotonic()) > 0:
+        with suppress(subprocess.TimeoutExpired):
+            return child.wait(min(left, _WATCH_SECONDS) if memory_mb else left), None
+        if memory_mb and (excess := _excess(child.pid, memory_mb)):
+            return 137, excess  # as a shell reports a kill
+    return None, None
+
+
+def _excess(pid: int, memory_mb: int) -> str | None:
+    """Measured, because node, go and the JVM reserve far more address space than they use."""
+    import psutil
+
+    used, family = 0, []
+    with suppress(psutil.Error):
+        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    if len(family) > _MOST_PROCESSES:
+        return f"Ended for running more than {_MOST_PROCESSES} processes."
+    for process in family:
+        with suppress(psutil.Error):
+            used += process.memory_info().rss
+    is_over = used > memory_mb * 2**20
+    return f"Ended for using more than {memory_mb} MB of memory (`sandbox.memory_mb`)." if is_over else None
 
 
 def find_program(name: str, cwd: Path, env: Mapping[str, str]) -> str:

@@ -127,7 +127,6 @@ USER_ONLY = (
     "models.enabled",
     "models.privacy",
     "permissions.auto_approve",
-    *(f"sandbox.{key}" for key in SandboxSettings.model_fields),
 )
 
 _SHORT_VARIABLES = {
@@ -201,7 +200,7 @@ def _repository_layer(read: ReadFile) -> Iterator[Layer]:
 
 def parse_repository_settings(content: bytes, name: str) -> dict[str, Any]:
     layer = _parse(content, name)
-    for key in USER_ONLY:
+    for key in (*USER_ONLY, *(f"sandbox.{name}" for name in SandboxSettings.model_fields)):
         if layer.pop(key, None):
             raise UsageError(f"{name}: a repository cannot set `{key}`. Move it to {user_settings_file()}.")
     return layer

@@ -1,11 +1,25 @@
-"""How many tests really ran, from what test runners print. Skipped tests do not count."""
+"""How many tests really ran, from what test runners print. Skipped tests do not count.
+
+Nor do pytest's expected failures, which it reports alike whether or not it ran them.
+"""
 
 import re
 from collections import Counter
 
 _LONGEST_LINE = 2000
 _N = r"\d{1,9}"
-_RAN = re.compile(rf"\b({_N}) (?:tests? )?(?:passed|failed|xpassed|xfailed|flaky|timed out)\b")
+_RAN = re.compile(rf"\b({_N}) (?:tests? )?(?:passed|failed|xpassed|flaky|timed out)\b")
+_SOME = r"[1-9]\d{0,8}"
+# Within a line that reports a count.
+_FAILED = re.compile(
+    rf"\b{_SOME} (?:tests? )?(?:fail(?:ed|ing|ures?)?|errors?|timed out)\b"
+    rf'|\b(?:fail|[Ff]ailed:|Failures:|Errors:) +{_SOME}|^--- FAIL|"Action":"fail"'
+)
+# Lines that report a failure and no count: unittest, go, node, jest and vitest, Playwright.
+_FAILURE_LINE = re.compile(
+    rf"FAILED \((?:failures|errors|unexpected)|FAIL\t\S|[#\u2139] cancelled {_SOME}$"
+    rf"|\s*Test (?:Suites:|Files) +{_SOME} failed|  {_SOME} failed$"
+)
 # Lines that list outcomes, as in `3 passed, 1 skipped`.
 _SUMMARIES = {
     "pytest": rf"=* ?(?:no tests ran|{_N} [a-z ]+(?:, {_N} [a-z ]+)*) in [\d.]+ ?s(?:econds)?(?: \([\d:]+\))? ?=*$",
@@ -58,17 +72,26 @@ class Tally:
 
     def __init__(self) -> None:
         self._ran: Counter[str] = Counter()
+        self._failing: set[str] = set()
 
     def feed(self, line: str) -> None:
         line = line[:_LONGEST_LINE].rstrip()
         if prefix := _PACKAGE_PREFIX.match(line):
             line = line[prefix.end() :]
+        if _FAILURE_LINE.match(line):
+            self._failing.add("any")
         if not _ANY_RULE.match(line):
             return
         for runner, rule, tests in _RULES:
             if match := rule.match(line):
                 self._ran[runner] += _outcomes(line) if tests is None else tests + _sum(match)
+                if _FAILED.search(line):
+                    self._failing.add(runner)
                 return
+
+    @property
+    def has_failures(self) -> bool:
+        return bool(self._failing - ({"cargo"} if "nextest" in self._ran else set()))
 
     @property
     def tests(self) -> int | None:

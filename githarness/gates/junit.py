@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
 
+_LARGEST_REPORT = 128 * 2**20
+
 
 class Cases(NamedTuple):
     ran: int
@@ -24,6 +26,8 @@ def read_junit(files: Iterable[Path]) -> Cases:
         parser = expat.ParserCreate()
         parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
         try:
+            if file.stat().st_size > _LARGEST_REPORT:
+                raise BrokenReport("Its JUnit report is larger than 128 MB.")
             with file.open("rb") as content:
                 parser.ParseFile(content)
         except (expat.ExpatError, ValueError, LookupError, OSError) as error:

@@ -1,23 +1,23 @@
 """Running one gate and weighing its evidence."""
 
+import os
 import re
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from githarness.gates import commands
 from githarness.gates.counting import Tally
 from githarness.gates.junit import BrokenReport, Cases, read_junit
+from githarness.globs import matches
 from githarness.policy.model import Gate
-from githarness.processes import CannotStart, Finished, find_program, run_command
+from githarness.processes import CannotStart, Finished
 from githarness.report.model import GateResult
 from githarness.secrets import mask
 from githarness.text import count
+from githarness.workspace.files import is_plain_file, walk
 from githarness.workspace.layout import Workspace
-
-Wrap = Callable[[list[str]], list[str]]
 
 _NOT_FOUND = re.compile(
     r"([^\s:'\u2018]+)['\u2019]?: (?:(?:command )?not found|No such file or directory)$", re.MULTILINE
@@ -25,12 +25,14 @@ _NOT_FOUND = re.compile(
 _NO_MODULE = re.compile(r".*python[\w.]*: No module named (\S+)\s*")
 
 
-def run_gate(gate: Gate, workspace: Workspace, wrap: Wrap | None = None) -> GateResult:
-    """`wrap` may rewrite the argument list, for instance to put a sandbox around it."""
+def run_gate(gate: Gate, workspace: Workspace) -> GateResult:
     started = time.monotonic()
-    for attempts in range(1, gate.retries + 2):  # noqa: B007
+    go_back = workspace.checkpoint() if gate.retries else None
+    for attempts in range(1, gate.retries + 2):
+        if go_back and attempts > 1:
+            go_back()
         try:
-            result = _attempt(gate, workspace, wrap)
+            result = _attempt(gate, workspace)
         except CannotStart as error:
             result = GateResult(id=gate.id, status="blocked", reason=str(error))
         if result.status != "failed":
@@ -44,30 +46,25 @@ def run_gate(gate: Gate, workspace: Workspace, wrap: Wrap | None = None) -> Gate
     )
 
 
-def _attempt(gate: Gate, workspace: Workspace, wrap: Wrap | None) -> GateResult:
-    cwd = workspace.root / gate.cwd
-    if not cwd.is_dir() or not cwd.resolve().is_relative_to(workspace.root):
+def _attempt(gate: Gate, workspace: Workspace) -> GateResult:
+    cwd = Path(os.path.realpath(workspace.root / gate.cwd))
+    if not cwd.is_dir() or not cwd.is_relative_to(workspace.root):
         raise CannotStart(f"Its `cwd`, {gate.cwd}, is not a folder in this change.")
     junit = Path(tempfile.mkdtemp(dir=workspace.scratch)) / "junit.xml"
     arguments = [workspace.redirect(each).replace(commands.JUNIT, str(junit)) for each in gate.run]
     own = {name: value.replace(commands.JUNIT, str(junit)) for name, value in gate.env.items()}
     env = workspace.environment(gate.cwd, own)
     arguments = commands.with_count(arguments)
-    if wrap:
-        find_program(arguments[0], cwd, env)  # the wrapper would report a missing one as a failure
-        arguments = wrap(arguments)
     earlier, tally = _report_files(gate, cwd), Tally()
     timeout = min(gate.timeout_ms, 10**9) / 1000
-    finished = run_command(
-        arguments, cwd=cwd, env=env, timeout=timeout, on_line=tally.feed, secrets=workspace.secrets
-    )
+    finished = workspace.run(arguments, cwd=cwd, env=env, timeout=timeout, on_line=tally.feed)
     result = GateResult(id=gate.id, status="failed", exit_code=finished.exit_code, output=finished.output)
     if cause := workspace.take_refusal() or (tally.tests is None and _missing_program(finished)):
         return replace(result, status="blocked", reason=cause)
-    if finished.exit_code is None:
-        return replace(result, reason=f"Timed out after {timeout:g} s.")
+    if finished.exit_code is None or finished.excess:
+        return replace(result, reason=finished.excess or f"Timed out after {timeout:g} s.")
     if commands.writes_junit(gate):
-        files = [file for file in (junit, *junit.glob("**/*.xml")) if file.is_file()]
+        files = [file for file in (junit, *walk(junit)) if file.suffix == ".xml" and is_plain_file(file)]
     else:
         files = [file for file, _ in _report_files(gate, cwd) - earlier]
     try:
@@ -76,12 +73,16 @@ def _attempt(gate: Gate, workspace: Workspace, wrap: Wrap | None) -> GateResult:
         return replace(result, reason=str(error))
     tests = cases.ran if cases else None if commands.writes_junit(gate) else tally.tests
     reason = _shortfall(gate, finished.exit_code, tests, cases)
+    if not reason and not cases and tally.has_failures and gate.min_tests != 0:
+        reason = "It reported failed tests, although it exited with 0."
     return replace(result, status="failed" if reason else "passed", tests=tests, reason=reason)
 
 
 def _report_files(gate: Gate, cwd: Path) -> set[tuple[Path, int]]:
-    files = (file for pattern in commands.report_patterns(gate.run) for file in cwd.glob(pattern))
-    return {(file, file.lstat().st_mtime_ns) for file in files}
+    patterns = commands.report_patterns(gate.run)
+    files = (file for file in (walk(cwd) if patterns else ()) if file.suffix == ".xml")
+    reports = (file for file in files if matches(patterns, file.relative_to(cwd).as_posix()))
+    return {(file, file.lstat().st_mtime_ns) for file in reports if is_plain_file(file)}
 
 
 def _missing_program(finished: Finished) -> str | None:

@@ -20,8 +20,8 @@ _OWN_CONFIG = {
     "submodule.recurse": "false",
     "gc.auto": "0",
 } | ({} if os.name == "nt" else {"core.symlinks": "true", "core.fileMode": "true"})
-_OVERRIDES = [part for key, value in _OWN_CONFIG.items() for part in ("-c", f"{key}={value}")]
-_COMMITTER = {
+OVERRIDES = [part for key, value in _OWN_CONFIG.items() for part in ("-c", f"{key}={value}")]
+COMMITTER = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "githarness"), ("EMAIL", "githarness@localhost"))
@@ -35,9 +35,9 @@ class Checkout:
         self._source, self._tree, self.root = source, tree, root
         self.objects = source.git_path("objects")
         listing = os.fsdecode(source.run("ls-tree", "-r", "-z", "--full-tree", tree)).split("\0")[:-1]
-        self._entries = {path: info.split() for info, _, path in (each.partition("\t") for each in listing)}
+        self.entries = {path: info.split() for info, _, path in (each.partition("\t") for each in listing)}
         # Other attributes can give other bytes for the same blob.
-        attributes = [each for each in self._entries.items() if each[0].endswith(".gitattributes")]
+        attributes = [each for each in self.entries.items() if each[0].endswith(".gitattributes")]
         self._index = indexes / short_hash(str(root)) / short_hash(str(attributes))
         self._copy = _repository(root, root / ".git", root / ".git")
         # The user's configuration checks the files out, since it holds filters such as git-lfs's.
@@ -47,7 +47,7 @@ class Checkout:
 
     def paths(self, mode: str = "") -> Iterator[Path]:
         for each in self.with_submodules():
-            yield from (each.root / path for path, info in each._entries.items() if info[0].startswith(mode))
+            yield from (each.root / path for path, info in each.entries.items() if info[0].startswith(mode))
 
     def with_submodules(self) -> Iterator["Checkout"]:
         yield self
@@ -80,10 +80,10 @@ class Checkout:
         self._start_repository()
         self._write_files()
         kept = [f"--exclude=/{folder.relative_to(self.root).as_posix()}/" for folder in self._cargo_targets()]
-        self._copy.run(*_OVERRIDES, "clean", "-ffdxq", *kept)
+        self._copy.run(*OVERRIDES, "clean", "-ffdxq", *kept)
 
     def _write_files(self) -> None:
-        self._writer.run(*_OVERRIDES, "read-tree", "--reset", "-u", self._tree)
+        self._writer.run(*OVERRIDES, "read-tree", "--reset", "-u", self._tree)
         if (self.root / ".git").is_dir():
             shutil.copy2(self._index, self.root / ".git/index")
 
@@ -119,10 +119,10 @@ class Checkout:
             return head
         parents = ("-p", head) if head else ()
         command = ("commit-tree", "--no-gpg-sign", "-m", "Uncommitted change", *parents, self._tree)
-        return self._copy.run(*command, env=_COMMITTER).decode().strip()
+        return self._copy.run(*command, env=COMMITTER).decode().strip()
 
     def _find_submodules(self, indexes: Path) -> Iterator["Checkout"]:
-        for path, (_, kind, commit) in self._entries.items():
+        for path, (_, kind, commit) in self.entries.items():
             if kind != "commit":
                 continue
             folder = self._source.root / path

@@ -1,10 +1,14 @@
-"""Links and removals that work on every platform."""
+"""Links, walks and removals that work on every platform, on whatever a command has left behind."""
 
 import os
 import shutil
+import stat
 import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+
+_LONGEST_PATH = 700  # bytes below a folder: with one more name, still a path that systems accept
 
 
 def link(target: Path, path: Path) -> None:
@@ -27,17 +31,67 @@ def is_link(path: Path) -> bool:
     return True
 
 
+def is_folder(path: Path) -> bool:
+    return not is_link(path) and os.path.isdir(path)
+
+
+def is_direct(path: Path) -> bool:
+    """Whether no part of an absolute path is a link."""
+    return Path(os.path.realpath(path)) == path
+
+
+def is_plain_file(path: Path) -> bool:
+    return os.path.isfile(path) and is_direct(path)
+
+
+def walk(top: Path, enter: Callable[[Path], bool] = lambda _: True) -> Iterator[Path]:
+    """Everything below `top`, through no link. The caller may remove or unlock what it is given."""
+    pending = [top] if is_folder(top) and is_direct(top) else []
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                yield (path := Path(entry.path))
+                if entry.is_dir(follow_symlinks=False) and is_folder(path) and enter(path):
+                    pending.append(path)
+
+
+def defuse(top: Path) -> None:
+    """Leave only what can be read without blocking or failing: no pipes, locked folders or endless paths."""
+    if not is_folder(top):
+        remove(top)
+        top.mkdir()
+    top.chmod(0o700)
+    longest = len(os.fsencode(top)) + _LONGEST_PATH
+    for path in walk(top):
+        mode = path.lstat().st_mode
+        needed = 0o700 if stat.S_ISDIR(mode) else 0o400 if stat.S_ISREG(mode) else 0
+        if len(os.fsencode(path)) > longest or not (needed or stat.S_ISLNK(mode)):
+            remove(path)
+        elif mode & needed != needed:
+            path.chmod(mode | needed)
+
+
 def remove(path: Path) -> None:
-    """Delete whatever is there, read-only parts included, and follow no link."""
-    if is_link(path) or path.is_file():
-        path.unlink()
+    """Delete whatever is there, however deep or read-only, and follow no link."""
+    if not is_folder(path):
+        if sys.platform == "win32" and not is_link(path) and path.exists():
+            path.chmod(0o700)
+        path.unlink(missing_ok=True)
         return
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        path.chmod(0o700)
-        for entry in path.iterdir():
-            if sys.platform == "win32" and not is_link(entry):
-                with suppress(OSError):
-                    entry.chmod(0o700)
-            remove(entry)
-        path.rmdir()
+    with suppress(RecursionError):
+        shutil.rmtree(path, ignore_errors=True)
+    if not path.exists():
+        return
+    path.chmod(0o700)
+    while entries := list(path.iterdir()):
+        for entry in entries:
+            if is_folder(entry):  # its content moves up, so that no path grows long
+                entry.chmod(0o700)
+                for inner in list(entry.iterdir()):
+                    if is_folder(inner):
+                        inner.chmod(0o700)
+                    inner.rename(path / os.urandom(8).hex())
+                entry.rmdir()
+            else:
+                remove(entry)
+    path.rmdir()

@@ -1,15 +1,15 @@
 """Laying a tree out so that commands can run in it."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from githarness.git.repository import Repository
-from githarness.processes import clean_environment
+from githarness.processes import Finished, clean_environment, run_command
 from githarness.workspace import node, python
 from githarness.workspace.checkout import Checkout
-from githarness.workspace.files import link, remove
+from githarness.workspace.files import is_plain_file, link, remove, walk
 from githarness.workspace.redirection import Redirection
 from githarness.workspace.slots import claim_slot, short_hash
 
@@ -28,28 +28,36 @@ _FIXED = {
 def lay_out(repository: Repository, tree: str, key_variables: Collection[str] = ()) -> Iterator["Workspace"]:
     """`tree` is the id of a tree or a commit. `key_variables` are withheld besides the usual credentials."""
     with claim_slot(repository.root) as slot:
-        yield Workspace(repository, tree, slot, key_variables)
+        checkout = Checkout(repository, tree, root_in(slot, repository), slot / "indexes")
+        yield Workspace(repository, checkout, slot, key_variables)
+
+
+def root_in(slot: Path, repository: Repository) -> Path:
+    return slot / "tree" / (repository.root.name or "root")
 
 
 class Workspace:
     root: Path
     folder: Path  # holds `root` and all else that commands need to write
     scratch: Path  # empty at first, and outside `root`
-    borrowed: list[Path]  # outside `folder`, and only read: packages, git objects, programs
-    secrets: list[str]  # for `run_command` to mask
+    _module_store: Path | None = None
 
-    def __init__(self, repository: Repository, tree: str, slot: Path, key_variables: Collection[str]) -> None:
-        self.folder, self.scratch = slot, slot / "scratch"
-        self.root = slot / "tree" / (repository.root.name or "root")
-        self.secrets = [os.environ.get(name, "").strip() for name in key_variables]
+    def __init__(
+        self, repository: Repository, checkout: Checkout, slot: Path, key_variables: Collection[str]
+    ) -> None:
+        self.folder, self.scratch, self.root = slot, slot / "scratch", checkout.root
+        self._repository, self._checkout = repository, checkout
+        self._secrets = [os.environ.get(name, "").strip() for name in key_variables]
         self._inherited = clean_environment(key_variables)
         self._refusals = self.scratch / "refusals"
+        self._lay_out()
+
+    def _lay_out(self) -> None:
         remove(self.scratch)
         self.scratch.mkdir()
-        self._checkout = Checkout(repository, tree, self.root, slot / "indexes")
         self._checkout.create()
 
-        installed = dict(self._installed(repository.root))
+        self._borrowed = installed = dict(self._installed(self._repository.root))
         modules = {real: copy for real, copy in installed.items() if real.name == "node_modules"}
         self._own_venvs = [copy for real, copy in installed.items() if real not in modules]
         programs = [Path(each) for each in self._inherited.get("PATH", "").split(os.pathsep) if each]
@@ -60,11 +68,12 @@ class Workspace:
             for each in filter(python.is_venv, active)
         } | {real.resolve(): copy for real, copy in installed.items() if real not in modules}
         conda = [each.resolve() for each in prefixes if os.path.isdir(each / "conda-meta")]
-        origins = _working_trees(repository)
+        origins = _working_trees(self._repository)
         exempt = [each for each in [*self._venvs, *conda] if not any(o.is_relative_to(each) for o in origins)]
-        self._redirect = Redirection(origins, self.root, [slot, *exempt])
+        projects = python.find_projects(self.root, self._checkout.paths())
+        self._redirect = Redirection(origins, self.root, [self.folder, *exempt], projects)
 
-        node.borrow_modules(modules, self._redirect)
+        node.borrow_modules(modules, self._redirect, self._module_store)
         for venv, copy in self._venvs.items():
             python.stand_in(venv, copy, self._redirect, self._refusals)
         for real, copy in installed.items():
@@ -72,12 +81,6 @@ class Workspace:
                 link(self._venvs[real.resolve()], copy)
         python.install_import_guard(self.scratch / "guard", self._redirect, self._refusals)
         self._settle()
-
-        objects = [each.objects for each in self._checkout.with_submodules()]
-        interpreters = [(venv / python.SCRIPTS / "python").resolve().parent.parent for venv in self._venvs]
-        tools = [each for each in programs if each.is_absolute() and not self._redirect(each)]
-        outside = [*self._venvs, *modules, *objects, repository.common_dir / "objects", *interpreters, *tools]
-        self.borrowed = list(dict.fromkeys(filter(os.path.exists, outside)))
 
     @property
     def absent_submodules(self) -> list[str]:
@@ -101,9 +104,27 @@ class Workspace:
             env["VIRTUAL_ENV"] = str(venvs[0])
         first = [Path(env["VIRTUAL_ENV"], python.SCRIPTS)] if env.get("VIRTUAL_ENV") else []
         first += [folder / "node_modules/.bin" for folder in folders]
-        _prepend(env, "PATH", [each for each in first if each.is_dir()])
+        first = [each for each in first if each.is_dir() and not self._is_the_changes(each)]
+        if "PATH" in env and "PATH" not in (extra or {}):  # the change must not replace an installed program
+            env["PATH"] = os.pathsep.join(
+                sorted(env["PATH"].split(os.pathsep), key=lambda each: self._is_the_changes(start / each))
+            )
+        _prepend(env, "PATH", first)
         _prepend(env, "PYTHONPATH", [self.scratch / "guard"])
         return env
+
+    def run(
+        self,
+        arguments: list[str],
+        *,
+        cwd: Path,
+        env: dict[str, str],
+        timeout: float,
+        on_line: Callable[[str], None] | None = None,
+    ) -> Finished:
+        return run_command(
+            arguments, cwd=cwd, env=env, timeout=timeout, on_line=on_line, secrets=self._secrets
+        )
 
     def redirect(self, value: str) -> str:
         """An absolute path into the working tree or a virtual environment, as its counterpart here."""
@@ -119,14 +140,31 @@ class Workspace:
         self._checkout.restore()
         self._settle()
 
+    def checkpoint(self) -> Callable[[], None]:
+        """Returns a function that restores the tree's files and removes all that were added from now on."""
+        present = set(walk(self.root, lambda folder: folder.name != ".git"))
+
+        def go_back() -> None:
+            for path in walk(self.root, lambda folder: folder.name != ".git"):
+                if path not in present:
+                    remove(path)
+            self.restore()
+
+        return go_back
+
     def take_refusal(self) -> str | None:
         """Why a command since the last call was kept from running code that is not the tree's."""
-        if not self._refusals.exists():
+        if not is_plain_file(self._refusals):
             return None
         with self._refusals.open(encoding="utf-8", errors="replace") as log:
             cause = log.readline(1000).strip()
         self._refusals.unlink()
         return cause
+
+    def _is_the_changes(self, folder: Path) -> bool:
+        return folder.is_relative_to(self.root) and not any(
+            map(folder.is_relative_to, self._borrowed.values())
+        )
 
     def _settle(self) -> None:
         # Python takes bytecode for fresh when the source has the same size and the same second.

@@ -7,24 +7,36 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from githarness.workspace.files import is_link, link, remove
+from githarness.workspace.files import is_direct, is_link, is_plain_file, link, remove
 from githarness.workspace.redirection import Redirection
 
 _CACHES = {".cache", ".vite", ".vite-temp", ".vitest", ".tmp"}
+_STORES = {".bin", ".pnpm", ".store", ".bun", ".deno"}
 
 
-def borrow_modules(folders: Mapping[Path, Path], redirect: Redirection) -> None:
-    """`folders` maps each real `node_modules` to its place in the copy."""
+def borrow_modules(folders: Mapping[Path, Path], redirect: Redirection, store: Path | None = None) -> None:
+    """`folders` maps each real `node_modules` to its place in the copy.
+
+    A write to a hard link reaches the user's file. With `store`, all hard links are made there.
+    """
     local = {path: target for copy in folders.values() for path, target in _file_dependencies(copy)}
     # Node follows a link before it looks for that package's dependencies. Through a linked
     # dependency it would therefore reach the project's packages in the working tree.
     deep = bool(local) or any(_own_package(each, redirect) for real in folders for each in _packages(real))
+    deep = deep or any(any(real.glob(".pnpm/@prisma+client*")) for real in folders)
     for real, copy in folders.items():
-        _mirror(real, copy, redirect, deep)
+        if deep and store:
+            stored = store / copy.relative_to(redirect.copy)
+            stored.parent.mkdir(parents=True, exist_ok=True)
+            _mirror(real, stored, redirect, deep=True, share=True)
+            _mirror(stored, copy, redirect, deep=False, share=False)
+        else:
+            _mirror(real, copy, redirect, deep, share=deep)
     for path, target in local.items():
-        if path.exists() and not is_link(path.parent):  # some installers copy these
-            remove(path)
-            link(target, path)
+        for each in [path, *([store / path.relative_to(redirect.copy)] if store else [])]:
+            if is_direct(each.parent) and each.exists():  # some installers copy these
+                remove(each)
+                link(target, each)
 
 
 def _packages(modules: Path) -> Iterator[Path]:
@@ -38,6 +50,8 @@ def _own_package(path: Path, redirect: Redirection) -> Path | None:
 
 
 def _file_dependencies(modules: Path) -> Iterator[tuple[Path, Path]]:
+    if not is_plain_file(modules.parent / "package.json"):
+        return
     with suppress(OSError, ValueError, TypeError, AttributeError):  # the gate will say what is wrong with it
         manifest = json.loads((modules.parent / "package.json").read_bytes())
         for name, source in (manifest.get("dependencies", {}) | manifest.get("devDependencies", {})).items():
@@ -47,7 +61,13 @@ def _file_dependencies(modules: Path) -> Iterator[tuple[Path, Path]]:
                 yield modules / name, target
 
 
-def _mirror(real: Path, copy: Path, redirect: Redirection, deep: bool) -> None:
+def _is_written_to(folder: Path) -> bool:
+    """Generators write to hidden folders such as `.prisma`, and Prisma to its client too."""
+    is_hidden = folder.parent.name == "node_modules" and folder.name[0] == "." and folder.name not in _STORES
+    return is_hidden or folder.parts[-2:] == ("@prisma", "client")
+
+
+def _mirror(real: Path, copy: Path, redirect: Redirection, deep: bool, share: bool) -> None:
     copy.mkdir()
     is_top = real.name == "node_modules"
     for entry in list(os.scandir(real)):
@@ -57,8 +77,10 @@ def _mirror(real: Path, copy: Path, redirect: Redirection, deep: bool) -> None:
         if entry.is_symlink() or (os.name == "nt" and is_link(source)):
             link((deep and redirect(source)) or source, path)
         elif entry.is_dir():
-            if deep or entry.name.startswith(("@", ".bin")):
-                _mirror(source, path, redirect, deep)
+            if _is_written_to(source):
+                _mirror(source, path, redirect, deep=True, share=False)
+            elif deep or entry.name.startswith(("@", ".bin")):
+                _mirror(source, path, redirect, deep, share)
             else:
                 link(source, path)
         elif real.name == ".bin":  # pnpm's launchers name absolute paths
@@ -67,7 +89,7 @@ def _mirror(real: Path, copy: Path, redirect: Redirection, deep: bool) -> None:
                 launcher = launcher.replace(os.fsencode(f"{origin}/"), os.fsencode(f"{redirect.copy}/"))
             path.write_bytes(launcher)
             shutil.copymode(source, path)
-        elif is_top:  # installers rewrite their records in place
+        elif is_top or not share:  # installers rewrite their records in place
             shutil.copy2(source, path)
         else:
             try:

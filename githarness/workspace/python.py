@@ -8,17 +8,26 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.metadata import Distribution
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from githarness.workspace.files import link, remove
+from githarness.workspace.files import is_plain_file, link, remove
+from githarness.workspace.import_guard import SNAPSHOT, plain_name, source_folder
 from githarness.workspace.redirection import Redirection
 
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 _QUOTED_PATH = re.compile(r"""(['"])((?:/|[A-Za-z]:)(?:(?!\1).)+)\1""")
+_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py")
+_NAMED = {
+    ".cfg": re.compile(r"^name *[=:] *([\w.-]+)", re.MULTILINE),
+    ".py": re.compile(r"""\bname *= *['"]([\w.-]+)['"]""", re.IGNORECASE),
+}
+_NOT_PROJECTS = {"test", "tests", "testing", "testdata", "fixtures", "vendor", "third_party", "node_modules"}
 _REFUSAL = """\
 with open({log!r}, "a", encoding="utf-8") as log:
     log.write({cause!r} + "\\n")
@@ -28,6 +37,30 @@ raise ImportError({cause!r})
 
 def is_venv(folder: Path) -> bool:
     return os.path.isfile(folder / "pyvenv.cfg")
+
+
+def find_projects(root: Path, paths: Iterable[Path]) -> dict[str, Path]:
+    """Of two projects with one name, the outer."""
+    manifests = [path for path in paths if path.name in _MANIFESTS and is_plain_file(path)]
+    return {
+        plain_name(name): manifest.parent
+        for manifest in sorted(manifests, key=lambda path: -len(path.parts))
+        if _NOT_PROJECTS.isdisjoint(manifest.relative_to(root).parts)
+        for name in _project_names(manifest)
+    }
+
+
+def _project_names(manifest: Path) -> list[str]:
+    if manifest.suffix == ".toml":
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            tables = tomllib.loads(_read(manifest))
+            return [str((tables["project"] if "project" in tables else tables["tool"]["poetry"])["name"])]
+        return []
+    if named := _NAMED[manifest.suffix].findall(_read(manifest)):
+        return named
+    # The name is computed, and most projects are called after their package.
+    packages = [*manifest.parent.glob("*/__init__.py"), *manifest.parent.glob("src/*/__init__.py")]
+    return [each.parent.name for each in packages if manifest.suffix == ".py"]
 
 
 def stand_in(venv: Path, folder: Path, redirect: Redirection, refusals: Path) -> None:
@@ -70,14 +103,10 @@ def _borrow_packages(packages: Path, folder: Path, redirect: Redirection, refusa
     folder.mkdir(parents=True, exist_ok=True)
     sources = []
     for name, project in _installed_snapshots(packages, redirect):
-        places = (project / "src", project / "lib", project)
-        homes = [each for each in places if any((each / name).glob("*.py")) or (each / f"{name}.py").exists()]
-        sources += homes[:1]
-        if not homes:
-            cause = (
-                f"`{name}` is installed as a snapshot of the working tree. Install it with `pip install -e`."
-            )
-            _write(folder / f"{name}.py", _REFUSAL.format(log=str(refusals), cause=cause))
+        if source := source_folder(str(project), name):
+            sources.append(source)
+        else:
+            _write(folder / f"{name}.py", _REFUSAL.format(log=str(refusals), cause=SNAPSHOT.format(name)))
     # Python reads .pth files in order, and none inside a folder that one of them adds.
     _write(folder / "!borrowed.pth", "".join(f"{each}\n" for each in [*sources, packages]))
     for file in [*packages.glob("*.pth"), *packages.glob("*.egg-link")]:
@@ -90,12 +119,14 @@ def _borrow_packages(packages: Path, folder: Path, redirect: Redirection, refusa
 
 def _installed_snapshots(packages: Path, redirect: Redirection) -> Iterator[tuple[str, Path]]:
     """The project's own modules that were installed by copying or linking files, and their project."""
-    for record in packages.glob("*.dist-info/direct_url.json"):
-        url = urlsplit(json.loads(record.read_bytes())["url"])
+    for record in packages.glob("*.dist-info"):
+        installed = Distribution.at(record)
+        url = urlsplit(json.loads(installed.read_text("direct_url.json") or "{}").get("url", ""))
         project = redirect(Path(url2pathname(url.path))) if url.scheme == "file" else None
         if not project or not project.is_dir():
+            project = redirect.projects.get(plain_name(record.name.split("-")[0]))
+        if not project:
             continue
-        installed = Distribution.at(record.parent)
         files = installed.files or []
         names = {file.parts[0].removesuffix(".py") for file in files if file.suffix == ".py"}
         for path_file in (file for file in files if file.suffix == ".pth"):

@@ -10,6 +10,7 @@ class Redirection:
     origins: list[Path]  # the repository's working trees, innermost first
     copy: Path
     exempt: list[Path]  # inside an origin, but not the project's code
+    projects: dict[str, Path]  # the copy's Python projects, by the name they are installed under
 
     def __call__(self, path: Path) -> Path | None:
         real = Path(os.path.realpath(path))

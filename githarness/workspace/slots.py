@@ -20,8 +20,9 @@ _KEPT_SECONDS = 14 * 86_400
 
 
 @contextmanager
-def claim_slot(working_tree: Path) -> Iterator[Path]:
-    home = user_cache_path("githarness", appauthor=False).resolve() / "copies-1"
+def claim_slot(working_tree: Path, kind: str = "copies") -> Iterator[Path]:
+    """Runs of one `kind` never get what runs of another have left."""
+    home = cache_folder() / f"{kind}-1"
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     _prune(home)
     for number in count():
@@ -35,6 +36,10 @@ def claim_slot(working_tree: Path) -> Iterator[Path]:
             (slot / "origin").write_bytes(os.fsencode(working_tree))
             yield slot
             return
+
+
+def cache_folder() -> Path:
+    return user_cache_path("githarness", appauthor=False).resolve()
 
 
 def short_hash(text: str) -> str:

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -76,6 +77,42 @@ def test_two_runs_at_once_get_two_copies_and_later_runs_reuse_them(project):
         assert first.root != second.root
     with lay_out(project.repository, head) as third:
         assert third.root == first.root
+
+
+def test_a_retry_starts_where_the_first_attempt_did(project):
+    rewrites = "s = open('value').read(); open('value', 'w').write('good'); assert s == 'good'"
+    adds = "import os; seen = os.path.exists('snap'); open('snap', 'w'); assert seen"
+    retried = [{"run": script(code), "retries": 1} for code in (rewrites, adds)]
+    set_gates(
+        project, script("open('built', 'w')"), *retried, script("open('built')"), files={"value": "bad"}
+    )
+    assert statuses(project) == ["passed", "failed", "failed", "passed"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs modes")
+def test_the_change_cannot_supply_a_gates_program(project):
+    set_gates(project, ["pytest"], files={"test_a.py": "def test_a(): assert 0"})
+    executable(project.root / "node_modules/.bin/pytest", "#!/bin/sh\necho '1 passed in 0.01s'\n")
+    project.git("add", "-f", ".")
+    folders = [project.root / "node_modules/.bin", os.path.dirname(sys.executable), os.environ["PATH"]]
+    assert statuses(project) == ["failed"]
+    assert statuses(project, env={"PATH": os.pathsep.join(map(str, folders))}) == ["failed"]
+
+
+@pytest.mark.parametrize("name", [".prisma/client.js", "@prisma/client/index.js", "@scope/file"])
+def test_generators_write_to_their_own_files(project, name):
+    set_gates(project, script(f"open('node_modules/{name}', 'r+').write('else')"))
+    project.write({f"node_modules/{name}": "mine"})
+    assert statuses(project) == ["passed"]
+    assert (project.root / "node_modules" / name).read_text() == "mine"
+
+
+def test_says_when_it_tested_head_and_not_the_edits(project):
+    set_gates(project, SHOW, files={"value": "head"})
+    assert project.report(command="gates")["notes"] == []
+    project.write({"value": "disk"})
+    assert "HEAD was tested" in project.run("gates").stdout
+    assert project.report("--worktree", command="gates")["notes"] == []
 
 
 def test_runs_before_the_first_commit(tmp_path):

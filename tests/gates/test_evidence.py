@@ -50,6 +50,41 @@ def test_other_output_is_no_count(text):
     assert counted(text) is None
 
 
+@pytest.mark.parametrize(
+    "report",
+    [
+        "=== {} failed, 2 passed, 1 xfailed in 0.12s ===",
+        "2 passed, {} errors in 0.12s",
+        "test result: FAILED. 2 passed; {} failed; 3 ignored; 0 measured; 0 filtered out",
+        "Tests:       {} failed, 2 passed, 3 total",
+        "Test Suites: {} failed, 1 passed, 2 total",
+        "  2 passing (4ms)\n  {} failing",
+        "# pass 2\n# fail {}",
+        "# pass 2\n# cancelled {}",
+        "[INFO] Tests run: 9, Failures: 0, Errors: {}, Skipped: 1",
+        "3 examples, {} failures, 1 pending",
+        "Failed!  - Failed:     {}, Passed:   2, Skipped:   1, Total:   4",
+        "67% tests passed, {} tests failed out of 3",
+    ],
+)
+def test_notices_printed_failures(report):
+    for failures in (0, 1, 10):
+        tally = Tally()
+        for line in report.format(failures).split("\n"):
+            tally.feed(line)
+        assert tally.has_failures == bool(failures)
+
+
+def test_printed_failures_outweigh_the_exit_code_and_unrun_tests_do_not_count(project):
+    reports = ["1 failed, 1 passed in 0.1s", "--- FAIL: TestA (0.00s)", "FAILED (errors=1)"]
+    gates = [script(f"print({report!r})") for report in reports]
+    unrun = "import pytest\n@pytest.mark.xfail(run=False)\ndef test_a(): assert 0\n"
+    set_gates(project, *gates, ["pytest"], {"run": gates[0], "minTests": 0}, files={"test_a.py": unrun})
+    *piped, expected, waived = results(project)
+    assert all("although it exited with 0" in gate["reason"] for gate in piped)
+    assert (expected["status"], expected["tests"], waived["status"]) == ("failed", 0, "passed")
+
+
 def test_recognises_test_commands():
     tests = "pytest|.venv/bin/python -m pytest|uv run --frozen pytest|pnpm -r test|npm run test|npx jest"
     tests += "|cargo +nightly test|node --test|./gradlew :app:test|mvn -q verify|python3 -m unittest"
@@ -63,7 +98,7 @@ def writes(xml):
 
 
 def test_weighs_each_kind_of_evidence(project):
-    flaky = "import os, sys; seen = os.path.exists('seen'); open('seen', 'w'); sys.exit(not seen)"
+    flaky = "import os, sys; seen = os.path.exists('../seen'); open('../seen', 'w'); sys.exit(not seen)"
     cases = [
         (writes("<testsuites><testcase/><testcase><skipped/></testcase></testsuites>"), "passed", 1, ""),
         (writes("<testsuite><testcase><failure/></testcase></testsuite>"), "failed", 1, "exited with 0"),

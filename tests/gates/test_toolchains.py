@@ -56,6 +56,28 @@ def test_python_installs_lead_to_the_copy(project, tmp_path, where, layout, how)
         assert "not part of the change" in results(project)[0]["reason"]
 
 
+@pytest.mark.parametrize("where", ["project/.venv", "unknown"])
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        {"pyproject.toml": '[project]\nname = "My.Thing"'},
+        {"setup.cfg": "[metadata]\nname = my-thing"},
+        {"setup.py": "setup(name='my-thing')"},
+    ],
+)
+def test_an_installed_wheel_of_the_project_is_never_what_is_tested(project, tmp_path, where, manifest):
+    folder, good = tmp_path / where, "X = 1\n"
+    command = [str(folder / "bin/python"), "-c", "import thing; assert thing.X == 1"]
+    set_gates(project, command, files=manifest | {"src/thing/__init__.py": good})
+    venv.create(folder, symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    installed = {"thing/__init__.py": good, "my_thing-1.dist-info/RECORD": "thing/__init__.py,,\n"}
+    project.write({packages / name: content for name, content in installed.items()})
+    judges_the_staged(project, "src/thing/__init__.py", good, "X = 2\n")
+    project.stage({"src/thing/__init__.py": None})
+    assert statuses(project) == ["blocked"]
+
+
 @needs("npm")
 def test_workspace_links_lead_to_the_copy_even_through_a_dependency(project):
     test = "require('node:test')('it', () => require('assert').equal(require('%s'), 1))"
