@@ -56,18 +56,22 @@ def read_document(version: Version) -> tuple[Document, Postings]:
     postings: Postings = defaultdict(list)
     names = {each.line: each.name for each in outline.definitions}
     for span in _spans(outline, lines):
-        terms = terms_in("\n".join(lines[span.start - 1 : span.stop - 1]))
-        if not terms:
+        text = "\n".join(lines[span.start - 1 : span.stop - 1])
+        terms = terms_in(text)
+        if not re.search(r"\w", text):
             continue
         # An outline's names are unmasked, so one counts only if masking left it in its line.
         defined = " ".join(names[line] for line in span if line in names and names[line] in lines[line - 1])
         for term in (*terms, *(SYMBOL + each for each in terms_in(defined))):
             postings[term].append(len(chunks))
         digest = sha256(passage(lines, span).encode()).hexdigest()[:24]
-        chunks.append(Chunk(span.start, span[-1], len(terms), digest))
-    imports = dict.fromkeys((each.module, each.name) for each in outline.imports)
-    unmasked = [each for each in imports if all(term in postings for term in terms_in(" ".join(each)))]
-    return Document(chunks, unmasked), postings
+        chunks.append(Chunk(span.start, span[-1], len(terms) or 1, digest))
+
+    def if_unmasked(name: str) -> str:
+        return name if all(term in postings for term in terms_in(name)) else ""
+
+    imports = ((each.module, if_unmasked(each.name)) for each in outline.imports if if_unmasked(each.module))
+    return Document(chunks, list(dict.fromkeys(imports))), postings
 
 
 def passage(lines: list[str], span: range) -> str:

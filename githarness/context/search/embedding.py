@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
+from itertools import compress
 
 from githarness.secrets import mask
 from githarness.text import inert, shorten, squeeze
@@ -38,9 +39,7 @@ def _load(may_download: bool) -> Embed:
     from tokenizers import Tokenizer
 
     vocabulary, weights = (_fetch(name, may_download) for name in _FILES)
-    tokenizer = Tokenizer.from_file(vocabulary)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(_MAX_TOKENS)
+    tokenizer = Tokenizer.from_file(vocabulary).compile()
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # its threads spin against whatever else is running
@@ -48,7 +47,9 @@ def _load(may_download: bool) -> Embed:
 
     # One at a time: in a batch, quantization would make a text's vector depend on its neighbours.
     def vector(text: str) -> bytes:
-        ids = numpy.array([tokenizer.encode(text).ids], "int64")
+        tokens = tokenizer.encode(text.encode(errors="replace").decode())
+        *start, end = compress(tokens.ids, tokens.attention_mask)
+        ids = numpy.array([[*start[: _MAX_TOKENS - 1], end]], "int64")
         inputs = {"input_ids": ids, "attention_mask": numpy.ones_like(ids), "token_type_ids": 0 * ids}
         mean = session.run(None, inputs)[0][0].mean(axis=0)
         return bytes((mean / numpy.linalg.norm(mean)).astype("<f4").tobytes())

@@ -1,6 +1,7 @@
 """One ranking from keywords, imports, recency and meaning."""
 
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 from heapq import nlargest
@@ -22,16 +23,17 @@ from githarness.secrets import mask
 from githarness.secrets.paths import is_source_code
 from githarness.settings import Settings
 from githarness.text import printable
+from githarness.threads import in_background
 
 CHUNKS_PER_HIT = 3
 STANDING_CHUNKS = 600  # embedded whatever the query
 CANDIDATE_FILES = 20  # whose best chunks are embedded as well
-_MEANING_WEIGHT = 0.5
+_MEANING_WEIGHT = 0.3
 _UNRELATED, _ALIKE = 0.2, 0.6  # cosines
 _IMPORTERS = 5
-_IMPORT_WEIGHT = 0.15
-_RECENCY_WEIGHT = 0.4
-_SECONDARY_SHARE = 0.8  # tests, examples and prose repeat the words of the code that they are about
+_IMPORT_WEIGHT = 0.1
+_RECENCY_WEIGHT = 0.6
+_SECONDARY_SHARE = 0.9  # tests, examples and prose repeat the words of the code that they are about
 _WORTH_MENTIONING = 0.25
 
 
@@ -70,6 +72,7 @@ class Search:
         )
 
     def _find(self, index: Index, query: str, limit: int) -> list[Hit]:
+        history = self._recency  # git reads it meanwhile
         if not (entries := index.update(self._searchable)):
             return []
         candidates = _by_keywords(index, entries, query)
@@ -77,7 +80,7 @@ class Search:
             self._add_meaning(index, entries, candidates, query)
         self._add_imports(entries, candidates)
         for path, candidate in candidates.items():
-            heat = self._recency.get(path, 0)
+            heat = history.result().get(path, 0)
             candidate.score *= 1 + _RECENCY_WEIGHT * heat
             if heat >= _WORTH_MENTIONING:
                 candidate.reasons.append("changed lately")
@@ -95,15 +98,16 @@ class Search:
         ]
 
     @cached_property
-    def _recency(self) -> dict[str, float]:
-        return recency(self.change)
+    def _recency(self) -> Future[dict[str, float]]:
+        return in_background(lambda: recency(self.change))
 
     def _add_meaning(
         self, index: Index, entries: Mapping[str, Entry], candidates: dict[str, _Candidate], query: str
     ) -> None:
         if not (embed := embedding.local_embedder(not self.settings.models.privacy)):
             return
-        ordered = sorted(entries, key=lambda path: (-_share(path), -self._recency.get(path, 0), path))
+        heat = self._recency.result()
+        ordered = sorted(entries, key=lambda path: (-_share(path), -heat.get(path, 0), path))
         everything = ((path, each) for path in ordered for each in range(len(entries[path].document.chunks)))
         places = list(islice(everything, STANDING_CHUNKS))
         for path in _best(candidates, CANDIDATE_FILES):
