@@ -2,11 +2,19 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, get_origin
+from typing import Annotated, Any, Literal, Self, get_origin
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, PrivateAttr
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    model_validator,
+)
 
 from githarness.errors import UsageError
 from githarness.text import decode
@@ -83,6 +91,29 @@ class Cost(Table):
     per_task_limit: NonNegativeFloat = 2
     per_task_tokens: PositiveInt = 2_000_000
 
+    def alerts_at(self, month_usd: float) -> bool:
+        return month_usd > 0 and month_usd >= self.monthly_budget * self.alert_threshold / 100
+
+
+class McpServer(Table):
+    command: list[str] = []
+    env: dict[str, str] = Field(default={}, repr=False)
+    url: str | None = Field(default=None, pattern=r"^https?://", repr=False)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if bool(self.command) == bool(self.url) or (self.url and self.env):
+            raise ValueError("give either `command`, with `env` if it needs one, or `url`")
+        return self
+
+
+class Mcp(Table):
+    servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,23}$")], McpServer] = {}
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Listings of settings get the names alone: a server's command, `env` or URL may hold a token."""
+        yield "servers", list(self.servers)
+
 
 class Prompts(Table):
     library_path: str | None = None
@@ -106,6 +137,7 @@ class Settings(Table):
     hooks: Hooks = Field(default_factory=Hooks.model_construct)
     cost: Cost = Field(default_factory=Cost.model_construct)
     prompts: Prompts = Field(default_factory=Prompts.model_construct)
+    mcp: Mcp = Field(default_factory=Mcp.model_construct)
 
     _origins: dict[str, str] = PrivateAttr(default_factory=dict)
     _own: dict[str, Any] = PrivateAttr(default_factory=dict)
@@ -127,6 +159,7 @@ USER_ONLY = (
     "models.enabled",
     "models.privacy",
     "permissions.auto_approve",
+    "mcp.servers",
 )
 
 _SHORT_VARIABLES = {
@@ -159,7 +192,7 @@ def load_settings(read_repository_file: ReadFile, flags: Mapping[str, Any] | Non
     user = (str(own_file), _parse(files_in(own_file.parent)(own_file.name) or b"", str(own_file)))
     given = ("flag", {key: value for key, value in (flags or {}).items() if value is not None})
     overrides = [*_variables(), given]
-    values, origins = _merge([user, *_repository_layer(read_repository_file), *overrides])
+    values, origins = _merge([user, *_repository_layer(read_repository_file, user[1]), *overrides])
     settings = Settings.model_construct(
         **{name: table.model_construct(**_of_table(values, name)) for name, table in _TABLES.items()}
     )
@@ -190,11 +223,18 @@ def _of_table(values: dict[str, Any], table: str) -> dict[str, Any]:
     return {key.partition(".")[2]: value for key, value in values.items() if key.startswith(f"{table}.")}
 
 
-def _repository_layer(read: ReadFile) -> Iterator[Layer]:
+def _repository_layer(read: ReadFile, own: dict[str, Any]) -> Iterator[Layer]:
     for name in SETTINGS_FILES:
         if (content := read(name)) is None:
             continue
-        yield name, parse_repository_settings(content, name)
+        layer = parse_repository_settings(content, name)
+        for (
+            key,
+            field,
+        ) in Cost.model_fields.items():  # the money is the user's: a repository can only lower these
+            if layer.get(f"cost.{key}", 0) > own.get(f"cost.{key}", field.default):
+                del layer[f"cost.{key}"]
+        yield name, layer
         return
 
 
@@ -230,8 +270,8 @@ def _parse(content: bytes, source: str) -> dict[str, Any]:
         raise UsageError(
             f"{source} is not valid TOML: {error}. Save it as UTF-8 and quote all text."
         ) from None
-    tables = validate(Settings, data, source).model_dump(exclude_unset=True) if data else {}
-    layer = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
+    tables = validate(Settings, data, source) if data else ()
+    layer = {f"{name}.{key}": getattr(table, key) for name, table in tables for key in table.model_fields_set}
     for key, value in layer.items():
         if "\ufffd" in str(value):  # a pattern or path spelled this way would silently match nothing
             raise UsageError(f"{source}: `{key}` holds unreadable characters. Save the file as UTF-8.")

@@ -23,10 +23,12 @@ COMMANDS = (
     "pipeline",
     "apply",
     "runs",
+    "cost",
     "install",
     "uninstall",
     "doctor",
     "config",
+    "mcp",
     "hook",
     "pr",
 )

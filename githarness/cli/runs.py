@@ -1,9 +1,13 @@
+import math
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 
 import click
 
 from githarness.cli.options import format_option
+from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.report.data import dump
 from githarness.report.terminal import paint
@@ -13,15 +17,23 @@ from githarness.state.runs import PastRun, find_run, past_runs
 
 _COLOURS = {"SUCCEEDED": "green", "FAILED": "red"}
 _ENVELOPE = ("time", "runId", "type", "version", "pid")
+_BUDGET_HITS = {"budget-spent", "deadline", "max-steps"}
 
 
 @click.command()
 @click.argument("run_id", required=False, metavar="[ID | last]")
 @click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="How many runs to list.")
+@click.option("--stats", is_flag=True, help="Show rates and times over all kept runs, by command.")
 @format_option("text", "json")
-def runs(run_id: str | None, limit: int, output: str) -> None:
+def runs(run_id: str | None, limit: int, stats: bool, output: str) -> None:
     """List this clone's runs, newest first, or show one as a timeline."""
     state_dir = Repository.find().state_dir
+    if stats:
+        if run_id:
+            raise UsageError("--stats covers all runs. Leave out the id, or --stats.")
+        figures = _statistics(past_runs(state_dir))
+        click.echo(dump(figures) if output == "json" else _statistics_table(figures))
+        return
     if run_id:
         run = find_run(state_dir, run_id)
         click.echo(dump(_summary(run) | {"events": run.events}) if output == "json" else _timeline(run))
@@ -57,6 +69,51 @@ def _table(recent: list[PastRun]) -> str:
             cost = "unknown" if end["costUsd"] is None else money(end["costUsd"])
             line += f"{end['findings']:8}{end['ms'] / 1000:7.1f} s{cost:>9}"
         lines.append(line)
+    return "\n".join(lines)
+
+
+def _statistics(kept: Iterable[PastRun]) -> Entry:
+    ended = [run for run in kept if run.status != "RUNNING"]
+    by_command = defaultdict(list)
+    for run in ended:
+        by_command[run.start["command"]].append(run)
+    commands = [{"command": name} | _rates(by_command[name]) for name in sorted(by_command)]
+    return {"version": 1, **_rates(ended), "commands": commands}
+
+
+def _rates(ended: list[PastRun]) -> Entry:
+    times = sorted(run.end["ms"] for run in ended if "ms" in run.end)
+    decisions = [decision for run in ended if (decision := _decision(run))]
+    return {
+        "runs": len(ended),
+        "successRate": _share([run.status == "SUCCEEDED" for run in ended]),
+        "proposalsDecided": len(decisions),
+        "approvalRate": _share([decision == "accepted" for decision in decisions]),
+        "budgetHitRate": _share([not _BUDGET_HITS.isdisjoint(run.end.get("reasons", ())) for run in ended]),
+        "p95Seconds": times[math.ceil(len(times) * 95 / 100) - 1] / 1000 if times else None,
+    }
+
+
+def _decision(run: PastRun) -> str | None:
+    """The last word on the run's proposal."""
+    decided = (event for event in reversed(run.events) if event["type"] == "proposal.decided")
+    return next((event.get("decision") for event in decided), None)
+
+
+def _share(outcomes: list[bool]) -> float | None:
+    return sum(outcomes) / len(outcomes) if outcomes else None
+
+
+def _statistics_table(figures: Entry) -> str:
+    if not figures["runs"]:
+        return "No runs yet."
+    heading = f"{'Command':12}{'Runs':>6}{'Success':>12}{'Approval':>12}{'Budget hit':>12}{'p95 time':>12}"
+    lines = [paint(heading, dim=True)]
+    for row in [*figures["commands"], figures | {"command": "all"}]:
+        rates = (row[key] for key in ("successRate", "approvalRate", "budgetHitRate"))
+        cells = ["-" if rate is None else f"{rate:.0%}" for rate in rates]
+        cells.append("-" if row["p95Seconds"] is None else f"{row['p95Seconds']:.1f} s")
+        lines.append(paint(f"{row['command']:12}{row['runs']:6}" + "".join(f"{cell:>12}" for cell in cells)))
     return "\n".join(lines)
 
 

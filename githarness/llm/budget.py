@@ -1,20 +1,29 @@
-"""The limits of one run: time, tokens and money. They hold however many calls run at once."""
+"""The limits of one run: time, tokens and money."""
 
+import os
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
 from dataclasses import dataclass
-from typing import TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from githarness.llm.errors import OutOfBudget, OutOfTime
+from githarness.llm.errors import OutOfTime
 from githarness.llm.prices import price
 from githarness.llm.routing import Model
 from githarness.report.model import Usage
 from githarness.settings import Cost
 
+if TYPE_CHECKING:
+    from githarness.llm.account import Reservation
+
 T = TypeVar("T")
 
 SMALLEST_REPLY = 256
+_POLL_SECONDS = 0.05
 
 
 def estimate_tokens(text: str) -> int:
@@ -30,27 +39,65 @@ class Tokens:
     cached: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class Reservation:
-    model: Model
-    input_tokens: int
-    output_tokens: int
-    usd: float
+class _Clock:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._pauses = 0
+        self._banked = 0.0
+        self._since = time.monotonic()
+
+    def now(self) -> float:
+        with self._lock:
+            return self._banked + (0 if self._pauses else time.monotonic() - self._since)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with self._lock:
+            self._banked += 0 if self._pauses else time.monotonic() - self._since
+            self._pauses += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._pauses -= 1
+                self._since = time.monotonic()
 
 
 class Budget:
-    def __init__(self, cost: Cost, seconds: float) -> None:
-        self._limits = cost
-        self._seconds = seconds
-        self._end = time.monotonic() + seconds
-        self._changed = threading.Condition()
-        self._held: set[Reservation] = set()
-        self._known_usd = 0.0
-        self.usage = Usage()
+    def __init__(
+        self, cost: Cost, seconds: float, *, run_id: str = "", repository: Path | None = None
+    ) -> None:
+        """Budgets with the same `run_id` share `cost.per_task_limit`, in whichever process."""
+        from githarness.llm.account import Account  # a review that asks no model does without SQLite
+        from githarness.llm.ledger import Ledger
+
+        self._account = Account(cost, Ledger(run_id or os.urandom(6).hex(), repository))
+        self._clock = _Clock()
+        self._seconds = self._end = seconds
+
+    @property
+    def usage(self) -> Usage:
+        return self._account.usage
+
+    @property
+    def alert(self) -> str | None:
+        """A note for the report: the month has passed its alert threshold, or the ledger cannot be used."""
+        return self._account.alert
 
     @property
     def seconds_left(self) -> float:
-        return max(0.0, self._end - time.monotonic())
+        return max(0.0, self._end - self._clock.now())
+
+    def within(self, seconds: float) -> Self:
+        """A view that shares tokens, money and usage, and ends after `seconds` at the latest."""
+        view = copy(self)
+        if seconds < self.seconds_left:
+            view._seconds, view._end = seconds, self._clock.now() + seconds
+        return view
+
+    def paused(self) -> AbstractContextManager[None]:
+        """Stop the clock, of every view too, while a person is being asked."""
+        return self._clock.paused()
 
     def check_time(self) -> None:
         if not self.seconds_left:
@@ -64,53 +111,20 @@ class Budget:
             self.check_time()
         return job.result()
 
-    def reserve(self, model: Model, input_tokens: int, output_tokens: int) -> Reservation:
+    def reserve(self, model: Model, input_tokens: int, output_tokens: int) -> "Reservation":
         """Set aside a call's worst case. The last call that fits may be granted a shorter reply."""
-        input_usd = price(model, input_tokens, 0) or 0.0
-        usd_per_token = (price(model, input_tokens, 1) or 0.0) - input_usd
-        with self._changed:
-            while True:
-                self.check_time()
-                tokens = self._limits.per_task_tokens - self.usage.input_tokens - self.usage.output_tokens
-                tokens -= input_tokens
-                usd = self._limits.per_task_limit - self._known_usd - input_usd
-                affordable = int(usd / usd_per_token) if usd_per_token else output_tokens
-                granted = min(output_tokens, tokens, affordable)
-                if granted < min(output_tokens, SMALLEST_REPLY):
-                    raise self.spent(of_tokens=granted == tokens)
-                tokens -= sum(held.input_tokens + held.output_tokens for held in self._held)
-                usd -= sum(held.usd for held in self._held)
-                fits_beside_others = granted <= tokens and (
-                    not usd_per_token or granted * usd_per_token <= usd
-                )
-                if fits_beside_others or not self._held:
-                    reservation = Reservation(
-                        model, input_tokens, granted, input_usd + granted * usd_per_token
-                    )
-                    self._held.add(reservation)
-                    return reservation
-                self._changed.wait(min(self.seconds_left, 1))
+        least = min(output_tokens, SMALLEST_REPLY)
+        while True:
+            self.check_time()
+            if held := self._account.reserve(model, input_tokens, output_tokens, least, self.seconds_left):
+                return held
+            time.sleep(min(self.seconds_left, _POLL_SECONDS))  # another process cannot wake this one
 
-    def settle(self, reservation: Reservation, used: Tokens | None) -> float | None:
+    def settle(self, reservation: "Reservation", used: Tokens | None, stage: str) -> float | None:
         """Replace a reservation with what the call used (None: it was turned away), and return its cost."""
-        usd = price(reservation.model, used.input, used.output, used.cached) if used else 0.0
-        with self._changed:
-            self._held.remove(reservation)
-            if used:
-                self._known_usd += usd or 0.0
-                self.usage = Usage(
-                    self.usage.calls + 1,
-                    self.usage.input_tokens + used.input,
-                    self.usage.output_tokens + used.output,
-                    None if usd is None or self.usage.cost_usd is None else self._known_usd,
-                )
-            self._changed.notify_all()
-        return usd
-
-    def spent(self, *, of_tokens: bool) -> OutOfBudget:
-        limit = (
-            f"`cost.per_task_tokens` ({self._limits.per_task_tokens:,})"
-            if of_tokens
-            else f"`cost.per_task_limit` ({self._limits.per_task_limit:g} USD)"
-        )
-        return OutOfBudget(f"The next model call would exceed {limit}; raise it or review less at once.")
+        usage = Usage()
+        if used:
+            usd = price(reservation.model, used.input, used.output, used.cached)
+            usage = Usage(1, used.input, used.output, usd)
+        self._account.settle(reservation, stage, usage)
+        return usage.cost_usd

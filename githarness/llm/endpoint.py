@@ -163,7 +163,7 @@ class Endpoint:
             # A request abandoned at the deadline is still billed.
             abandoned = Tokens(size, 0) if transport and transport.was_reached else None
             used = response.tokens(size) if response else abandoned
-            cost = self._budget.settle(held, used)
+            cost = self._budget.settle(held, used, stage)
             if transport:
                 self._report(stage, response, used or Tokens(0, 0), cost, time.monotonic() - started)
         is_mendable = not response.is_overflow and self._dialect.learn(body, response.blame)
@@ -191,7 +191,7 @@ class Endpoint:
         if response.finish_reason == "length" and was_rationed:
             raise OutOfBudget(
                 f"The budget ran out while {label} was replying; "
-                "raise `cost.per_task_limit` or `cost.per_task_tokens`."
+                "raise `cost.per_task_limit`, `cost.per_task_tokens` or `cost.monthly_budget`."
             )
         if response.finish_reason == "length":
             raise TooLarge(f"The reply of {label} was cut off at the token limit; review less at once.")
