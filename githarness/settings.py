@@ -228,10 +228,8 @@ def _repository_layer(read: ReadFile, own: dict[str, Any]) -> Iterator[Layer]:
         if (content := read(name)) is None:
             continue
         layer = parse_repository_settings(content, name)
-        for (
-            key,
-            field,
-        ) in Cost.model_fields.items():  # the money is the user's: a repository can only lower these
+        # The money is the user's, so a repository can only lower these.
+        for key, field in Cost.model_fields.items():
             if layer.get(f"cost.{key}", 0) > own.get(f"cost.{key}", field.default):
                 del layer[f"cost.{key}"]
         yield name, layer
