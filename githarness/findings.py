@@ -35,6 +35,17 @@ class Excerpt:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Proof:
+    """What came of trying to show a finding with a test."""
+
+    note: str
+    test_path: str | None = None
+    test: str | None = None
+    output: str | None = None
+    fix_passes_gates: bool | None = None  # None if there is no fix, or no gate ran on it
+
+
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """Every text in a finding is already masked."""
 
@@ -49,6 +60,7 @@ class Finding:
     suggestion: str | None = None  # replaces exactly the lines from `line` to `end_line`
     evidence: Evidence = "checked"
     excerpt: Excerpt | None = None
+    proof: Proof | None = None
     needs_approval: bool = False  # it blocks until a person approves, instead of failing
 
     def reaches(self, threshold: Threshold) -> bool:

@@ -16,7 +16,7 @@ def check_secrets(change: Change) -> Iterator[Finding]:
     @cache
     def committed_before() -> set[tuple[str, bool]]:
         earlier = (file.old for file in change.files if file.old)
-        return {(each.value, each.allowed) for old in earlier for each in _secrets_in(old)}
+        return {(each.value, each.allowed) for old in earlier for each in secrets_in(old)}
 
     for file in change.files:
         for secret in {(each.value, each.allowed): each for each in reversed(_added_secrets(file))}.values():
@@ -32,7 +32,7 @@ def check_secrets(change: Change) -> Iterator[Finding]:
 def _added_secrets(file: FileChange) -> list[Secret]:
     if file.new is None:
         return []
-    found = _secrets_in(file.new)
+    found = secrets_in(file.new)
     if (
         len(file.paths) > 1 or not file.new.is_text
     ):  # under a new name, old lines may count for the first time
@@ -45,7 +45,7 @@ def _added_secrets(file: FileChange) -> list[Secret]:
     ]
 
 
-def _secrets_in(version: Version) -> list[Secret]:
+def secrets_in(version: Version) -> list[Secret]:
     if version.size <= _LARGEST_BINARY_READ and version.is_binary:
         # Without its NULs, UTF-16 and the strings inside other formats read as text.
         return find_secrets(decode(version.data.replace(b"\0", b"")), version.path)

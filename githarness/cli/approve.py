@@ -6,8 +6,8 @@ import click
 from githarness.checks.protected_path import ProtectedEdit
 from githarness.cli.options import selects_change
 from githarness.errors import UsageError
-from githarness.git import selectors
 from githarness.git.change import Change
+from githarness.git.pushing import upcoming
 from githarness.report.terminal import paint, prose
 from githarness.review.listing import diff_rows, follows
 from githarness.secrets import is_secret_file
@@ -27,8 +27,8 @@ def approve(change: Change) -> None:
     It asks at a terminal. The approval holds for that exact content, at the commit and at the push.
     """
     edits = unapproved_edits(Job.of(change))
-    if not edits and not change.files and (target := selectors.default_branch(change.repository)):
-        edits = unapproved_edits(Job.of(selectors.branch(change.repository, target, stage="push")))
+    if not edits and change.stage == "commit" and (push := upcoming(change.repository)):
+        edits = unapproved_edits(Job.of(push.change))
     if not edits:
         click.echo("Nothing needs approval. Stage the change first, or name it: `githarness approve A..B`.")
         return

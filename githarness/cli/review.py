@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from typing import get_args
 
 import click
@@ -12,6 +13,8 @@ from githarness.report.model import EXIT_CODES
 from githarness.settings import Mode
 from githarness.workflows.job import Job
 from githarness.workflows.review import review_change
+
+_PROOF_SECONDS = 600
 
 
 @click.command()
@@ -32,6 +35,9 @@ from githarness.workflows.review import review_change
     help="Stop waiting for the model after this long.",
 )
 @click.option("--approved", is_flag=True, help="For a range in CI: the code host has a person's approval.")
+@click.option(
+    "--prove", is_flag=True, help="Try to show each Critical or Major finding with a test, in the sandbox."
+)
 @click.option("--dry-run", is_flag=True, help="Show what would be sent, to whom, at what cost.")
 def review(
     change: Change,
@@ -42,6 +48,7 @@ def review(
     mode: Mode | None,
     deadline: float | None,
     approved: bool,
+    prove: bool,
     dry_run: bool,
 ) -> None:
     """Review a change: what is staged, unless you name another.
@@ -51,6 +58,7 @@ def review(
     if approved and change.stage != "pr":
         raise UsageError("--approved is for `A..B` and `--base`. For a commit, run `githarness approve`.")
     job = Job.of(change, {"review.mode": mode, "review.deadline": deadline}, fail_on)
+    job = replace(job, uses_cache=not no_cache, usual_deadline=_PROOF_SECONDS if prove else None)
     model_off_by = "--no-model" if no_model else None
     if dry_run:
         from githarness.report import data, terminal
@@ -60,7 +68,11 @@ def review(
         return
     with progress_line() as progress:
         report = review_change(
-            job, model_off_by=model_off_by, approved=approved, use_cache=not no_cache, progress=progress
+            job,
+            model_off_by=model_off_by,
+            approved=approved,
+            prove=prove,
+            progress=progress,
         )
     show(report, output)
     sys.exit(EXIT_CODES[report.status])

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from githarness.findings import Excerpt, Finding
+from githarness.findings import Excerpt, Finding, Proof
 from githarness.report.model import FileResult, GateResult, Preview, Report, StageResult
 from githarness.report.wording import (
     figures,
@@ -17,6 +17,8 @@ from githarness.report.wording import (
     headline,
     location,
     money,
+    proof_listings,
+    proof_note,
     some_of,
     unreviewed,
 )
@@ -123,6 +125,15 @@ def _finding(finding: Finding) -> Iterator[str]:
         yield paint("  Suggested fix:", dim=True)
         for line in finding.suggestion.split("\n"):
             yield paint(f"  + {'':{width}} │ {line.expandtabs(4)}", fg="green")
+    if finding.proof:
+        yield from _proof(finding.proof)
+
+
+def _proof(proof: Proof) -> Iterator[str]:
+    yield from prose(proof_note(proof), "  ", fg="green" if proof.test else "yellow")
+    for heading, lines in proof_listings(proof):
+        yield paint(f"  {heading}", dim=True)
+        yield from (paint(f"    │ {line.expandtabs(4)}") for line in lines)
 
 
 def _excerpt(excerpt: Excerpt, colour: str, width: int) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from githarness.findings import SEVERITIES, Finding
+from githarness.findings import SEVERITIES, Finding, Proof
 from githarness.report.gates import GatesReport
 from githarness.report.model import FileResult, GateResult, Report, Usage
 from githarness.text import count, shorten, split_lines
@@ -112,6 +112,18 @@ def follow_ups(report: Report) -> list[str]:
 
 def money(usd: float) -> str:
     return f"${usd:.2f}" if usd >= 0.1 or usd == 0 else f"${max(usd, 0.0001):.4f}"
+
+
+def proof_note(proof: Proof) -> str:
+    gates = {None: "", True: " The fix passes the gates.", False: " The fix does not pass the gates."}
+    return proof.note + gates[proof.fix_passes_gates]
+
+
+def proof_listings(proof: Proof) -> list[tuple[str, list[str]]]:
+    if not proof.test:
+        return []
+    output = [shorten(line, 200) for line in split_lines(proof.output or "") if line.strip()]
+    return [(f"The test, {proof.test_path}:", split_lines(proof.test)[:60]), ("Its output:", output[-15:])]
 
 
 def location(finding: Finding) -> str:

@@ -22,6 +22,8 @@ class Job:
     settings: Settings
     read_repository_file: ReadFile
     fail_on: Threshold | None = None
+    usual_deadline: float | None = None  # instead of the stage's
+    uses_cache: bool = True
     trusts_clone: bool = True  # whether approvals and dismissals made in this clone count
 
     @classmethod
@@ -43,7 +45,7 @@ class Job:
 
     @property
     def deadline(self) -> float:
-        return self.settings.review.deadline or _DEADLINE_SECONDS[self.change.stage]
+        return self.settings.review.deadline or self.usual_deadline or _DEADLINE_SECONDS[self.change.stage]
 
     @property
     def policy_threshold(self) -> Threshold | None:

@@ -1,5 +1,6 @@
 """Reviewing a change. Hooks, the command line and every other interface call this."""
 
+from githarness.findings import Finding
 from githarness.report.model import FileResult, Report
 from githarness.review.cache import ReviewCache
 from githarness.review.memory import Memory
@@ -18,15 +19,19 @@ def review_change(
     command: str = "review",
     model_off_by: str | None = None,
     approved: bool = False,
-    use_cache: bool = True,
+    prove: bool = False,
     progress: Progress = silent,
 ) -> Report:
     with running(job.change, command, progress) as run:
         if run_checks(job, run):
-            run_model(job, run, ReviewCache(job.change, read=use_cache), model_off_by, approved=approved)
+            run_model(job, run, ReviewCache(job.change, read=job.uses_cache), model_off_by, approved=approved)
         apply_decisions(job, run.report, approves=lambda _: approved, dismissed={})
         decide(job, run.report)
-        run.report.notes += _how_to_approve(job, run.report)
+        run.report.notes += how_to_approve(job, run.report)
+        if prove and (findings := provable(run.report)):
+            from githarness.workflows.team import help_with
+
+            help_with(job, run, {}, findings)
     return run.report
 
 
@@ -53,11 +58,15 @@ def run_model(job: Job, run: Run, memory: Memory, off_by: str | None, *, approve
     ModelPass.of(job, off_by).run(run, memory)
 
 
+def provable(report: Report) -> list[Finding]:
+    return [each for each in report.findings if each.evidence == "confirmed" and each.reaches("major")]
+
+
 def _awaits_approval(report: Report) -> bool:
     return any(finding.needs_approval for finding in report.findings)
 
 
-def _how_to_approve(job: Job, report: Report) -> list[str]:
+def how_to_approve(job: Job, report: Report) -> list[str]:
     if not _awaits_approval(report):
         return []
     if job.change.stage == "pr":
