@@ -228,10 +228,9 @@ def _repository_layer(read: ReadFile, own: dict[str, Any]) -> Iterator[Layer]:
         if (content := read(name)) is None:
             continue
         layer = parse_repository_settings(content, name)
-        # The money is the user's, so a repository can only lower these.
-        for key, field in Cost.model_fields.items():
-            if layer.get(f"cost.{key}", 0) > own.get(f"cost.{key}", field.default):
-                del layer[f"cost.{key}"]
+        # The month's money is the user's, across all their repositories.
+        if layer.get("cost.monthly_budget", 0) > own.get("cost.monthly_budget", float("inf")):
+            del layer["cost.monthly_budget"]
         yield name, layer
         return
 

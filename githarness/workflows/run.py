@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from githarness.git.change import Change
 from githarness.llm.budget import Budget
@@ -25,11 +26,14 @@ class Run:
     report: Report
     record: RunRecord
     progress: Progress
+    root: Path
     budget: Budget | None = None
 
     def budget_for(self, settings: Settings, seconds: float) -> Budget:
         """One budget covers the run; whoever asks first sets its deadline."""
-        self.budget = self.budget or Budget(settings.cost, seconds)
+        self.budget = self.budget or Budget(
+            settings.cost, seconds, run_id=self.record.id, repository=self.root
+        )
         return self.budget
 
 
@@ -41,7 +45,7 @@ def running(change: Change, command: str, progress: Progress = silent) -> Iterat
         change.repository.state_dir, command, stage=change.stage, base=change.base, head=change.head
     )
     report = Report(run_id=record.id)
-    run = Run(report, record, progress)
+    run = Run(report, record, progress, change.repository.root)
     try:
         yield run
     except KeyboardInterrupt:
@@ -51,6 +55,7 @@ def running(change: Change, command: str, progress: Progress = silent) -> Iterat
         raise
     finally:
         report.usage = run.budget.usage if run.budget else report.usage
+        report.notes += filter(None, [run.budget and run.budget.alert])
         report.seconds = time.monotonic() - started
         for each in report.findings:
             record(

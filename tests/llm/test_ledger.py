@@ -114,20 +114,23 @@ def test_a_view_shares_money_and_pauses_but_not_its_deadline():
     assert view.seconds_left == 0 < budget.seconds_left
 
 
-def test_a_repository_can_only_lower_the_limits():
+def test_a_repository_cannot_raise_the_users_monthly_budget():
     user_settings_file().parent.mkdir(parents=True)
     user_settings_file().write_text("[cost]\nmonthly_budget = 5\nper_task_limit = 50")
     theirs = (
         b"[cost]\nmonthly_budget = 6\nper_task_limit = 9\nper_task_tokens = 9000000\nalert_threshold = 100"
     )
-    assert load_settings(lambda _: theirs).cost == Cost(monthly_budget=5, per_task_limit=9)
+    assert load_settings(lambda _: theirs).cost == Cost(
+        monthly_budget=5, per_task_limit=9, per_task_tokens=9_000_000, alert_threshold=100
+    )
 
 
 def test_reviews_are_recorded_and_shown_outside_a_repository(project, model, tmp_path):
     project.stage({"a.py": "x = 1\n"})
     assert project.report("--no-model")["exit"] == 0
     assert not ledger_file().exists()
-    priced = project.report(env={"GITHARNESS_MODEL": PRICED})
+    priced = project.report(env={"GITHARNESS_MODEL": PRICED, "GITHARNESS_COST_ALERT_THRESHOLD": "0"})
+    assert any("githarness cost" in note for note in priced["notes"])
     project.report()
     shown = json.loads(project.run("cost", "--detail", "--format", "json", cwd=tmp_path).stdout)
     usd = priced["usage"]["costUsd"]
@@ -135,6 +138,7 @@ def test_reviews_are_recorded_and_shown_outside_a_repository(project, model, tmp
     assert [row["costUsd"] for row in shown["byModel"]] == [usd, None]
     assert [(row["agent"], row["calls"]) for row in shown["byAgent"]] == [("critique", 2)]
     assert [row["costUsd"] for row in shown["runs"]] == [None, usd]
+    assert (shown["runs"][1]["runId"], shown["runs"][1]["repository"]) == (priced["runId"], str(project.root))
     text = project.run("cost", "--detail").stdout
     assert "at least $" in text and "unknown" in text and shown["runs"][0]["runId"] in text
     refused = project.report(
@@ -157,7 +161,7 @@ def test_an_unusable_ledger_is_reported_and_left_alone(project, model, fault):
     before = path.is_dir() or path.read_bytes()
     project.stage({"a.py": "x = 1\n"})
     report, shown = project.report(), project.run("cost")
-    assert report["exit"] == 0
+    assert report["exit"] == 0 and any(str(path) in note for note in report["notes"])
     assert shown.returncode == 2 and str(path) in shown.stderr
     budget = Budget(Cost(per_task_limit=0.11), 9)
     spend(budget)
