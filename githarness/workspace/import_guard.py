@@ -47,7 +47,8 @@ class _Guard:
     def sources_for(self, packages: str) -> list[str]:
         """The copy's folders that take the place of the project's installs in one folder of `sys.path`."""
         projects, sources = self._settings["projects"], []
-        for record in os.listdir(packages) if projects and os.access(packages + "/", os.R_OK) else []:
+        is_readable = os.path.isdir(packages) and os.access(packages, os.R_OK)
+        for record in os.listdir(packages) if projects and is_readable else []:
             name, kind = os.path.splitext(record)
             project = projects.get(plain_name(name.split("-")[0])) if kind.endswith("-info") else None
             if project and not _is_inside(packages, self._settings["copy"]):

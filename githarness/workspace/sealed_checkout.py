@@ -108,17 +108,19 @@ class SealedCheckout(Checkout):
         alike = [path for path in paths if found[path][1] == self._written[path][1]]
         if not alike:
             return paths
-        self._git("update-index", "-q", "--refresh", ok=(0, 1))
-        same = set(alike) - set(self._git("diff-files", "-z", "--name-only", "--ignore-submodules"))
+        same = set(alike) - self._stage(alike).keys()
         return [path for path in paths if path not in same]
 
     def _as_stored(self, paths: list[str]) -> Changes:
+        reader = self._repository(self.root)
+        return {path: (info[1], reader.blob(info[3])) for path, info in self._stage(paths).items()}
+
+    def _stage(self, paths: list[str]) -> dict[str, list[str]]:
+        """Git's record of those that differ. It reads only these, since any other file may be huge."""
         self._git("read-tree", self._flat_tree)
         self._git("update-index", "-z", "--add", "--replace", "--stdin", paths=paths)
         fields = self._git("diff-index", "--cached", "-z", "--no-abbrev", "--diff-filter=d", self._flat_tree)
-        reader = self._repository(self.root)
-        listed = zip(fields[1::2], map(str.split, fields[::2]), strict=False)
-        return {path: (info[1], reader.blob(info[3])) for path, info in listed}
+        return dict(zip(fields[1::2], map(str.split, fields[::2]), strict=False))
 
     def _lay_out_rules(self) -> None:
         """The tree's own ignore files, since a command may have rewritten the copy's."""

@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from githarness.errors import UsageError
 from githarness.settings import SandboxSettings, Settings, parse_repository_settings
@@ -82,3 +84,21 @@ def test_unusable_settings_are_errors(keys, named):
 def test_a_repository_cannot_configure_it(line):
     with pytest.raises(UsageError, match="a repository cannot set `sandbox"):
         parse_repository_settings(f"sandbox.{line}".encode(), "githarness.toml")
+
+
+PLACES = ["a", "a/b", "a/b/c", "a/bb", "aa"]
+
+
+@given(kinds=st.dictionaries(st.sampled_from(PLACES), st.sampled_from(["writable", "readable", "hidden"])))
+def test_the_innermost_entry_decides(tmp_path_factory, kinds):
+    top = tmp_path_factory.getbasetemp() / "places"
+    for place in PLACES:
+        (top / place).mkdir(parents=True, exist_ok=True)
+    lists = (
+        [top / place for place in kinds if kinds[place] == kind]
+        for kind in ("writable", "readable", "hidden")
+    )
+    view = backends.View(*lists)
+    for place in PLACES:
+        around = sorted(each for each in kinds if f"{place}/".startswith(f"{each}/"))
+        assert view.shows(top / place) == bool(around and kinds[around[-1]] != "hidden")

@@ -37,8 +37,9 @@ def test_reports_changes_as_git_would_store_them(project, run):
     assert run("true").changes == {}
 
 
-def test_bounds_the_changes(run):
-    ran = run("truncate -s 50G huge README.md; echo a > small")
+def test_bounds_the_changes(project, run):
+    project.commit({"small": "b\n"})
+    ran = run("truncate -s 500G huge README.md; echo a > small")
     assert ran.overflow and list(ran.changes) == ["small"]
     ran = run(f"touch $(seq {MOST_CHANGES + 1})")
     assert ran.overflow and len(ran.changes) == MOST_CHANGES
