@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 from githarness.errors import UsageError
 from githarness.gates.commands import least_tests
 from githarness.policy.model import Policy, Text
+from githarness.secrets import mask
 from githarness.settings import Settings
 from githarness.state.runs import past_runs
 from githarness.validation import Table, validate
@@ -32,11 +33,17 @@ class Contract(Table):
     depends_on: list[str] = []
 
     @property
-    def brief(self) -> str:
-        spec = (
+    def spec_text(self) -> str:
+        return (
             self.spec if isinstance(self.spec, str) else json.dumps(self.spec, indent=1, ensure_ascii=False)
         )
-        return f"{self.goal}\n\n{spec}".strip()
+
+    @property
+    def brief(self) -> str:
+        return f"{self.goal}\n\n{self.spec_text}".strip()
+
+    def masked(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True) | {"goal": mask(self.goal), "spec": mask(self.spec_text)}
 
 
 def plain_contract(goal: str, settings: Settings, policy: Policy) -> dict[str, Any]:
@@ -72,7 +79,8 @@ def checked(data: dict[str, Any], policy: Policy, state_dir: Path) -> Contract:
         raise Incomplete(f"The contract requires `{min(unknown)}`, which is not a gate of the policy.")
     waiting = set(contract.depends_on)
     for run in past_runs(state_dir) if waiting else ():
-        if run.end.get("status") == "SUCCEEDED":
+        is_rejected = any(event.get("decision") == "rejected" for event in run.events)
+        if run.end.get("status") == "SUCCEEDED" and not is_rejected:
             waiting -= {run.id, *(event.get("task") for event in run.events)}
     if waiting:
         raise Incomplete(f"The contract depends on `{min(waiting)}`, which has not succeeded in this clone.")

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from githarness.agents.desk import Desk
-from githarness.agents.toolbox import Toolbox
+from githarness.agents.toolbox import Result, Toolbox
 from githarness.llm.budget import estimate_tokens
-from githarness.llm.errors import ModelError, TooLarge
+from githarness.llm.errors import ModelError, OutOfTime, TooLarge
 from githarness.llm.responses import Message, text_of
 from githarness.secrets import mask
 from githarness.settings import Mode, Role
@@ -17,6 +17,8 @@ from githarness.text import shorten
 _PATIENCE = 3
 _COMPACT_AT = 0.75  # of the window
 QUESTIONS = "QUESTIONS:"
+
+_Call = tuple[str, str, str]  # the tool, its arguments, and the tree that it left
 
 
 class Ending(NamedTuple):
@@ -29,7 +31,7 @@ class Agent:
         self.desk, self._task, self._on_change = desk, task, on_change
         self.role: Role = desk.persona.role
         self.mode: Mode = "standard"
-        self.last_words = ""
+        self.last_words = self._notes = ""
         self._toolbox = Toolbox(desk)
         self._messages: list[Message] = [
             {"role": "system", "content": desk.bench.prompt(desk.persona.name)},
@@ -41,17 +43,20 @@ class Agent:
         if feedback:
             self._messages.append({"role": "user", "content": feedback})
         steps = self.desk.bench.settings.permissions.max_iterations
-        repeats: Counter[tuple[str, str, str]] = Counter()
+        repeats: Counter[_Call] = Counter()
         failures: Counter[str] = Counter()
         try:
             for left in range(steps - 1, -1, -1):
                 message = self._decide()
                 if not message.get("tool_calls"):
-                    return Ending("answered", self.last_words)
+                    return Ending("answered", self.last_words if text_of(message).strip() else "")
                 if ending := self._act(message, repeats, failures):
                     return ending
                 if left in (1, 2):
                     self._messages[-1]["content"] += f"\n\n[Turns left: {left}. End with your report.]"
+            self.desk.bench.budget.check_time()
+        except OutOfTime:
+            return Ending("deadline", "Its time ran out: the contract's `timeoutMs`, or `review.deadline`.")
         except ModelError as error:
             return Ending(error.reason, str(error))
         return Ending("max-steps", f"It used all {steps} steps of `permissions.max_iterations`.")
@@ -72,34 +77,30 @@ class Agent:
         self.last_words = shorten(mask(text_of(message)).strip(), 6000) or self.last_words
         return message
 
-    def _act(
-        self, message: Message, repeats: Counter[tuple[str, str, str]], failures: Counter[str]
-    ) -> Ending | None:
+    def _act(self, message: Message, repeats: Counter[_Call], failures: Counter[str]) -> Ending | None:
         proposal, ending = self.desk.proposal, None
+        results: dict[str, list[Result]] = {}
         for call in message["tool_calls"]:
-            function = call.get("function") or {}
-            name, arguments, before = (
-                str(function.get("name")),
-                function.get("arguments") or "",
-                proposal.tree,
-            )
-            arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            self.desk.bench.budget.check_time()
-            text, failed = ("Not run.", False) if ending else self._toolbox.call(name, arguments)
-            self._messages.append({"role": "tool", "tool_call_id": call.get("id"), "content": text})
+            name, arguments, before = call["function"]["name"], call["function"]["arguments"], proposal.tree
+            # Every call gets a result, or the history could not be sent again.
+            result = Result("Not run.", False)
+            if not ending and self.desk.bench.budget.seconds_left:
+                result = self._toolbox.call(name, arguments)
+                results.setdefault(name, []).append(result)
+                # The same call on other code, such as the tests after an edit, is progress.
+                repeats[name, arguments, proposal.tree] += 1
+                if repeats[name, arguments, proposal.tree] >= _PATIENCE:
+                    ending = Ending(
+                        "repeated-call", f"It made the same {shorten(name, 60)} call three times."
+                    )
+            self._messages.append({"role": "tool", "tool_call_id": call["id"], "content": result.text})
             if proposal.tree != before:
                 self._on_change()
-            # The same call on other code, such as the tests after an edit, is progress.
-            repeats[name, arguments, proposal.tree] += 1
-            failures[name] = failures[name] + 1 if failed else 0
-            if not ending and failures[name] >= _PATIENCE:
-                ending = Ending(
-                    "tool-failures", f"A tool failed {_PATIENCE} times in a row. {shorten(text, 300)}"
-                )
-            elif not ending and repeats[name, arguments, proposal.tree] >= _PATIENCE:
-                ending = Ending(
-                    "repeated-call", f"It made the same `{shorten(name, 60)}` call {_PATIENCE} times."
-                )
+        # Counted by the turn, since the model has not yet seen the errors of calls made together.
+        for name, each in results.items():
+            failures[name] = failures[name] + 1 if all(result.failed for result in each) else 0
+            if failures[name] >= _PATIENCE:
+                return Ending("tool-failures", f"A tool failed three times. {shorten(each[-1].text, 300)}")
         return ending
 
     def _compact(self, window: int) -> bool:
@@ -107,30 +108,23 @@ class Agent:
         system, _, *history = self._messages
         if not history:
             return False
-        bench = self.desk.bench
+        bench, room = self.desk.bench, window * 3 // 5  # in characters, a fifth of the window
         each_gets = max(200, window * 3 // 2 // len(history))
-        turns = (
-            f"{each['role']}: {shorten(text_of(each) + json.dumps([call.get('function') for call in each.get('tool_calls', ())]), each_gets)}"
-            for each in history
-        )
-        earlier = self._messages[1]["content"].partition("\n\n# Your notes so far\n")[2]
-        transcript = "\n\n".join([self._task, earlier, "# Transcript", *turns])
+        turns = [shorten(_transcribed(each), each_gets) for each in history]
         request = [
             {"role": "system", "content": bench.prompt("compact")},
-            {"role": "user", "content": transcript},
+            {"role": "user", "content": "\n\n".join([self._task, self._notes, "# Transcript", *turns])},
         ]
-        notes = shorten(text_of(bench.client(self.role).complete("compact", request)), window * 3 // 5)
+        notes = text_of(bench.client(self.role).complete("compact", request))
+        self._notes = f"# Your notes so far\n{shorten(notes, room)}"
         changed = ", ".join(file.path for file in self.desk.proposal.change.files) or "none"
-        feedback = [shorten(text_of(history[-1]), window * 3 // 5)]
-        content = "\n\n".join(
-            [
-                self._task,
-                f"# Your notes so far\n{notes}",
-                f"Changed files: {changed}",
-                "# The last result",
-                *feedback,
-            ]
-        )
+        last = f"# The last result\n{shorten(text_of(history[-1]), room)}"
+        content = "\n\n".join([self._task, self._notes, f"Changed files: {changed}", last])
         self._messages = [system, {"role": "user", "content": content}]
         bench.record("history.compacted", agent=self.desk.persona.name, messages=len(history))
         return True
+
+
+def _transcribed(message: Message) -> str:
+    calls = (" ".join(call["function"].values()) for call in message.get("tool_calls", ()))
+    return "\n".join([f"{message['role']}: {text_of(message)}", *calls])

@@ -2,36 +2,29 @@
 
 import os
 import re
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from posixpath import dirname, join, normpath
+from typing import Literal
 
+from githarness.agents.commands import ALWAYS_BLOCKED, blocking_rule
 from githarness.checks.protected_path import is_protected
-from githarness.gates.commands import program_name
 from githarness.git.change import Version
 from githarness.globs import matches
 from githarness.prompt_library import library_in_repository
 from githarness.review.scope import Scope
 from githarness.secrets import is_secret_file
 from githarness.secrets.paths import is_sample
+from githarness.settings import SETTINGS_FILES, Settings, load_settings
 from githarness.text import printable
 
 _CI_FILES = (
-    *(
-        "/.github/workflows/",
-        "/.github/actions/",
-        "/.circleci/",
-        "/.buildkite/",
-        "/.ci/",
-        "/.gitlab/",
-        "/.husky/",
-    ),
+    *("/.github/workflows/", "/.github/actions/", "/.circleci/", "/.buildkite/", "/.ci/", "/.gitlab/"),
     *(".gitlab-ci.yml", ".travis.yml", "azure-pipelines*.y*ml", "bitbucket-pipelines.yml", "jenkinsfile*"),
-    *(".drone.yml", ".pre-commit-config.y*ml", "*lefthook*.y*ml", "/.githooks/", ".gitmodules", "codeowners"),
+    *(".drone.yml", ".pre-commit-config.y*ml", "*lefthook*.y*ml", "/.husky/", "/.githooks/"),
+    *(".gitmodules", "codeowners"),
 )
-_ALWAYS_BLOCKED = ("git commit", "git push", "sudo", "su", "doas")
 _MOST_LINKS = 16
 
 
@@ -92,24 +85,16 @@ class Permissions:
         )
 
     def hidden_from_commands(self, path: str) -> bool:
-        return not self.may_read(path) and not _is_test_key(path)
+        """A test's own key is there for the tests, unless its whole folder is out of bounds."""
+        return not self.may_read(join(dirname(path), "any") if _is_test_key(path) else path)
 
     def hidden_from_gates(self, path: str) -> bool:
         return is_secret_file(path) and not _is_test_key(path)
 
     def check_command(self, arguments: Sequence[str]) -> None:
-        """A courtesy to the user's list, since a script can run anything: the sandbox is what confines."""
-        lines = re.split(r"[;&|()`\n]+", " ".join(arguments).replace("'", " ").replace('"', " "))
-        for rule in (*_ALWAYS_BLOCKED, *self.scope.settings.permissions.blocked_commands):
-            program, *rest = shlex.split(rule) or [""]
-            for words in map(str.split, lines):
-                starts = [
-                    index for index, word in enumerate(words) if program_name(word) == program_name(program)
-                ]
-                # A lone word is only a command where one can start; elsewhere it may be an argument.
-                starts = [index for index in starts if rest or index == 0 or words[index - 1] in _LAUNCHERS]
-                if any(_in_order(rest, words[index + 1 :]) for index in starts):
-                    raise Refused(f"`{rule}` is a blocked command.")
+        rules = [*ALWAYS_BLOCKED, *with_users_own(self.scope.settings, "blocked_commands")]
+        if rule := blocking_rule(arguments, rules):
+            raise Refused(f"`{rule}` is a blocked command.")
 
     def _inside(self, path: str) -> str:
         if os.path.isabs(path) or path[1:2] == ":" or path.startswith(("/", "~")):
@@ -122,22 +107,12 @@ class Permissions:
         return "" if path == "." else path
 
 
-_LAUNCHERS = {
-    "-c",
-    "-lc",
-    "-ec",
-    "-m",
-    "env",
-    "exec",
-    "xargs",
-    "nohup",
-    "time",
-    "command",
-    "npx",
-    "run",
-    "then",
-    "do",
-}
+def with_users_own(settings: Settings, key: Literal["blocked_commands", "require_approval"]) -> list[str]:
+    """A repository's settings can add to these lists; only the user can take from them."""
+    listed: list[str] = getattr(settings.permissions, key)
+    if settings.origin(f"permissions.{key}") not in SETTINGS_FILES:
+        return listed
+    return [*listed, *getattr(load_settings(lambda _: None).permissions, key)]
 
 
 def within(allowed: Sequence[str], path: str, root: Path) -> bool:
@@ -147,7 +122,9 @@ def within(allowed: Sequence[str], path: str, root: Path) -> bool:
         for each in allowed
     ]
     cleaned = [normpath(each.replace("\\", "/")) for each in entries]
-    return "." in cleaned or matches([f"/{each}" for each in cleaned if not each.startswith("/")], path)
+    if "." in cleaned or any(f"{path}/".startswith(f"{each}/") for each in cleaned):
+        return True
+    return matches([f"/{each}" for each in cleaned if not each.startswith("/")], path)
 
 
 def _is_git(path: str) -> bool:
@@ -156,8 +133,3 @@ def _is_git(path: str) -> bool:
 
 def _is_test_key(path: str) -> bool:
     return path.endswith((".pem", ".key", ".p12", ".jks")) and is_sample(path)
-
-
-def _in_order(wanted: Sequence[str], words: Sequence[str]) -> bool:
-    remaining = iter(words)
-    return all(word in remaining for word in wanted)

@@ -11,6 +11,8 @@ from githarness.text import decode
 from githarness.validation import Table, validate
 
 PERSONAS_FILE = "personas.toml"
+REVIEWER = "supervisor"
+PIPELINE = ("scaffolder", "test_engineer", "documenter", "optimizer", REVIEWER)
 ToolName = Literal["write_file", "edit_file", "run_shell", "git_diff", "git_status", "mcp"]
 
 
@@ -46,8 +48,7 @@ def load_personas(read_override: Callable[[str], bytes | None]) -> dict[str, Per
 
 def persona_named(name: str, personas: dict[str, Persona]) -> Persona:
     wanted = name.strip().lower().replace("-", "_")
-    if found := personas.get(wanted) or next(
-        (each for each in personas.values() if each.role == wanted), None
-    ):
+    by_role = (each for each in personas.values() if each.role == wanted)
+    if found := personas.get(name) or personas.get(wanted) or next(by_role, None):
         return found
     raise UsageError(f"There is no agent `{name}`. Choose from: {', '.join(personas)}.")

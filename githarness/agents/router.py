@@ -1,6 +1,7 @@
 """The cheap model picks the persona; the task's complexity picks the mode."""
 
 import logging
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel
@@ -8,7 +9,9 @@ from pydantic import BaseModel
 from githarness.agents.personas import Persona
 from githarness.agents.workbench import Workbench
 from githarness.llm.errors import BadReply
+from githarness.secrets import mask
 from githarness.settings import Mode
+from githarness.text import shorten
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +26,7 @@ class Routing(BaseModel):
     questions: list[str] = []
 
 
-def route(bench: Workbench, task: str, personas: dict[str, Persona], likely_files: list[str]) -> Routing:
+def route(bench: Workbench, task: str, personas: dict[str, Persona], likely_files: Sequence[str]) -> Routing:
     def names_a_persona(routing: Routing) -> None:
         if routing.agent not in personas:
             raise ValueError(f"`agent` must be one of {', '.join(personas)}")
@@ -37,6 +40,7 @@ def route(bench: Workbench, task: str, personas: dict[str, Persona], likely_file
     except BadReply as error:
         log.debug("Using the default agent: %s", error)
         routing = Routing(agent=DEFAULT_AGENT)
+    routing.questions = [shorten(mask(each), 400) for each in routing.questions[:5] if each.strip()]
     bench.record(
         "route.finished", agent=routing.agent, complexity=routing.complexity, questions=len(routing.questions)
     )

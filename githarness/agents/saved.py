@@ -1,6 +1,7 @@
 """Proposals on disk. Only what the agents wrote is kept, so no secret beside it is copied."""
 
 import io
+import json
 import os
 import shutil
 from base64 import b64decode, b64encode
@@ -12,12 +13,13 @@ from pydantic import BaseModel
 
 from githarness.agents.proposal import Proposal
 from githarness.errors import UsageError
-from githarness.git.change import FileChange, Version
+from githarness.git.change import Edit, FileChange, Version
 from githarness.report.model import StageResult
 from githarness.report.wording import some_of
 
 KEPT_PROPOSALS = 50
 _FILE = "proposal.json"
+_WHOLE_FILE = Edit(range(1, 2**31), range(1, 2**31))
 
 
 class SavedFile(BaseModel):
@@ -39,9 +41,24 @@ class Saved(BaseModel):
     contract: dict[str, Any] = {}
     local_only: bool = False
     status: str = "INTERRUPTED"
-    decision: Literal["accepted", "rejected"] | None = None
+    decision: Literal["accepted", "rejected", "superseded"] | None = None
+    plan: list[str] = []  # the agents that are to work on it, in order
+    remarks: list[str] = []  # questions, answers and feedback, which add to the brief
     stages: list[StageResult] = []
     parts: list[SavedPart] = []
+
+    @property
+    def finished_agents(self) -> set[str]:
+        latest = {stage.agent: stage for stage in self.stages}
+        return {agent for agent, stage in latest.items() if not stage.reason}
+
+    def continued_as(self, run_id: str) -> "Saved":
+        return self.model_copy(update={"id": run_id, "status": "INTERRUPTED", "decision": None}, deep=True)
+
+    def supersede(self, state_dir: Path) -> None:
+        """A later run has taken it up. It can still be applied by its id."""
+        self.decision = self.decision or "superseded"
+        self.save(state_dir)
 
     def record(self, proposal: Proposal) -> None:
         trees = [proposal.base, *(tree for _, tree in proposal.parts)]
@@ -56,33 +73,35 @@ class Saved(BaseModel):
     def replay(
         self, proposal: Proposal, wanted: Callable[[str, str], bool] = lambda _author, _path: True
     ) -> None:
-        """Redo the work on `proposal`. A file that already has it is left alone; any other difference is refused."""
-        chosen = [
-            (part.author, [each for each in part.files if wanted(part.author, each.path)])
-            for part in self.parts
-        ]
-        finished = {each.path: each for _, files in chosen for each in files}
-        done = {
-            path for path, each in finished.items() if _is_at(proposal.files.get(path), each.after, each.mode)
+        """Redo the work on `proposal`. What a file already has is left out; other differences are refused."""
+        chosen = [[each for each in part.files if wanted(part.author, each.path)] for part in self.parts]
+        last_done = {
+            each.path: number
+            for number, files in enumerate(chosen)
+            for each in files
+            if _is_at(proposal.files.get(each.path), each.after, each.mode)
         }
-        for author, files in chosen:
-            pending = [each for each in files if each.path not in done]
-            if moved := [
-                each.path for each in pending if not _is_at(proposal.files.get(each.path), each.before)
-            ]:
+        for number, (part, files) in enumerate(zip(self.parts, chosen, strict=True)):
+            current = proposal.files
+            pending = [each for each in files if number > last_done.get(each.path, -1)]
+            if moved := [each.path for each in pending if not _is_at(current.get(each.path), each.before)]:
                 raise UsageError(
                     f"{some_of(moved)} changed since proposal {self.id} was made, so nothing was applied. "
                     "Restore the files, or run the task again."
                 )
             proposal.write(
-                author, {each.path: _content(each, proposal.files.get(each.path)) for each in pending}
+                part.author, {each.path: _content(each, current.get(each.path)) for each in pending}
             )
+            if not all(_is_at(current.get(each.path), each.after) for each in pending):
+                raise UsageError(
+                    f"Proposal {self.id} is damaged, so nothing was applied. Run the task again."
+                )
 
     def save(self, state_dir: Path) -> None:
         folder = folder_of(state_dir, self.id)
         folder.mkdir(parents=True, exist_ok=True)
         draft = folder / f"{_FILE}.{os.getpid()}"
-        draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        draft.write_text(json.dumps(self.model_dump(), indent=1), encoding="ascii")  # any file name survives
         draft.replace(folder / _FILE)
 
 
@@ -96,7 +115,7 @@ def load(state_dir: Path, name: str | None) -> Saved:
         if name not in (None, "last") and str(name) not in path.parent.name:
             continue
         try:
-            saved = Saved.model_validate_json(path.read_bytes())
+            saved = Saved.model_validate(json.loads(path.read_bytes()))
         except ValueError:
             raise UsageError(
                 f"{path} is damaged, or from a newer githarness. Name another proposal."
@@ -118,11 +137,7 @@ def _saved(file: FileChange) -> list[SavedFile]:
         return [gone, *(_saved(FileChange(file.change, None, new)) if new else [])]
     assert new
     lines = _lines(new)
-    spans = (
-        [(each.old, each.new) for each in file.edits]
-        if old and old.is_text and new.is_text
-        else [(range(1, 2**31), range(1, 2**31))]
-    )
+    spans = file.edits if old and old.is_text and new.is_text else [_WHOLE_FILE]
     splices = [
         (gone.start - 1, gone.stop - 1, b64encode(b"".join(lines[come.start - 1 : come.stop - 1])).decode())
         for gone, come in spans

@@ -53,11 +53,8 @@ class Toolbox:
         except (Refused, GitError, CannotStart, RemoteToolError) as error:
             result = Result(f"Error: {error}", True)
         except ValueError as error:
-            problems = error.errors()[:5] if isinstance(error, ValidationError) else []
-            said = "; ".join(f"{'.'.join(map(str, each['loc']))} {each['msg']}" for each in problems) or str(
-                error
-            )
-            result = Result(f"Error: {said}. Expected arguments: {json.dumps(self._schemas[name])}", True)
+            expected = json.dumps(self._schemas[name])
+            result = Result(f"Error: {_problem(error)}. Expected arguments: {expected}", True)
         bench.record(
             "tool.finished",
             agent=agent,
@@ -93,6 +90,12 @@ class Toolbox:
         if len(recent) >= per_minute:
             raise Refused(f"Rate limit: {name} may be called {per_minute} times a minute.")
         recent.append(now)
+
+
+def _problem(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    return "; ".join(" ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors()[:5])
 
 
 def _plain(schema: dict[str, Any]) -> dict[str, Any]:

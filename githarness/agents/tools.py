@@ -1,8 +1,7 @@
 """The tools. Each is its arguments' schema, and what it does to the proposal."""
 
 import shlex
-from difflib import get_close_matches
-from itertools import islice
+from itertools import accumulate, islice
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -40,15 +39,10 @@ class ReadFile(Tool):
 
     def use(self, desk: Desk) -> str:
         version = desk.readable(self.path)
-        lines, size = (
-            range(self.start_line, min(self.end_line or 2**31, self.start_line + _LINES_PER_READ - 1) + 1),
-            0,
-        )
-        rows = [
-            row
-            for row in plain_rows(version, lines)
-            if (size := size + len(row.text)) <= _CHARACTERS_PER_READ
-        ]
+        stop = min(self.end_line or 2**31, self.start_line + _LINES_PER_READ - 1) + 1
+        rows = list(plain_rows(version, range(self.start_line, stop)))
+        sizes = accumulate(len(row.text) for row in rows)
+        rows = rows[: max(1, sum(size <= _CHARACTERS_PER_READ for size in sizes))]
         return render(f"{version.path}, {len(version.lines)} lines", rows)
 
 
@@ -61,13 +55,8 @@ class ListFiles(Tool):
         folder = desk.permissions.resolve(self.path, desk.proposal.files)
         paths = desk.visible(folder)
         if len(paths) > _MOST_LISTED:
-            depth = folder.count("/") + 1 if folder else 0
-            paths = sorted(
-                {
-                    "/".join(parts[: depth + 1]) + "/" * (len(parts) > depth + 1)
-                    for parts in (each.split("/") for each in paths)
-                }
-            )
+            prefix = f"{folder}/" if folder else ""
+            paths = sorted({prefix + "".join(each.removeprefix(prefix).partition("/")[:2]) for each in paths})
         return _some(list(map(printable, paths)), _MOST_LISTED) or "No files there."
 
 
@@ -136,22 +125,11 @@ class EditFile(Tool):
     new: str
 
     def use(self, desk: Desk) -> str:
-        version = desk.readable(self.path)
-        text = version.data.decode("utf-8", "surrogateescape")
-        old = self.old if self.old in text else self.old.replace("\r\n", "\n").replace("\n", "\r\n")
-        visible = "\n".join([*version.lines, ""]).count(self.old.replace("\r\n", "\n"))
-        if visible > 1 or (visible and text.count(old) > 1):
-            raise Refused("`old` occurs more than once. Include more of the lines around it.")
-        if not visible or old not in text:
-            similar = get_close_matches(self.old.strip("\n").partition("\n")[0], version.lines[:5000], n=3)
-            raise Refused(
-                "\n".join(["`old` is not in the file, or spans a masked value. Similar lines:", *similar])
-            )
-        return desk.write(self.path, text.replace(old, self.new))
+        return desk.edit(self.path, self.old, self.new)
 
 
 class RunShell(Tool):
-    """Run one program on a copy that holds your proposal. `command` is an argument list: there is no shell."""
+    """Run one program on a copy of your proposal. `command` is an argument list: there is no shell."""
 
     per_minute: ClassVar[int] = 20
     command: list[str] = Field(min_length=1)
@@ -184,6 +162,8 @@ class RunShell(Tool):
             ("Discarded", [path for path in ran.changes if path not in kept]),
         )
         effects = [f"{label}: {printable(', '.join(paths[:30]))}" for label, paths in outcomes if paths]
+        if ran.overflow:
+            effects.append("It changed too much, so none of it is kept.")
         ending = "It timed out." if ran.exit_code is None else f"Exit code {ran.exit_code}."
         return "\n".join([ending, *effects, ran.output[-8000:]])
 

@@ -7,12 +7,13 @@ from functools import cached_property
 from threading import RLock
 
 from githarness.agents import mcp_tools
+from githarness.agents.permissions import with_users_own
 from githarness.agents.person import Action, Person
 from githarness.llm.budget import Budget
 from githarness.llm.client import Client
 from githarness.llm.routing import Route, choose_route
 from githarness.policy.model import Policy
-from githarness.settings import SETTINGS_FILES, Role, Settings
+from githarness.settings import Role, Settings
 from githarness.state.runs import RunRecord
 from githarness.workspace.sandbox import Sandbox, find_sandbox
 
@@ -74,10 +75,10 @@ class Workbench:
         self.record("approval.decided", allowed=allowed)
         return allowed
 
+    def answers(self, questions: Sequence[str]) -> str | None:
+        with self._lock, self.budget.paused():
+            return self.person.answers(questions)
+
 
 def needs_approval(settings: Settings, tool: str) -> bool:
-    """A repository's settings can ask for more approvals, but only the user can do with fewer."""
-    permissions = settings.permissions
-    is_repositorys = settings.origin("permissions.require_approval") in SETTINGS_FILES
-    required = [*permissions.require_approval, *(("write_file", "run_shell") if is_repositorys else ())]
-    return tool in required and not permissions.auto_approve
+    return tool in with_users_own(settings, "require_approval") and not settings.permissions.auto_approve

@@ -10,12 +10,7 @@ from githarness.workflows import applying
 
 @click.command()
 @click.argument("proposal_id", metavar="[ID]", required=False)
-@click.option(
-    "--only",
-    multiple=True,
-    metavar="AGENT|PATH",
-    help="Apply only this agent's work, or this path. Repeatable.",
-)
+@click.option("--only", multiple=True, metavar="AGENT|PATH", help="Apply only this part. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option("--reject", is_flag=True, help="Turn the proposal down.")
 def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject: bool) -> None:
@@ -28,12 +23,13 @@ def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject:
         return
     proposal = applying.rebuilt(repository, chosen, only)
     if not proposal.change.files:
-        click.echo(f"Your files already hold all of proposal {chosen.id}.")
+        click.echo(f"Nothing to apply: your files already hold this work of proposal {chosen.id}.")
+        if not (only or dry_run or chosen.decision):
+            applying.settle(repository, chosen, "accepted")
         return
     click.echo("\n".join(diff_lines(diff_of(proposal.change))))
     if chosen.status != "SUCCEEDED":
         click.echo(paint(f"Its run ended {chosen.status}: the work may be incomplete.", fg="yellow"))
     if not dry_run:
-        paths = applying.apply(proposal)
-        applying.settle(repository, chosen, "accepted", whole=not only)
+        paths = applying.accept(proposal, chosen, whole=not only)
         click.echo(paint(f"Applied proposal {chosen.id} to {some_of(paths)}. Nothing is staged."))

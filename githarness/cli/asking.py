@@ -1,7 +1,9 @@
 """A person at a terminal."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import click
 
@@ -10,9 +12,27 @@ from githarness.report import terminal
 from githarness.report.model import Report
 from githarness.report.terminal import paint, prose
 
+ACCEPTING = (
+    "Accepting writes these files to your working tree, unstaged. "
+    "`git restore -p` undoes edits; delete new files by hand."
+)
+
 
 def has_terminal() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def choices(checkpoint: bool) -> dict[str, str]:
+    """By key. The last is the default."""
+    if checkpoint:
+        return {"g": "go on", "c": "ask for changes", "s": "stop here"}
+    return {"a": "accept", "r": "reject", "c": "ask for changes", "l": "decide later"}
+
+
+def choice_for(key: str, ask_what: Callable[[], str]) -> Choice:
+    if key == "c":
+        return Choice("revise", ask_what())
+    return Choice("accept" if key in "ag" else "reject" if key == "r" else "later")
 
 
 class Watcher(Person):
@@ -23,35 +43,43 @@ class Watcher(Person):
 
 
 class AtTerminal(Watcher):
-    shown: str | None = None  # the diff that the person has already read
+    _read: Report | None = None
 
     def allows(self, action: Action) -> bool:
-        lines = [
-            paint(action.what, bold=True),
-            *prose(f"Reach: {action.reach}", "  "),
-            *prose(f"Undo: {action.undo}", "  "),
-        ]
-        click.echo("\n".join(lines), err=True)
-        return click.confirm("Allow it, this once?", err=True)
+        details = [*prose(f"Reach: {action.reach}", "  "), *prose(f"Undo: {action.undo}", "  ")]
+        click.echo("\n".join([paint(action.what, bold=True), *details]), err=True)
+        return _prompt("Allow it, this once? [y/N]", type=click.BOOL, default=False) == "True"
 
     def answers(self, questions: Sequence[str]) -> str | None:
-        click.echo("\n".join(line for each in questions for line in prose(each, bold=True)), err=True)
-        return (
-            str(click.prompt("Your answer (empty to stop)", "", show_default=False, err=True)).strip() or None
-        )
+        lines = (line for each in questions for part in each.split("\n") for line in prose(part, bold=True))
+        click.echo("\n".join(lines), err=True)
+        return _prompt("Your answer (empty to stop)", default="") or None
 
     def decides(self, report: Report, *, checkpoint: bool) -> Choice:
-        click.echo(terminal.render(report), err=True)
-        self.shown = report.proposal.diff if report.proposal else None
-        if checkpoint:
-            question, keys = "[g]o on, ask for [c]hanges, or [s]top here", "gcs"
-        else:
-            click.echo(
-                "Accepting writes these files to your working tree, unstaged; `git diff` shows it, `git restore` undoes it.",
-                err=True,
-            )
-            question, keys = "[a]ccept, [r]eject, ask for [c]hanges, or decide [l]ater", "arcl"
-        key = click.prompt(question, keys[-1], type=click.Choice(list(keys)), show_choices=False, err=True)
-        if key == "c":
-            return Choice("revise", click.prompt("What should change", err=True))
-        return Choice("accept" if key in "ag" else "reject" if key == "r" else "later")
+        click.echo(f"\n{terminal.render(self.unread(report))}", err=True)
+        self._read = report
+        if not checkpoint:
+            click.echo("\n".join(prose(ACCEPTING)), err=True)
+        keys = choices(checkpoint)
+        question = ", ".join(f"[{key}] {label}" for key, label in keys.items())
+        key = _prompt(question, type=click.Choice(list(keys), case_sensitive=False), default=list(keys)[-1])
+        return choice_for(key, lambda: _prompt("What should change"))
+
+    def unread(self, report: Report) -> Report:
+        """Without the stages and the diff that the person was already shown."""
+        if not self._read:
+            return report
+        proposal, before = report.proposal, self._read.proposal
+        if proposal and before and proposal.diff == before.diff:
+            proposal = replace(proposal, diff="")
+        return replace(report, stages=report.stages[len(self._read.stages) :], proposal=proposal)
+
+
+def _prompt(question: str, **options: Any) -> str:
+    try:
+        return str(
+            click.prompt(question, show_default=False, show_choices=False, err=True, **options)
+        ).strip()
+    except click.Abort:  # Ctrl-C or Ctrl-D
+        click.echo(err=True)
+        raise KeyboardInterrupt from None

@@ -9,6 +9,6 @@ from githarness.cli.tasks import start, task_options
 @task_options
 @click.option("--skip", multiple=True, metavar="AGENT", help="Leave a stage out. Repeat it, or use commas.")
 @click.option("--checkpoint", is_flag=True, help="Stop after each stage to look, go on or ask for changes.")
-def pipeline(skip: tuple[str, ...], checkpoint: bool, **options: Any) -> None:
+def pipeline(**options: Any) -> None:
     """Have the whole team do a task: Scaffolder, Test Engineer, Documenter, Optimizer, Supervisor."""
-    start("pipeline", options, skip, checkpoint)
+    start("pipeline", options)

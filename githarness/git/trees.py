@@ -34,21 +34,22 @@ def is_ignored(repository: Repository, path: str) -> bool:
 
 def matching_lines(repository: Repository, tree: str, pattern: str, folder: str) -> Iterator[tuple[str, int]]:
     """The path and number of each line that an extended regular expression matches."""
-    options = (
-        "-I",
-        "-n",
-        "-z",
-        "-E",
-        "--no-color",
-        "--no-column",
-        "--no-textconv",
-        "--no-recurse-submodules",
-    )
+    options = ("-InzE", "--no-color", "--no-column", "--no-textconv", "--no-recurse-submodules")
     limit = [f":(literal){folder}"] if folder else []
     for line in repository.run("grep", *options, "-e", pattern, tree, "--", *limit, ok=(0, 1)).split(b"\n"):
         name, number, *_ = [*line.split(b"\0", 2), b""]
         if number.isdigit():
             yield os.fsdecode(name).partition(":")[2], int(number)
+
+
+def differing_on_disk(repository: Repository, tree: str, paths: Sequence[str]) -> list[str]:
+    """Those of these files that the working tree does not hold as `tree` does."""
+    if not paths:
+        return []
+    with _index_of(repository, tree) as env:
+        command = (*SNAPSHOT, "-c", "diff.autoRefreshIndex=true", "diff", "--name-only", "-z", "--")
+        listing = repository.run(*command, *(f":(literal){path}" for path in paths), env=env)
+    return os.fsdecode(listing).split("\0")[:-1]
 
 
 def check_out(repository: Repository, tree: str, written: Sequence[str], deleted: Sequence[str]) -> None:
@@ -62,8 +63,11 @@ def check_out(repository: Repository, tree: str, written: Sequence[str], deleted
         for path in deleted:
             (repository.root / path).unlink(missing_ok=True)
         for path in written:
-            (repository.root / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(Path(folder, path), repository.root / path)
+            ready, target = Path(folder, path), repository.root / path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_file() and os.access(target, os.X_OK) == os.access(ready, os.X_OK):
+                shutil.copymode(target, ready)  # git knows nothing of a file that only its owner may read
+            shutil.move(ready, target)
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Literal
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Literal, TypeVar
 
 from githarness.agents.permissions import Permissions, within
 from githarness.agents.proposal import Proposal
@@ -13,12 +13,15 @@ from githarness.agents.saved import Saved
 from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.repository import Repository
-from githarness.git.trees import check_out
+from githarness.git.trees import check_out, differing_on_disk
 from githarness.report.wording import some_of
 from githarness.review.scope import Scope
 from githarness.state.runs import add_event
+from githarness.threads import in_background
 from githarness.workflows.job import Job
 from githarness.workflows.stage import violations_of
+
+T = TypeVar("T")
 
 
 def rebuilt(repository: Repository, saved: Saved, only: Sequence[str] = ()) -> Proposal:
@@ -41,19 +44,28 @@ def apply(proposal: Proposal) -> list[str]:
     """Returns the paths that changed. The index is left alone."""
     repository, files = proposal.repository, proposal.change.files
     written = [file.path for file in files if file.new]
-    deleted = [file.old.path for file in files if file.old and file.old.path not in proposal.files]
-    added = [file.path for file in files if file.new and (not file.old or file.old.path != file.path)]
-    in_the_way = [path for path in added if os.path.lexists(repository.root / path)]
-    in_the_way += [
-        path for path in written if (folder := (repository.root / path).parent).resolve() != folder
-    ]
-    if in_the_way:
+    existing = [file.old.path for file in files if file.old]
+    deleted = [path for path in existing if path not in proposal.files]
+    # A snapshot misses edits to files marked assume-unchanged or skip-worktree.
+    if edited := differing_on_disk(repository, proposal.base, existing):
+        raise UsageError(f"{some_of(edited)} has edits that git was told to overlook. Nothing was applied.")
+    if blocked := [path for path in written if _is_obstructed(repository.root, path, existing)]:
         raise UsageError(
-            f"Something that git ignores, or a link, is in the way of {some_of(in_the_way)}. Nothing was applied."
+            f"A link or an ignored file is in the way of {some_of(blocked)}. Nothing was applied."
         )
-    with _uninterrupted():
-        check_out(repository, proposal.tree, written, deleted)
+    _uninterrupted(lambda: check_out(repository, proposal.tree, written, deleted))
     return [*written, *deleted]
+
+
+def accept(proposal: Proposal, saved: Saved, *, whole: bool = True) -> list[str]:
+    """Apply it and note the decision, with no room for an interruption between the two."""
+
+    def both() -> list[str]:
+        paths = apply(proposal)
+        settle(proposal.repository, saved, "accepted", whole=whole)
+        return paths
+
+    return _uninterrupted(both)
 
 
 def settle(
@@ -65,14 +77,19 @@ def settle(
         saved.save(repository.state_dir)
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
+def _is_obstructed(root: Path, path: str, replaced: Collection[str]) -> bool:
+    if path not in replaced and os.path.lexists(root / path):
+        return True
+    folders = (root / each for each in PurePosixPath(path).parents[:-1] if str(each) not in replaced)
+    return any(each.is_symlink() or each.is_file() for each in folders)
+
+
+def _uninterrupted(action: Callable[[], T]) -> T:
     if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+        return in_background(action).result()  # the full-screen view interrupts only the thread that waits
     earlier = {number: signal.signal(number, signal.SIG_IGN) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield
+        return action()
     finally:
         for number, handler in earlier.items():
             signal.signal(number, handler)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from githarness.agents.desk import Desk
-from githarness.agents.loop import QUESTIONS, Agent
+from githarness.agents.loop import QUESTIONS, Agent, Ending
 from githarness.agents.permissions import Permissions
 from githarness.agents.proposal import Proposal
 from githarness.agents.router import ESCALATED
@@ -13,11 +13,18 @@ from githarness.checks.secret import check_secrets
 from githarness.findings import Finding
 from githarness.gates.confined import run_gate_confined
 from githarness.policy.model import Gate
-from githarness.report.model import GateResult, StageResult
+from githarness.report.model import GateResult, Report, StageResult
 from githarness.report.wording import location, some_of
+from githarness.review.cache import ReviewCache
+from githarness.text import count
 from githarness.workflows.checks import code_checks
 from githarness.workflows.gates import is_called_for, record_gate
 from githarness.workflows.job import Job
+from githarness.workflows.judgement import apply_decisions
+from githarness.workflows.model_pass import ModelPass
+from githarness.workflows.run import Run
+
+_ESCALATE_AFTER = 2  # failed attempts
 
 
 @dataclass
@@ -31,23 +38,29 @@ class Inspection:
         statuses = {gate.status for gate in self.gates}
         if self.violations:
             return "proposal-rejected"
-        if "failed" in statuses or self.findings:
-            return "gate-failed" if "failed" in statuses else "check-failed"
+        if "failed" in statuses:
+            return "gate-failed"
+        if self.findings:
+            return "check-failed"
         return "gate-blocked" if "blocked" in statuses else None
 
 
 def violations_of(job: Job, proposal: Proposal, permissions: Permissions) -> Inspection:
     change, limits = proposal.change, job.settings.permissions
     refused = [path for file in change.files for path in file.paths if permissions.why_unwritable(path)]
-    found = [f"It changes files that an agent may not: {some_of(refused)}."] if refused else []
     links = [file.path for file in change.files if file.new and file.new.mode == "120000"]
-    found += [f"It adds symbolic links: {some_of(links)}."] * bool(links)
     lines = sum(len(edit.old) + len(edit.new) for file in change.files for edit in file.edits)
-    for size, most, key in (
-        (len(change.files), limits.max_files, "files"),
-        (lines, limits.max_lines, "lines"),
-    ):
-        found += [f"It changes {size:,} {key}; `permissions.max_{key}` is {most:,}."] * (size > most)
+    found = []
+    if refused:
+        found.append(f"It changes files that an agent may not: {some_of(refused)}.")
+    if links:
+        found.append(f"It adds symbolic links: {some_of(links)}.")
+    if len(change.files) > limits.max_files:
+        found.append(
+            f"It changes {len(change.files):,} files; `permissions.max_files` is {limits.max_files:,}."
+        )
+    if lines > limits.max_lines:
+        found.append(f"It changes {lines:,} lines; `permissions.max_lines` is {limits.max_lines:,}.")
     findings = [*check_secrets(change), *code_checks(replace(job, change=change))]
     found += [f"{location(each)}: {each.title}." for each in findings if each.rule != "broken-reference"]
     return Inspection(found, findings)
@@ -100,40 +113,55 @@ def output_for_model(gate: GateResult, desk: Desk) -> str:
 def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> tuple[StageResult, Inspection]:
     desk, bench, name = agent.desk, agent.desk.bench, agent.desk.persona.name
     bench.record("stage.started", agent=name, mode=agent.mode)
-    inspection, feedback, attempt, failures = Inspection(), None, 0, 0
+    inspection, feedback, attempt = Inspection(), None, 0
     while True:
         attempt += 1
-        ending = agent.work(feedback)
+        ending = _with_answers(agent, feedback)
         reason = None if ending.reason == "answered" else ending.reason
-        if not reason and ending.text.startswith(QUESTIONS):
-            with bench.budget.paused():
-                feedback = bench.person.answers([ending.text.removeprefix(QUESTIONS).strip()])
-            if feedback:
-                continue
-            reason = "needs-answers"
         if reason or not desk.persona.writes:
             break
         inspection = check()
-        reason, failures = inspection.reason, failures + 1
+        reason = inspection.reason
         if reason in (None, "gate-blocked"):
             break
         feedback = _feedback(inspection, desk)
-        if failures >= attempts:
-            with bench.budget.paused():
-                advice = bench.person.answers(
-                    [f"The checks still fail after {failures} attempts. What should {name} try?"]
-                )
+        if attempt >= attempts:
+            failed = [f"gate {gate.id}" for gate in inspection.gates if gate.status == "failed"]
+            problem = " ".join(inspection.violations) or f"Still failing: {some_of(failed) or 'a check'}."
+            advice = bench.answers([f"{problem} After {count(attempt, 'attempt')}, what should {name} try?"])
             if not advice:
                 break
             feedback += f"\n\nThe person you work for says: {advice}"
-        elif failures == 2:
+        elif attempt == _ESCALATE_AFTER:
             agent.role, agent.mode = "scaffold", ESCALATED[agent.mode]
             bench.record("stage.escalated", agent=name, mode=agent.mode)
-    detail = None if ending.reason == "answered" else ending.text
     bench.record("stage.finished", agent=name, attempts=attempt, reason=reason)
-    return StageResult(
-        agent=name, summary=agent.last_words, attempts=attempt, reason=reason, detail=detail
-    ), inspection
+    detail = None if ending.reason in ("answered", "needs-answers") else ending.text
+    result = StageResult(agent=name, summary=agent.last_words, attempts=attempt, reason=reason, detail=detail)
+    return result, inspection
+
+
+def supervise(job: Job, run: Run, desk: Desk) -> tuple[StageResult, Report]:
+    """The Supervisor's verdict always comes from the one review. With no proposal, of what is uncommitted."""
+    proposal, name, review = desk.proposal, desk.persona.name, Report(run_id=run.report.run_id)
+    change = proposal.change if proposal.parts else proposal.between(proposal.origin.base, proposal.tree)
+    job = replace(job, change=change)
+    run.record("stage.started", agent=name)
+    ModelPass.of(job, local_only=desk.bench.local_only).run(replace(run, report=review), ReviewCache(change))
+    apply_decisions(job, review, approves=lambda _: False, dismissed={})
+    found = [f"{each.severity} {location(each)} {each.title}. {each.detail}" for each in review.findings]
+    reason = next(iter(review.reasons), None)
+    run.record("stage.finished", agent=name, attempts=1, reason=reason)
+    return StageResult(agent=name, summary="\n".join(found), reason=reason), review
+
+
+def _with_answers(agent: Agent, feedback: str | None) -> Ending:
+    """An agent's questions, once answered, do not use up an attempt."""
+    ending = agent.work(feedback)
+    while ending.reason == "answered" and ending.text.startswith(QUESTIONS):
+        answer = agent.desk.bench.answers([ending.text.removeprefix(QUESTIONS).strip()])
+        ending = agent.work(answer) if answer else Ending("needs-answers", ending.text)
+    return ending
 
 
 def _feedback(inspection: Inspection, desk: Desk) -> str:

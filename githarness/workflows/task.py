@@ -1,11 +1,9 @@
 """`run` and `pipeline`: agents work on a proposal, the harness checks it, and a person decides."""
 
-from collections.abc import Sequence
+import time
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 from githarness.agents import saved as store
 from githarness.agents.contract import Contract, Incomplete, checked
@@ -13,45 +11,30 @@ from githarness.agents.desk import Desk
 from githarness.agents.loop import Agent
 from githarness.agents.permissions import Permissions, within
 from githarness.agents.person import Choice, Person
-from githarness.agents.personas import Persona, load_personas, persona_named
+from githarness.agents.personas import REVIEWER, Persona, load_personas, persona_named
 from githarness.agents.proposal import Proposal, diff_of
 from githarness.agents.router import DEFAULT_AGENT, MODES, route
 from githarness.agents.saved import Saved
 from githarness.agents.workbench import Workbench
-from githarness.context.briefing import write_briefing
-from githarness.globs import matches
+from githarness.errors import UsageError
 from githarness.llm.errors import ModelError, NoModel
-from githarness.policy.model import Gate
-from githarness.report.model import FileResult, ProposalView, Report, StageResult
-from githarness.review.cache import ReviewCache
-from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
+from githarness.report.model import Report, StageResult
 from githarness.review.scope import Scope
 from githarness.secrets import mask
 from githarness.settings import Mode
-from githarness.text import shorten
 from githarness.workflows import applying
 from githarness.workflows.job import Job
-from githarness.workflows.judgement import apply_decisions
-from githarness.workflows.model_pass import ModelPass
 from githarness.workflows.run import Run, running
-from githarness.workflows.stage import Inspection, carry_out, inspect, violations_of
-from githarness.workflows.task_verdict import conclude
-
-PIPELINE = ("scaffolder", "test_engineer", "documenter", "optimizer", "supervisor")
-_BRIEFING_TOKENS = 12_000
-
-
-@dataclass(frozen=True)
-class Task:
-    contract: dict[str, Any]
-    agents: Sequence[str] = ()  # none: the router picks one
-    asks_router: bool = True
-    files: Sequence[str] = ()
-    docs: Sequence[Path] = ()
-    checkpoint: bool = False
-    resumed: Saved | None = None
-    feedback: str | None = None
-    dry_run: bool = False
+from githarness.workflows.stage import Inspection, carry_out, inspect, supervise, violations_of
+from githarness.workflows.task_briefing import (
+    Briefing,
+    brief_agents,
+    brief_of,
+    instructions,
+    is_about_local_code,
+)
+from githarness.workflows.task_state import Stop, Task, TaskState
+from githarness.workflows.task_verdict import report_on
 
 
 def run_task(job: Job, task: Task, person: Person, command: str = "run") -> Report:
@@ -62,251 +45,183 @@ def run_task(job: Job, task: Task, person: Person, command: str = "run") -> Repo
         except Incomplete as problem:
             run.report.reasons, run.report.notes = ["contract-incomplete"], str(problem).splitlines()
             return run.report
-        run.record("task.started", task=contract.id)
+        if not task.dry_run:
+            run.record("task.started", task=contract.id)
         budget = run.budget_for(job.settings, contract.timeout_ms / 1000)
         bench = Workbench(job.settings, job.policy, job.prompt, budget, run.record, person, cleanup)
-        _Work(job, task, contract, run, bench).conduct()
+        conductor = _Conductor(job, task, contract, run, bench)
+        conductor.conduct()
+        vars(run.report).update(vars(conductor.report()))
     return run.report
 
 
-class _Work:
+class _Conductor:
+    """Runs the stages in order, and asks the person between and after them."""
+
     def __init__(self, job: Job, task: Task, contract: Contract, run: Run, bench: Workbench) -> None:
         self.job, self.task, self.contract, self.run, self.bench = job, task, contract, run, bench
-        self.repository = job.change.repository
+        self.repository, self.started = job.change.repository, time.monotonic()
         self.personas = load_personas(job.read_override)
-        self.proposal, self.inspection = Proposal(job.change), Inspection()
-        self.saved = Saved(id=run.report.run_id, contract=task.contract | {"goal": mask(contract.goal)})
-        self.brief = "\n\n".join(
-            filter(None, [contract.brief, task.feedback and f"Feedback on the work so far: {task.feedback}"])
-        )
+        self.gates = [gate for gate in job.policy.gates if gate.id in contract.required_checks]
         self.mode: Mode = job.settings.review.mode or "standard"
-        self.briefing = ""
-        self.review: Report | None = None
+        self.briefing, self.proposal = Briefing(), Proposal(job.change)
+        self.inspected_tree: str | None = None
         if task.resumed:
             task.resumed.replay(self.proposal)
-            self.saved.stages = list(task.resumed.stages)
-        self.earlier_stages = len(self.saved.stages)
-        self.saved.local_only = bench.local_only = self._is_about_local_code()
+            self.saved = task.resumed.continued_as(run.report.run_id)
+        else:
+            self.saved = Saved(id=run.report.run_id, contract=contract.masked(), plan=list(task.agents))
+        self.state = TaskState(task, self.saved)
+        self._note_feedback(task.feedback)
+        named, brief = [*task.files, *contract.allowed_paths], brief_of(contract, self.saved)
+        self.saved.local_only |= is_about_local_code(job, named, brief, self.proposal.files)
+        bench.local_only = self.saved.local_only
+        root = self.repository.root
         scope = Scope(job.settings, job.policy, bench.local_only or job.settings.models.privacy)
-        self.permissions = Permissions(
-            self.repository.root,
-            scope,
-            lambda path: within(contract.allowed_paths, path, self.repository.root),
-        )
+        self.permissions = Permissions(root, scope, lambda path: within(contract.allowed_paths, path, root))
 
     def conduct(self) -> None:
         store.prune(self.repository.state_dir)
-        report = self.run.report
-        try:
-            stages = self._prepare()
-            for persona in stages:
-                if not self._stage_with_checkpoint(persona, is_last=persona is stages[-1]):
-                    break
-        except (ModelError, NoModel) as error:
-            report.reasons.append(getattr(error, "reason", "model-missing"))
-            report.notes.append(str(error))
-            stages = []
-        except KeyboardInterrupt:
-            report.notes.append(
-                f"Your files are untouched. To go on: githarness run --resume {self.saved.id}"
-            )
-            raise
-        finally:
-            self._report()
-        if stages:
-            self._decide(
-                next((each for each in stages if each.writes), self.personas[DEFAULT_AGENT]), stages[-1]
-            )
-
-    def _is_about_local_code(self) -> bool:
-        task, root = self.task, self.repository.root
-        named = [*task.files, *(each for each in self.contract.allowed_paths if each not in (".", "**"))]
-        private = (path for path in self.proposal.files if matches(self.job.policy.local_only, path))
-        return bool(task.resumed and task.resumed.local_only) or any(
-            within(named, path, root) or path in self.brief for path in private
-        )
-
-    def _prepare(self) -> list[Persona]:
-        """Brief the agents and choose them. Empty if there is nothing to go on with."""
-        task, bench, report = self.task, self.bench, self.run.report
-        stages = [persona_named(name, self.personas) for name in task.agents]
+        stages = [persona_named(name, self.personas) for name in self.task.agents]
         first = stages[0] if stages else self.personas[DEFAULT_AGENT]
-        search, context = self._desk(first).search(), self.job.settings.context
-        window = (
-            context.max_tokens
-            if task.dry_run
-            else min(context.max_tokens, bench.client(first.role).prompt_capacity(self.mode))
-        )
-        bench.person.tell("briefing", "choosing the code to show")
-        folder = store.folder_of(self.repository.state_dir, self.saved.id) / "briefing"
-        code = write_briefing(
-            folder,
-            self.brief,
-            search,
-            files=task.files,
-            docs=task.docs,
-            tokens=min(_BRIEFING_TOKENS, window // 3),
-            max_files=context.max_files,
-        )
-        likely = [hit.version.path for hit in search.find(self.brief, 8)]
-        guidance = Guidance(self.job.change, self.permissions.scope).for_paths(
-            [*likely, "."], min(GUIDANCE_TOKENS, window // 10)
-        )
-        self.briefing = f"{guidance}\n\n{code}"
-        report.briefing = str(folder)
-        if task.dry_run:
-            report.notes.append(
-                f"Dry run: nothing was sent. Agents: {', '.join(task.agents) or 'one, chosen by the router'}."
-            )
-            return []
-        if not task.asks_router:
-            return stages
-        routing = route(bench, f"# Task\n{self.brief}", self.personas, likely)
-        self.mode = self.job.settings.review.mode or MODES[routing.complexity]
-        if questions := [shorten(mask(each), 400) for each in routing.questions[:5]]:
-            with bench.budget.paused():
-                answer = bench.person.answers(questions)
-            if not answer:
-                report.reasons.append("needs-answers")
-                report.notes += ["The task is too vague to start. Say more:", *questions]
-                return []
-            self.brief += "\n\n" + "\n".join([*questions, f"Answer: {answer}"])
-        return stages or [self.personas[routing.agent]]
+        if self.task.dry_run:
+            self._brief(first)
+            return
+        try:
+            self._save()
+            if self.task.resumed:
+                self.task.resumed.supersede(self.repository.state_dir)
+            self._brief(first)
+            stages = self._routed(stages) if self.task.asks_router else stages
+            all(self._pass(persona, is_last=persona is stages[-1]) for persona in stages)
+            self._decide(stages)
+        except (ModelError, NoModel) as error:
+            self.state.stop = Stop(getattr(error, "reason", "model-missing"), [str(error)])
+        except KeyboardInterrupt:
+            self.state.stop = Stop("interrupted")
+        self._save_status()
 
-    def _stage_with_checkpoint(self, persona: Persona, *, is_last: bool) -> bool:
-        """Whether to go on with the next stage."""
-        feedback = None
-        while self._stage(persona, feedback).reason is None:
+    def report(self) -> Report:
+        report = report_on(replace(self.job, change=self.proposal.change), self.state)
+        report.usage, report.seconds = self.bench.budget.usage, time.monotonic() - self.started
+        return report
+
+    def _brief(self, first: Persona) -> None:
+        window = self.job.settings.context.max_tokens
+        if not self.task.dry_run:
+            window = min(window, self.bench.client(first.role).prompt_capacity(self.mode))
+        self.bench.person.tell("briefing", "choosing the code to show")
+        folder = store.folder_of(self.repository.state_dir, self.saved.id) / "briefing"
+        brief = brief_of(self.contract, self.saved)
+        self.briefing = brief_agents(self._desk(first), self.task, brief, folder, window)
+        self.state.briefing = folder
+
+    def _routed(self, stages: list[Persona]) -> list[Persona]:
+        """Empty if the router's questions stay unanswered."""
+        task = f"# Task\n{brief_of(self.contract, self.saved)}"
+        routing = route(self.bench, task, self.personas, self.briefing.likely_files)
+        self.mode = self.job.settings.review.mode or MODES[routing.complexity]
+        if routing.questions:
+            answer = self.bench.answers(routing.questions)
+            self.saved.remarks.append("\n".join(["Questions:", *routing.questions]))
+            if not answer:
+                self.state.stop = Stop(
+                    "needs-answers", ["The task is too vague to start.", *routing.questions]
+                )
+                return []
+            self.saved.remarks.append(mask(f"Answer: {answer}"))
+        stages = stages or [self.personas[routing.agent]]
+        self.saved.plan = self.saved.plan or [stages[0].name]
+        return stages
+
+    def _pass(self, persona: Persona, *, is_last: bool) -> bool:
+        """One stage and its checkpoint. Returns whether to go on."""
+        while self._stage(persona):
             if is_last or not self.task.checkpoint:
                 return True
             choice = self._ask(checkpoint=True)
+            if choice.kind == "accept":
+                return True
             if choice.kind != "revise":
-                self.run.report.reasons += ["checkpoint"] * (choice.kind != "accept")
-                return choice.kind == "accept"
-            feedback = choice.feedback
+                self.state.stop = Stop("checkpoint")
+                break
+            self._note_feedback(choice.feedback)
         return False
 
-    def _stage(self, persona: Persona, feedback: str | None) -> StageResult:
+    def _stage(self, persona: Persona) -> bool:
         self.bench.person.tell(persona.name, "started")
-        if persona.name == "supervisor":
-            result = self._review()
+        desk, state = self._desk(persona), self.state
+        if persona.name == REVIEWER:
+            result, state.review = supervise(self.job, self.run, desk)
         else:
-            desk = self._desk(persona)
-            agent = Agent(desk, self._instructions(desk, feedback), self.briefing, self._save)
-            agent.mode = self.mode
-            gates = [gate for gate in self.job.policy.gates if gate.id in self.contract.required_checks]
-            result, inspection = carry_out(
-                agent, partial(self._inspect, desk, gates, self.proposal.tree), self.contract.max_attempts
-            )
-            if persona.writes:
-                self.inspection = (
-                    violations_of(self.job, self.proposal, self.permissions) if result.detail else inspection
-                )
+            state.review = None if persona.writes else state.review
+            result = self._carry_out(desk)
+        state.stages.append(result)
         self.saved.stages.append(result)
         self._save()
-        return result
+        if result.reason is None and state.paths:
+            self._inspect(desk)  # a resumed proposal is checked even if this stage could not change it
+        elif self.inspected_tree != self.proposal.tree:
+            state.inspection = violations_of(self.job, self.proposal, self.permissions)
+            self.inspected_tree = None
+        return result.reason is None
 
-    def _inspect(self, desk: Desk, gates: Sequence[Gate], before: str) -> Inspection:
-        is_known = self.proposal.tree == before and self.inspection.gates
-        return self.inspection if is_known else inspect(self.job, desk, gates)
+    def _carry_out(self, desk: Desk) -> StageResult:
+        task = instructions(desk, self.contract, self.saved, self.gates, self.briefing.window)
+        agent = Agent(desk, task, self.briefing.text, self._save)
+        agent.mode = self.mode
+        return carry_out(agent, partial(self._inspect, desk), self.contract.max_attempts)[0]
 
-    def _instructions(self, desk: Desk, feedback: str | None) -> str:
-        parts = [f"# Task\n{self.brief}"]
-        parts += [
-            f"# Report of the {each.agent}\n{each.summary}" for each in self.saved.stages if each.summary
-        ]
-        if diff := diff_of(self.proposal.change, desk.may_search):
-            parts.append(
-                f"# The proposal so far\n{shorten(diff, min(24_000, self.job.settings.context.max_tokens // 2))}"
-            )
-        gates = [
-            " ".join(gate.run) for gate in self.job.policy.gates if gate.id in self.contract.required_checks
-        ]
-        limits = [
-            f"You have {self.job.settings.permissions.max_iterations} turns, and may call several tools in each."
-        ]
-        limits += [f"Write only under: {', '.join(self.contract.allowed_paths)}."] * (
-            self.contract.allowed_paths != ["."]
-        )
-        limits += [f"When you finish, the harness runs: {'; '.join(gates)}"] * bool(
-            gates and desk.persona.writes
-        )
-        return "\n\n".join(
-            [*parts, *([f"# Feedback\n{feedback}"] if feedback else []), "\n".join(["# Limits", *limits])]
-        )
+    def _inspect(self, desk: Desk) -> Inspection:
+        if self.inspected_tree != self.proposal.tree or self.state.inspection.reason == "gate-blocked":
+            self.state.inspection = inspect(self.job, desk, self.gates)
+            self.inspected_tree = self.proposal.tree
+        return self.state.inspection
 
-    def _review(self) -> StageResult:
-        """The Supervisor's verdict always comes from the one review. With no proposal, of what is uncommitted."""
-        proposal = self.proposal
-        job = replace(
-            self.job,
-            change=proposal.change
-            if proposal.parts
-            else proposal.between(proposal.origin.base, proposal.tree),
-        )
-        review = replace(self.run, report=Report(run_id=self.saved.id))
-        self.review = review.report
-        ModelPass.of(job, local_only=self.bench.local_only).run(review, ReviewCache(job.change))
-        apply_decisions(job, review.report, approves=lambda _: False, dismissed={})
-        found = [
-            f"{each.severity} {each.path}:{each.line} {each.title}. {each.detail}"
-            for each in review.report.findings
-        ]
-        failed = next((each.reason for each in review.report.files if each.state == "failed"), None)
-        return StageResult(
-            agent="supervisor",
-            summary="\n".join(found),
-            reason=next(iter(review.report.reasons), None),
-            detail=failed,
-        )
+    def _decide(self, stages: list[Persona]) -> None:
+        state = self.state
+        while state.paths and not state.stop and not state.inspection.violations:
+            self._save_status()
+            is_automatic = self.saved.status == "SUCCEEDED" and not self.bench.needs_approval("write_file")
+            choice = Choice("accept") if is_automatic else self._ask(checkpoint=False)
+            if choice.kind != "revise":
+                self._settle(choice)
+                return
+            self.saved.status = "INTERRUPTED"
+            self._note_feedback(choice.feedback)
+            writer = next((each for each in stages if each.writes), self.personas[DEFAULT_AGENT])
+            # After a stage that stopped, those behind it have yet to run.
+            finished = self.saved.finished_agents - {REVIEWER}
+            again = [writer, *(each for each in stages if each is not writer and each.name not in finished)]
+            all(map(self._stage, again))
+
+    def _settle(self, choice: Choice) -> None:
+        if choice.kind == "reject":
+            applying.settle(self.repository, self.saved, "rejected")
+        elif choice.kind == "accept":
+            try:
+                applying.accept(applying.rebuilt(self.repository, self.saved), self.saved)
+            except UsageError as refusal:
+                self.state.stop = Stop("not-applied", [str(refusal)])
+
+    def _ask(self, *, checkpoint: bool) -> Choice:
+        with self.bench.budget.paused():
+            return self.bench.person.decides(self.report(), checkpoint=checkpoint)
+
+    def _note_feedback(self, feedback: str | None) -> None:
+        if feedback:
+            self.saved.remarks.append(mask(f"Feedback from the person: {feedback}"))
 
     def _desk(self, persona: Persona) -> Desk:
         return Desk(self.bench, persona, self.proposal, self.permissions)
 
     def _save(self) -> None:
+        change = self.proposal.change
         self.saved.record(self.proposal)
         self.saved.save(self.repository.state_dir)
-        self.bench.person.show_diff(diff_of(self.proposal.change))
+        self.state.paths, self.state.diff = [file.path for file in change.files], diff_of(change)
+        self.bench.person.show_diff(self.state.diff)
 
-    def _report(self) -> None:
-        report, change = self.run.report, self.proposal.change
-        reviewed = self.review or Report(run_id="")
-        report.stages, report.gates = self.saved.stages[self.earlier_stages :], self.inspection.gates
-        report.findings, report.dropped = self.inspection.findings + reviewed.findings, reviewed.dropped
-        report.files = reviewed.files or [FileResult(file.path, "checked") for file in change.files]
-        report.proposal = (
-            ProposalView(self.saved.id, [file.path for file in change.files], diff_of(change))
-            if change.files
-            else None
-        )
-        conclude(replace(self.job, change=change), report, self.inspection.violations)
-        self.saved.status = report.status
-        self._save()
-
-    def _ask(self, *, checkpoint: bool) -> Choice:
-        self._report()
-        with self.bench.budget.paused():
-            return self.bench.person.decides(self.run.report, checkpoint=checkpoint)
-
-    def _decide(self, writer: Persona, last: Persona) -> None:
-        report = self.run.report
-        while report.proposal and not self.inspection.violations and "checkpoint" not in report.reasons:
-            is_automatic = report.status == "SUCCEEDED" and not self.bench.needs_approval("write_file")
-            choice = Choice("accept") if is_automatic else self._ask(checkpoint=False)
-            if choice.kind != "revise":
-                self._settle(choice)
-                return
-            self.review = None
-            if self._stage(writer, choice.feedback).reason is None and last.name == "supervisor":
-                self._stage(last, None)
-            self._report()
-
-    def _settle(self, choice: Choice) -> None:
-        view = self.run.report.proposal
-        if choice.kind == "accept":
-            applying.apply(applying.rebuilt(self.repository, self.saved))
-        if view and choice.kind != "later":
-            view.state = "applied" if choice.kind == "accept" else "rejected"
-            applying.settle(
-                self.repository, self.saved, "accepted" if choice.kind == "accept" else "rejected"
-            )
+    def _save_status(self) -> None:
+        self.saved.status = self.report().status
+        self.saved.save(self.repository.state_dir)
