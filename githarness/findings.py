@@ -41,6 +41,7 @@ class Proof:
     note: str
     test_path: str | None = None
     test: str | None = None
+    command: str | None = None
     output: str | None = None
     fix_passes_gates: bool | None = None  # None if there is no fix, or no gate ran on it
 

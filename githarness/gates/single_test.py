@@ -4,69 +4,101 @@ import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
+from githarness.gates.commands import JUNIT, program_name
 from githarness.git.change import Version
 from githarness.policy.model import Gate, Policy
 from githarness.report.model import GateResult
 
+Files = Mapping[str, Version]
+
 _TIMEOUT_MS = 120_000
+_PYTEST_SETTINGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _JAVASCRIPT_RUNNERS = {
+    "node:test": ["node", "--test", "--test-reporter=spec"],
     "vitest": ["vitest", "run"],
-    "jest": ["jest", "--runTestsByPath"],
+    "jest": ["jest", "--coverage=false", "--runTestsByPath"],
     "mocha": ["mocha"],
     "ava": ["ava"],
 }
 _NEVER_RAN = re.compile(
-    r"^(?:E\s+|\s*)(?:ImportError|ModuleNotFoundError|SyntaxError|IndentationError)\b|errors? during collection"
-    r"|ERROR collecting|ERROR at setup|fixture '.*' not found|\[(?:build|setup) failed\]|could not compile"
+    r"^(?:E\s+|\s*)(?:ImportError|ModuleNotFoundError|IndentationError)\b|^E\s+SyntaxError\b"
+    r"|errors? during collection|ERROR collecting|ERROR at setup|fixture '.*' not found"
+    r"|\[(?:build|setup) failed\]|could not compile"
     r"|Cannot find (?:module|package)|ERR_MODULE_NOT_FOUND"
-    r"|Test suite failed to run|Failed Suites|Failed to (?:load|resolve)",
+    r"|Test suite failed to run|Failed Suites|Failed to (?:load|resolve)"
+    r"|^\u2716 \S+\.[cm]?[jt]s \(",  # node counts a file that threw while loading as one failed test
     re.MULTILINE,
 )
 
 
-def gate_for(test: Version, files: Mapping[str, Version], policy: Policy) -> Gate | None:
-    """None if no known runner takes such a file."""
+def gate_for(test: Version, files: Files, policy: Policy) -> Gate | None:
+    """None unless a known runner takes such a file for a test."""
     path = PurePosixPath(test.path)
-    like = next(
-        (gate for gate in policy.gates if "pytest" in gate.run and path.is_relative_to(gate.cwd)), None
-    )
-    manifest = {".go": "go.mod", ".rs": "Cargo.toml", ".py": ""}.get(path.suffix, "package.json")
-    folder = next(
-        (each for each in path.parents if str(each / manifest) in files),
-        PurePosixPath(like.cwd if like and not manifest else "."),
-    )
-    inside = f"./{path.relative_to(folder)}"
-    if path.suffix == ".py":
-        launcher = like.run[: like.run.index("pytest") + 1] if like else ["python3", "-m", "pytest"]
-        run = [*launcher, "-q", "--tb=short", "--junitxml={junit}", inside]
-    elif path.name.endswith("_test.go"):
+    if re.fullmatch(r"test.*\.py|.*_tests?\.py", path.name):
+        return _pytest(path, files, policy)
+    if path.name.endswith("_test.go"):
+        module = _nearest(path, "go.mod", files)
         names = "|".join(re.findall(r"(?m)^func (Test\w*)\(", test.text))
-        run = ["go", "test", "-count=1", "-run", f"^({names})$", inside.rpartition("/")[0]]
-    elif path.suffix == ".rs" and path.parent == folder / "tests":
-        run = ["cargo", "test", "--offline", "--test", path.stem]
-    elif re.fullmatch(r"\.[cm]?[jt]sx?", path.suffix):
-        manifests = "".join(
-            files[name].text for each in path.parents if (name := str(each / manifest)) in files
-        )
-        is_builtin = "node:test" in test.text
-        known = (
-            run for name, run in _JAVASCRIPT_RUNNERS.items() if not is_builtin and f'"{name}' in manifests
-        )
-        run = [*next(known, ["node", "--test"]), inside]
-    else:
-        return None
-    env = like.env if like and path.suffix == ".py" else {}
-    return Gate.model_construct(
-        id="proof", run=run, cwd=str(folder), env=env, min_tests=1, timeout_ms=_TIMEOUT_MS
-    )
+        return _gate(["go", "test", "-count=1", "-run", f"^({names})$", _from(module, path.parent)], module)
+    if path.suffix == ".rs" and path.parent == (crate := _nearest(path, "Cargo.toml", files)) / "tests":
+        return _gate(["cargo", "test", "--quiet", "--offline", f"--test={path.stem}"], crate)
+    if re.fullmatch(r"\.[cm]?[jt]sx?", path.suffix) and re.search(r"\b(test|it)(\.\w+)*\(", test.text):
+        package = _nearest(path, "package.json", files)
+        return _gate([*_javascript_runner(test, files), _from(package, path)], package)
+    return None
 
 
 def why_no_failure(result: GateResult) -> str | None:
     """None if a test really ran, and failed."""
     if result.status == "passed":
         return "the test passes on the change"
-    if result.status == "blocked" or result.exit_code is None:
-        return f"the test could not run ({result.reason})"
+    if result.status == "blocked" or result.exit_code in (None, 0, 137):
+        return f"the test did not run to a result ({(result.reason or '').rstrip('.')})"
     if not result.tests or _NEVER_RAN.search(result.output):
         return "the test does not import, compile or start"
     return None
+
+
+def _pytest(path: PurePosixPath, files: Files, policy: Policy) -> Gate:
+    """Started as the policy's own gate starts it, if there is one."""
+    settings = [files[name] for each in _PYTEST_SETTINGS for name in _above(path, each, files)]
+    # One test never reaches the coverage that a project demands of all.
+    has_coverage = any(re.search(r"(?<!-no)--cov\b", each.text) for each in settings)
+    options = ["-q", "--tb=short", *["--no-cov"] * has_coverage, f"--junitxml={JUNIT}"]
+    for gate in policy.gates:
+        ends = [number for number, each in enumerate(gate.run, 1) if program_name(each) == "pytest"]
+        if ends and path.is_relative_to(folder := PurePosixPath(gate.cwd)):
+            return _gate([*gate.run[: ends[-1]], *options, _from(folder, path)], folder, gate.env)
+    root = PurePosixPath()
+    return _gate(["python3", "-m", "pytest", *options, _from(root, path)], root)
+
+
+def _javascript_runner(test: Version, files: Files) -> list[str]:
+    """The one that the test imports, else one that a manifest names, else node's own."""
+    manifests = [files[name] for name in _above(PurePosixPath(test.path), "package.json", files)]
+    named = (
+        run
+        for file in (test, *manifests)
+        for name, run in _JAVASCRIPT_RUNNERS.items()
+        if re.search(rf"""["']{name}["']""", file.text)
+    )
+    return next(named, _JAVASCRIPT_RUNNERS["node:test"])
+
+
+def _above(path: PurePosixPath, name: str, files: Files) -> list[str]:
+    return [each for folder in path.parents if (each := str(folder / name)) in files]
+
+
+def _nearest(path: PurePosixPath, manifest: str, files: Files) -> PurePosixPath:
+    return PurePosixPath(next(iter(_above(path, manifest, files)), manifest)).parent
+
+
+def _from(folder: PurePosixPath, path: PurePosixPath) -> str:
+    """Never read as an option."""
+    return f"./{path.relative_to(folder)}".removesuffix("/.")
+
+
+def _gate(run: list[str], folder: PurePosixPath, env: Mapping[str, str] | None = None) -> Gate:
+    return Gate.model_construct(
+        id="proof", run=run, cwd=str(folder), env=dict(env or {}), min_tests=1, timeout_ms=_TIMEOUT_MS
+    )

@@ -122,8 +122,17 @@ def proof_note(proof: Proof) -> str:
 def proof_listings(proof: Proof) -> list[tuple[str, list[str]]]:
     if not proof.test:
         return []
-    output = [shorten(line, 200) for line in split_lines(proof.output or "") if line.strip()]
-    return [(f"The test, {proof.test_path}:", split_lines(proof.test)[:60]), ("Its output:", output[-15:])]
+    output = [line for line in split_lines(proof.output or "") if line.strip()]
+    return [
+        (f"The test, {proof.test_path}:", _both_ends(split_lines(proof.test), 60)),
+        (f"Output of {proof.command}:", _both_ends(output, 24)),
+    ]
+
+
+def _both_ends(lines: list[str], most: int) -> list[str]:
+    if len(lines) > most + 1:
+        lines = [*lines[: most // 2], f"… {count(len(lines) - most, 'more line')}", *lines[-most // 2 :]]
+    return [shorten(line, 200) for line in lines]
 
 
 def location(finding: Finding) -> str:

@@ -1,15 +1,18 @@
 """Which agents a push gives something to do. Code decides, so an idle stage costs nothing."""
 
 import re
+from collections.abc import Iterator
 
 from githarness.context.sources import Source
-from githarness.git.change import FileChange
+from githarness.context.syntax import parse
+from githarness.git.change import FileChange, Version
 from githarness.git.search import files_mentioning
 from githarness.review.scope import Scope
 from githarness.review.units import is_prose
 from githarness.secrets.paths import is_sample, is_source_code
 from githarness.text import printable
 from githarness.workflows.job import Job
+from githarness.workflows.model_pass import ModelPass
 
 _MOST_FILES = 40  # a larger push is beyond what an agent can do in the time
 _MOST_NAMED = 12
@@ -17,75 +20,101 @@ _LINES_WORTH_OPTIMIZING = 15
 _NOT_CODE = re.compile(r"\s*(#(?!\[|include|define)|//|/\*|\* |\*/|$)")
 _REPEATS = re.compile(r"\b(for|while|loop)\b|\.(forEach|map|filter|reduce)\(")
 _DOCUMENTS = (".md", ".mdx", ".rst", ".adoc")
+_HISTORY = re.compile(r"(?i)change|history|news|release")
+
+Changed = dict[FileChange, set[str]]  # files, with the names of the definitions that change in them
 
 
 def assignments(job: Job) -> dict[str, str]:
     """What to tell each agent that has work."""
-    scope = Scope(job.settings, job.policy, job.settings.models.privacy)
-    files = [file for file in job.change.files if is_source_code(file.path) and not scope.left_out(file)]
-    code = [file for file in files if not is_sample(file.path) and _changed_code(file)]
-    if not code or len(code) > _MOST_FILES:
+    review = ModelPass.of(job)
+    files = [file for file in review.files if is_source_code(file.path)]
+    code = [file for file in files if not is_sample(file.path)]
+    if len(code) > _MOST_FILES:
         return {}
-    names = {name: file.path for file in code for name in _changed_definitions(file)}
-    work = {}
-    tests = "\n".join(file.latest.text for file in files if is_sample(file.path) and file.new)
-    covered = {path for name, path in names.items() if name in tests}
-    if untested := [
-        file.path
-        for file in code
-        if file.new and file.path not in covered and not (tests and file.path not in names.values())
-    ]:
-        work["test_engineer"] = (
-            f"This push changes behaviour in {_some(untested)} and no test for it. Add the tests that it lacks."
-        )
-    public = [name for name in names if not name.startswith("_") and len(name) > 2]
-    mentions = files_mentioning(job.change, public, _DOCUMENTS, ()) if public else {}
-    pages = sorted(
-        {
-            path
-            for paths in mentions.values()
-            for path in paths
-            if scope.may_send(path) and not _is_history(path)
-        }
+    changed = {file: _changed_definitions(file) for file in code if _changes_code(file)}
+    tasks = {
+        "test_engineer": _for_tests(
+            changed, [file.new for file in files if file.new and is_sample(file.path)]
+        ),
+        "documenter": _for_documents(job, changed, review.scope),
+        "optimizer": _for_speed(changed),
+    }
+    return {agent: task for agent, task in tasks.items() if task}
+
+
+def _for_tests(changed: Changed, pushed_tests: list[Version]) -> str | None:
+    words = {word for test in pushed_tests for word in re.findall(r"\w+", test.text)}
+    untested = [
+        file.path for file, names in changed.items() if file.new and not (names & words if names else words)
+    ]
+    if not untested:
+        return None
+    return (
+        f"This push changes behaviour in {_some(untested)} and no test for it. Add the tests that it lacks."
     )
-    if pages or (
-        any(map(_changes_interface, code)) and not any(is_prose(file.path) for file in job.change.files)
-    ):
-        where = f" These pages mention what it changes: {_some(pages)}." if pages else ""
-        work["documenter"] = (
-            f"Correct any documentation or docstring that this push made stale.{where} Add nothing else."
-        )
-    added = [line for file in code if file.new for line in _code_in(file, removed=False)]
-    if len(added) >= _LINES_WORTH_OPTIMIZING or any(map(_REPEATS.search, added)):
-        work["optimizer"] = "Say whether anything that this push adds should be faster or simpler."
-    return work
 
 
-def _code_in(file: FileChange, *, removed: bool) -> list[str]:
-    version = file.old if removed else file.new
-    numbers = (line for edit in file.edits for line in (edit.old if removed else edit.new))
-    return [line for number in numbers if version and not _NOT_CODE.match(line := version.lines[number - 1])]
+def _for_documents(job: Job, changed: Changed, scope: Scope) -> str | None:
+    task = "Correct any documentation or docstring that this push made stale. Add nothing else."
+    public = {name for names in changed.values() for name in names if name[:1] != "_" and len(name) > 2}
+    mentions = files_mentioning(job.change, sorted(public), _DOCUMENTS, ()) if public else {}
+    pages = {path for paths in mentions.values() for path in paths}
+    if current := sorted(path for path in pages if scope.may_send(path) and not _HISTORY.search(path)):
+        return f"{task} These pages mention what it changes: {_some(current)}."
+    is_documented = any(is_prose(file.path) for file in job.change.files)
+    return task if not is_documented and any(map(_changes_interface, changed)) else None
 
 
-def _changed_code(file: FileChange) -> bool:
-    """More than comments and spacing."""
-    before, after = ("".join("".join(_code_in(file, removed=each)).split()) for each in (True, False))
+def _for_speed(changed: Changed) -> str | None:
+    added = [
+        line
+        for file in changed
+        for edit in file.edits
+        for number in edit.new
+        if not _NOT_CODE.match(line := file.latest.lines[number - 1])
+    ]
+    if len(added) < _LINES_WORTH_OPTIMIZING and not any(map(_REPEATS.search, added)):
+        return None
+    return "Say whether anything that this push adds should be faster or simpler."
+
+
+def _changes_code(file: FileChange) -> bool:
+    """More than comments, docstrings and layout."""
+    before, after = (list(_tokens(version)) if version else [] for version in (file.old, file.new))
     return before != after
 
 
+def _tokens(version: Version) -> Iterator[object]:
+    """With their depth, since indentation can be all that a change of meaning shows."""
+    root = parse(version)
+    if root is None:
+        yield from (line.strip() for line in version.lines if not _NOT_CODE.match(line))
+        return
+    waiting = [(0, node) for node in root.children]
+    while waiting:
+        depth, node = waiting.pop()
+        is_docstring = node.type == "expression_statement" and node.children[0].type == "string"
+        if "comment" in node.type or (
+            is_docstring and node.child_count == 1 and version.path.endswith(".py")
+        ):
+            continue
+        if node.children and "string" not in node.type:
+            waiting += [(depth + 1, child) for child in node.children]
+        else:
+            yield depth, node.text
+
+
 def _changed_definitions(file: FileChange) -> set[str]:
-    names = set()
-    for version, spans in (
-        (file.old, [edit.old for edit in file.edits]),
-        (file.new, [edit.new for edit in file.edits]),
-    ):
-        outline = Source(version).outline if version else None
-        names |= (
-            {each.name for span in spans for line in span for each in outline.around(line)}
-            if outline
-            else set()
-        )
-    return names
+    sides = [(file.old, [edit.old for edit in file.edits]), (file.new, [edit.new for edit in file.edits])]
+    outlined = [(Source(version).outline, spans) for version, spans in sides if version]
+    return {
+        definition.name
+        for outline, spans in outlined
+        for span in spans
+        for line in span
+        for definition in outline.around(line)
+    }
 
 
 def _changes_interface(file: FileChange) -> bool:
@@ -100,10 +129,6 @@ def _changes_interface(file: FileChange) -> bool:
         for version in (file.old, file.new)
     )
     return before != after
-
-
-def _is_history(path: str) -> bool:
-    return bool(re.search(r"(?i)change|history|news|release", path))
 
 
 def _some(paths: list[str]) -> str:

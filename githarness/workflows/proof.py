@@ -1,142 +1,166 @@
 """Showing a finding with a test. The model writes it; the harness runs it and says what it proves."""
 
 import json
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from posixpath import splitext
 
 from githarness.agents.desk import Desk
-from githarness.agents.loop import Agent
 from githarness.agents.proposal import Proposal
 from githarness.findings import Finding, Proof
+from githarness.gates.commands import JUNIT
 from githarness.gates.single_test import gate_for, why_no_failure
 from githarness.git.change import Version
-from githarness.llm.errors import ModelError
 from githarness.policy.model import Gate
 from githarness.report.model import GateResult
 from githarness.review.listing import plain_rows, render
 from githarness.review.replies import Reflection
+from githarness.secrets import mask
 from githarness.secrets.paths import is_sample
-from githarness.text import shorten
-from githarness.workflows.job import Job
-from githarness.workflows.stage import output_for_model, run_gate, violations_of
+from githarness.text import shorten, squeeze
+from githarness.workflows.crew import Crew
+from githarness.workflows.stage import run_gate, violations_of
 
 _ATTEMPTS = 2
-_OUTPUT_SHOWN = 3000
+_TEST_CHARACTERS = 6000
+_OUTPUT_CHARACTERS = 4000
+_LINES_AROUND = 30
+_TESTS_NAMED = 15
 
 
-@dataclass
+@dataclass(frozen=True)
+class FailingTest:
+    written: Proposal  # the test, and any file that it needs
+    file: Version
+    gate: Gate
+    failure: GateResult
+
+    def passes_on(self, code: Proposal, crew: Crew) -> bool:
+        tested = code.fork()
+        tested.absorb("test_engineer", self.written)
+        # Skipping the test that failed is not passing it.
+        gate = self.gate.model_copy(update={"min_tests": self.failure.tests})
+        return _run(gate, replace(crew.desk("test_engineer"), proposal=tested)).status == "passed"
+
+
+@dataclass(frozen=True)
 class Trial:
     finding: Finding
-    obstacle: str | None = None  # why there is no failing test
-    written: Proposal | None = None
-    test: Version | None = None
-    gate: Gate | None = None
-    failure: GateResult | None = None
+    obstacle: str = "the test passes neither on the base nor with a fix"
+    failing: FailingTest | None = None  # only if it fails on the change for the stated reason
     passes_on_base: bool = False
-    passes_with_fix: bool = False
 
-    @property
-    def is_reproduced(self) -> bool:
-        return not self.obstacle and (self.passes_on_base or self.passes_with_fix)
-
-    def passes_on(self, desk: Desk) -> bool:
-        """Whether the test passes once it is added to that desk's proposal."""
-        if self.obstacle or not self.written or not self.gate:
-            return False
-        tested = desk.proposal.fork()
-        tested.absorb("test_engineer", self.written)
-        return run_gate(self.gate, replace(desk, proposal=tested)).status == "passed"
-
-    def outcome(self, fix_passes_gates: bool | None) -> Finding:
-        if not self.is_reproduced or not self.test or not self.failure:
-            obstacle = self.obstacle or "the test passes neither on the base nor with a fix"
-            return replace(self.finding, proof=Proof(note=f"Tried to reproduce it, but {obstacle}."))
-        places = ["on the base"] * self.passes_on_base + ["with the proposed fix"] * self.passes_with_fix
+    def outcome(self, passes_with_fix: bool, fix_passes_gates: bool | None) -> Finding:
+        places = ["on the base"] * self.passes_on_base + ["with the proposed fix"] * passes_with_fix
+        if not self.failing or not places:
+            return replace(self.finding, proof=Proof(note=f"Tried to reproduce it, but {self.obstacle}."))
         proof = Proof(
             note=f"Reproduced: this test fails on the change, and passes {' and '.join(places)}.",
-            test_path=self.test.path,
-            test=shorten("\n".join(self.test.lines), 6000),
-            output=self.failure.output[-_OUTPUT_SHOWN:],
-            fix_passes_gates=fix_passes_gates if self.passes_with_fix else None,
+            test_path=self.failing.file.path,
+            test=shorten("\n".join(self.failing.file.lines), _TEST_CHARACTERS),
+            command=shlex.join(each for each in self.failing.gate.run if JUNIT not in each),
+            output=_abridged(self.failing.failure.output),
+            fix_passes_gates=fix_passes_gates if passes_with_fix else None,
         )
         return replace(self.finding, evidence="reproduced", proof=proof)
+
+
+class _NoProof(Exception):
+    def __init__(self, obstacle: str, output: str = "") -> None:
+        self.obstacle, self.output = obstacle, output
+
+
+def attempt_proof(crew: Crew, finding: Finding) -> Trial:
+    # Only new files: then the same test, and nothing else of the change, can be laid over the base.
+    desk = crew.desk("test_engineer", lambda path: is_sample(path) and path not in crew.start.files)
+    agent, feedback, obstacle = crew.agent(desk, _task(desk, finding)), None, ""
+    for _ in range(_ATTEMPTS):
+        ending = agent.work(feedback)
+        if not desk.proposal.change.files:
+            did = "wrote no test" if ending.reason == "answered" else "stopped"
+            return Trial(finding, f"the Test Engineer {did}{_aside(ending.text)}")
+        try:
+            test = _failing_test(crew, desk)
+            _require_stated_reason(test, finding, desk)
+        except _NoProof as refusal:
+            obstacle = refusal.obstacle
+            feedback = (
+                f"That proves nothing: {obstacle}.\n{_abridged(refusal.output)}\n"
+                "Correct the test, or say why the finding is wrong."
+            )
+        else:
+            base = Proposal(crew.start.between(crew.job.change.base, crew.job.change.base))
+            return Trial(finding, failing=test, passes_on_base=test.passes_on(base, crew))
+    return Trial(finding, obstacle)
 
 
 def described(findings: Sequence[Finding], proposal: Proposal) -> str:
     """Findings with the code around them, for an agent."""
     parts = []
     for each in findings:
-        claim = {"title": each.title, "scenario": each.detail, "suggestion": each.suggestion}
-        parts.append(
-            f"Finding ({each.severity}) at line {each.line}\n{json.dumps(claim, ensure_ascii=False)}"
-        )
+        parts.append(f"Finding ({each.severity}) at line {each.line}\n{_claim(each)}")
         if version := proposal.files.get(each.path):
-            parts.append(render(each.path, plain_rows(version, range(each.line - 30, each.end_line + 30))))
+            lines = range(each.line - _LINES_AROUND, each.end_line + _LINES_AROUND)
+            parts.append(render(each.path, plain_rows(version, lines)))
     return "\n\n".join(parts)
 
 
-def attempt_proof(job: Job, desk: Desk, finding: Finding, briefing: str) -> Trial:
-    """`desk` holds a proposal of its own, which starts from the change."""
-    proposal, trial = desk.proposal, Trial(finding)
-    tests = [
-        path
-        for path in desk.visible("")
-        if is_sample(path) and path.endswith(finding.path.rpartition(".")[2])
-    ]
-    nearest = sorted(tests, key=lambda path: -len(set(path.split("/")) & set(finding.path.split("/"))))[:15]
-    task = "\n\n".join(
-        [
-            desk.bench.prompt("proof_task"),
-            f"Existing tests: {', '.join(nearest) or 'none'}",
-            described([finding], proposal),
-        ]
-    )
-    agent, feedback = Agent(desk, task, briefing, lambda: None), None
-    for _ in range(_ATTEMPTS):
-        ending = agent.work(feedback)
-        trial = _run_on_change(job, desk, finding)
-        if not trial.test and ending.reason != "answered":
-            trial.obstacle = f"the Test Engineer stopped ({ending.reason})"
-        if not trial.obstacle or not trial.failure or ending.reason != "answered":
-            break
-        feedback = f"That proves nothing: {trial.obstacle}.\n{output_for_model(trial.failure, desk)}"
-        feedback += "\nCorrect the test, or say why the finding is wrong."
-    if not trial.obstacle:
-        trial.obstacle = _fails_for_another_reason(trial, desk)
-    base = Proposal(proposal.between(proposal.origin.base, proposal.origin.base))
-    trial.passes_on_base = trial.passes_on(replace(desk, proposal=base))
-    return trial
+def _claim(finding: Finding) -> str:
+    claim = {"path": finding.path, "title": finding.title, "scenario": finding.detail}
+    return json.dumps(claim | {"suggestion": finding.suggestion}, ensure_ascii=False)
 
 
-def _run_on_change(job: Job, desk: Desk, finding: Finding) -> Trial:
+def _task(desk: Desk, finding: Finding) -> str:
+    stem, suffix = splitext(finding.path)
+    folders, name = set(stem.split("/")), stem.rpartition("/")[2]
+    tests = [path for path in desk.visible("") if is_sample(path) and path.endswith(suffix)]
+    tests.sort(key=lambda path: (name not in path, -len(folders.intersection(path.split("/")))))
+    existing = f"Existing tests: {', '.join(tests[:_TESTS_NAMED]) or 'none'}"
+    return "\n\n".join([desk.bench.prompt("proof_task"), existing, described([finding], desk.proposal)])
+
+
+def _failing_test(crew: Crew, desk: Desk) -> FailingTest:
     proposal = desk.proposal
-    written = sorted(
-        (file.new for file in proposal.change.files if file.new), key=lambda each: "conftest" in each.path
-    )
-    if not written:
-        return Trial(finding, "the Test Engineer wrote no test")
-    if violations_of(job, proposal, desk.permissions).violations:
-        return Trial(finding, "what the Test Engineer wrote was rejected")
-    for test in written:
-        if gate := gate_for(test, proposal.files, job.policy):
-            result = run_gate(gate, desk)
-            return Trial(finding, why_no_failure(result), proposal, test, gate, result)
-    return Trial(finding, "no known runner takes its test")
+    if violations := violations_of(crew.job, proposal, desk.permissions).violations:
+        raise _NoProof(f"the test was rejected{_aside(violations[0])}")
+    for file in proposal.change.files:
+        if file.new and (gate := gate_for(file.new, proposal.files, crew.job.policy)):
+            result = _run(gate, desk)
+            if obstacle := why_no_failure(result):
+                raise _NoProof(obstacle, result.output)
+            return FailingTest(proposal, file.new, gate, result)
+    raise _NoProof("no known runner takes a test of that name and place")
 
 
-def _fails_for_another_reason(trial: Trial, desk: Desk) -> str | None:
-    assert trial.test and trial.failure
-    finding, test = trial.finding, trial.test
+def _run(gate: Gate, desk: Desk) -> GateResult:
+    """A model reads the output, so the test runs without the files that it may not see."""
+    seen = desk.proposal.fork()
+    seen.put(desk.persona.name, dict.fromkeys(filter(desk.permissions.hidden_from_commands, seen.files)))
+    result = run_gate(gate, replace(desk, proposal=seen))
+    if result.exit_code is None:
+        desk.bench.budget.check_time()  # a test that the deadline cut short has not failed
+    return result
+
+
+def _require_stated_reason(test: FailingTest, finding: Finding, desk: Desk) -> None:
     request = [
-        f"Finding 1 ({finding.severity})\n{json.dumps([finding.title, finding.detail], ensure_ascii=False)}",
-        render(test.path, plain_rows(test, range(1, 200))),
-        "## Its output on the change\n"
-        + json.dumps(output_for_model(trial.failure, desk)[-_OUTPUT_SHOWN:], ensure_ascii=False),
+        f"Finding 1 ({finding.severity})\n{_claim(finding)}",
+        render(test.file.path, plain_rows(test.file, range(1, 300))),
+        f"## Its output on the change\n{json.dumps(_abridged(test.failure.output), ensure_ascii=False)}",
     ]
-    try:
-        reply = desk.bench.client("supervise").ask(
-            "reflection", desk.bench.prompt("proof"), "\n\n".join(request), Reflection
-        )
-    except ModelError as error:
-        return f"its failure could not be checked ({error.reason})"
-    return None if reply.verdicts and reply.verdicts[0].keep else "the test fails for another reason"
+    client = desk.bench.client("supervise")
+    reply = client.ask("reflection", desk.bench.prompt("proof"), "\n\n".join(request), Reflection)
+    if not reply.verdicts or not reply.verdicts[0].keep:
+        why = _aside(reply.verdicts[0].reason) if reply.verdicts else ""
+        raise _NoProof(f"the test fails for another reason{why}", test.failure.output)
+
+
+def _abridged(output: str) -> str:
+    """Runners differ in which end holds the failure."""
+    half = _OUTPUT_CHARACTERS // 2
+    return output if len(output) <= _OUTPUT_CHARACTERS else f"{output[:half]}\n…\n{output[-half:]}"
+
+
+def _aside(words: str) -> str:
+    return f" ({shorten(squeeze(mask(words)), 300).rstrip('.')})" if words.strip() else ""

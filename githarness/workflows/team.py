@@ -1,229 +1,191 @@
-"""The agents' part of a push, and of `review --prove`. It adds evidence and a proposal, never a verdict."""
+"""The agents' part of a push, and of `review --prove`. It adds evidence and a proposal, never a verdict.
 
-from collections.abc import Callable, Mapping, Sequence
+All work is done in the background, and only this thread writes the report. So no wait outlasts the
+deadline, and no error in an agent's work reaches the caller.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from traceback import format_exception
+from typing import TypeVar
 
 from githarness.agents import saved as store
 from githarness.agents.desk import Desk
-from githarness.agents.loop import Agent
-from githarness.agents.permissions import Permissions
-from githarness.agents.person import Person
-from githarness.agents.personas import load_personas
 from githarness.agents.proposal import Proposal, diff_of
-from githarness.agents.workbench import Workbench
+from githarness.errors import UsageError
 from githarness.findings import Finding, Proof
 from githarness.gates.commands import least_tests
+from githarness.gates.single_test import gate_for
+from githarness.llm.budget import Budget
 from githarness.llm.errors import ModelError, NoModel
+from githarness.processes import interruptible
 from githarness.report.model import ProposalView, Report, StageResult
+from githarness.report.wording import location, some_of
 from githarness.review.cache import ReviewCache
-from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
-from githarness.review.scope import Scope
-from githarness.secrets.paths import is_sample
+from githarness.review.units import is_prose
+from githarness.secrets import mask
 from githarness.text import shorten
-from githarness.threads import side_by_side
+from githarness.threads import in_background, side_by_side
+from githarness.workflows.crew import NO_SANDBOX, Crew
+from githarness.workflows.fixing import Fix, passes_gates, propose_fix
 from githarness.workflows.job import Job
 from githarness.workflows.model_pass import ModelPass
-from githarness.workflows.proof import Trial, attempt_proof, described
-from githarness.workflows.run import Progress, Run
-from githarness.workflows.stage import Inspection, carry_out, inspect
+from githarness.workflows.proof import Trial, attempt_proof
+from githarness.workflows.run import Run
+from githarness.workflows.stage import Inspection, inspect
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _MOST_PROOFS = 8
-_AGENTS_AT_ONCE = 6
-_DIFF_CHARACTERS = 30_000
-_NO_SANDBOX = "there is no sandbox here to run a model's code in"
-_WRITES: dict[str, Callable[[str], bool]] = {"test_engineer": is_sample}
+_PROOFS_AT_ONCE = 4
+# Shares of the time that is left. A stalled step must leave some to those that follow it.
+_SHARE_OF_AGENTS = 0.85
+_SHARE_OF_PROOFS = 0.7
 
 
 def help_with(job: Job, run: Run, work: Mapping[str, str], findings: Sequence[Finding]) -> None:
     """`work` says what each agent is to do; `findings` are to be proved and fixed."""
-    budget = run.budget_for(job.settings, job.deadline)
-    with ExitStack() as cleanup:
-        # Code that may not leave this machine is only ever reviewed by a local model, so it stays with one.
-        is_local = ModelPass.of(job).scope.model_is_local
-        bench = Workbench(
-            job.settings,
-            job.policy,
-            job.prompt,
-            budget,
-            run.record,
-            _Bystander(run.progress),
-            cleanup,
-            is_local,
-        )
-        try:
-            _Team(job, run, bench).conduct(work, findings)
-        except (ModelError, NoModel) as error:
-            run.report.notes.append(f"The agents stopped: {error}")
-
-
-class _Bystander(Person):
-    """A hook never asks."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-
-    def tell(self, agent: str, activity: str) -> None:
-        self._progress(f"{agent} at work")
-
-
-class _Team:
-    def __init__(self, job: Job, run: Run, bench: Workbench) -> None:
-        self.job = job = replace(job, change=replace(job.change, repository=job.change.repository.scratch()))
-        self.run, self.report, self.bench = run, run.report, bench
-        self.personas = load_personas(job.read_override)
-        self.scope = Scope(job.settings, job.policy, bench.local_only)
-        self.pushed = Proposal(job.change)
-        self.gates = (
-            [gate for gate in job.policy.gates if gate.required and "push" in gate.on]
-            if bench.sandbox
-            else []
-        )
-        paths = [file.path for file in job.change.files]
-        diff = diff_of(job.change, self._desk("optimizer").may_search)
-        guidance = Guidance(job.change, self.scope).for_paths(paths, GUIDANCE_TOKENS)
-        room = min(_DIFF_CHARACTERS, job.settings.context.max_tokens)
-        self.briefing = f"{guidance}\n\n# The change\n{shorten(diff, room)}"
-
-    def conduct(self, work: Mapping[str, str], findings: Sequence[Finding]) -> None:
-        report, proposal = self.report, self.pushed.fork()
-        if not self.bench.sandbox and "test_engineer" in work:
-            report.notes.append(f"The Test Engineer did not run: {_NO_SANDBOX}.")
-        desks = {name: self._desk(name) for name in work if self.bench.sandbox or name != "test_engineer"}
-        stages = side_by_side(
-            [partial(self._stage, desk, work[name]) for name, desk in desks.items()], _AGENTS_AT_ONCE
-        )
-        trials = [
-            each.result()
-            for each in side_by_side(
-                [partial(self._prove, *each) for each in enumerate(findings)], _AGENTS_AT_ONCE
-            )
-        ]
-        fix_passes_gates = self._fix(trials, proposal) if trials else None
-        outcomes = {trial.finding.id: trial.outcome(fix_passes_gates) for trial in trials}
-        if not self.bench.sandbox:
-            outcomes = {
-                id: replace(each, proof=Proof(note=f"Not reproduced: {_NO_SANDBOX}."))
-                for id, each in outcomes.items()
-            }
-        report.findings = [outcomes.get(each.id, each) for each in report.findings]
-        for trial in trials:
-            if trial.is_reproduced and trial.written:
-                self._take(proposal, "test_engineer", trial.written)
-        for (name, desk), stage in zip(desks.items(), stages, strict=True):
-            result = stage.result()
-            if not result.reason and not self._take(proposal, name, desk.proposal):
-                result = replace(
-                    result,
-                    reason="conflict",
-                    detail="Its edits were left out: they touch a file that the fix changes.",
-                )
+    report, budget = run.report, run.budget_for(job.settings, job.deadline)
+    with interruptible(), ExitStack() as cleanup:
+        share = budget.within(budget.seconds_left * _SHARE_OF_AGENTS)
+        crew = _awaited(in_background(partial(Crew, job, run, share, cleanup)), share)
+        if isinstance(crew, str):
+            report.notes.append(f"The agents did not run: {crew}.")
+            return
+        if not crew.bench.sandbox and "test_engineer" in work:
+            report.notes.append(f"The Test Engineer did not run: {NO_SANDBOX}.")
+        desks = [crew.desk(name) for name in work if crew.bench.sandbox or name != "test_engineer"]
+        stages = [in_background(partial(_stage, crew, desk, work[desk.persona.name])) for desk in desks]
+        proposal = crew.start.fork()
+        if findings:
+            _prove_and_fix(crew, findings, proposal, report)
+        for desk, stage in zip(desks, stages, strict=True):
+            result = _awaited(stage, share)
+            if isinstance(result, str):
+                result = _stopped(desk.persona.name, result, share)
+            if not result.reason:
+                _join(proposal, desk.proposal, report)
             report.stages.append(result)
-        if proposal.change.files:
-            self._hand_over(proposal)
+    if proposal.change.files:
+        _hand_over(crew.job, run, budget, proposal)
 
-    def _desk(self, name: str) -> Desk:
-        """Only the Test Engineer writes tests, so nobody can bend one to fit, and their work can be joined."""
-        allows = _WRITES.get(name, lambda path: not is_sample(path))
-        persona = self.personas[name]
-        if not self.bench.sandbox:
-            persona = persona.model_copy(
-                update={"tools": [each for each in persona.tools if each != "run_shell"]}
-            )
-        return Desk(
-            self.bench,
-            persona,
-            self.pushed.fork(),
-            Permissions(self.job.change.repository.root, self.scope, allows),
-        )
 
-    def _stage(self, desk: Desk, task: str, check: Callable[[], Inspection] | None = None) -> StageResult:
-        tests = [gate for gate in self.gates if least_tests(gate) and self.job.settings.hooks.auto_test]
-        limits = (
-            f"You have {self.job.settings.permissions.max_iterations} turns, and nobody can answer questions."
-        )
-        agent = Agent(desk, f"# Task\n{task}\n\n# Limits\n{limits}", self.briefing, lambda: None)
-        return carry_out(
-            agent,
-            check or (lambda: inspect(self.job, desk, tests) if desk.proposal.parts else Inspection()),
-            2,
-        )[0]
+def _awaited(work: Future[T], budget: Budget) -> T | str:
+    """Its result, or why there is none."""
+    if not wait([work], budget.seconds_left).done:
+        return "the deadline came first (`review.deadline`)"
+    error = work.exception()
+    if error is None:
+        return work.result()
+    log.debug("%s", mask("".join(format_exception(error))))
+    is_foreseen = isinstance(error, ModelError | NoModel | UsageError | OSError)
+    said = str(error) if is_foreseen else f"internal error, please report it with --debug: {error!r}"
+    return shorten(mask(said), 400).rstrip(".")
 
-    def _prove(self, rank: int, finding: Finding) -> Trial:
-        if not self.bench.sandbox or rank >= _MOST_PROOFS:
-            return Trial(finding, f"only the {_MOST_PROOFS} gravest findings get a test")
-        return attempt_proof(self.job, self._desk("test_engineer"), finding, self.briefing)
 
-    def _fix(self, trials: Sequence[Trial], proposal: Proposal) -> bool | None:
-        """Put a fix in `proposal`, and say whether it passes the gates; None if none ran."""
-        desk, failing = self._desk("scaffolder"), [trial for trial in trials if not trial.obstacle]
-        # The review's own suggestions cost nothing, so they are tried first.
-        if len(failing) == len(trials) and all(trial.finding.suggestion for trial in trials):
-            _apply_suggestions([trial.finding for trial in trials], desk.proposal)
-        if not desk.proposal.parts or not all(trial.passes_on(desk) for trial in failing):
-            desk = self._desk("scaffolder")
-            tests = [
-                f"This test fails now, and must pass after your fix:\n{trial.test.path}\n"
-                + "\n".join(trial.test.lines[:120])
-                for trial in failing
-                if trial.test
+def _stopped(agent: str, why: str, budget: Budget) -> StageResult:
+    reason = "error" if budget.seconds_left else "deadline"
+    return StageResult(agent=agent, reason=reason, detail=f"It did not finish: {why}.")
+
+
+def _stage(crew: Crew, desk: Desk, task: str) -> StageResult:
+    def check() -> Inspection:
+        written = [file.new for file in desk.proposal.change.files if file.new and not is_prose(file.path)]
+        is_tested = written and crew.bench.sandbox and crew.job.settings.hooks.auto_test
+        gates = [gate for gate in crew.gates if is_tested and least_tests(gate)]
+        if not gates and desk.persona.name == "test_engineer":
+            gates = [
+                gate for each in written if (gate := gate_for(each, desk.proposal.files, crew.job.policy))
             ]
-            task = [
-                "Fix these findings, and nothing else. Leave one alone if it is wrong, and say why.",
-                described([trial.finding for trial in trials], desk.proposal),
-                *tests,
-            ]
-            result = self._stage(desk, "\n\n".join(task), lambda: inspect(self.job, desk, []))
-            self.report.stages.append(result)
-            if result.reason or not desk.proposal.parts:
-                return None
-            failing = [trial for trial in failing if trial.passes_on(desk)]
-        inspection = inspect(self.job, desk, self.gates)
-        if inspection.violations:
-            return None
-        for trial in failing:
-            trial.passes_with_fix = True
-        proposal.absorb("scaffolder", desk.proposal)
-        if inspection.reason:
-            self.report.notes.append("The proposed fix does not pass the gates yet.")
-        return inspection.reason is None if inspection.gates else None
+        return inspect(crew.job, desk, gates)
 
-    def _take(self, proposal: Proposal, author: str, work: Proposal) -> bool:
-        if proposal.change.by_path.keys() & work.change.by_path.keys():
-            return False
+    return crew.stage(desk, task, check)
+
+
+def _prove_and_fix(crew: Crew, findings: Sequence[Finding], proposal: Proposal, report: Report) -> None:
+    budget, has_sandbox = crew.bench.budget, bool(crew.bench.sandbox)
+    tried = findings[:_MOST_PROOFS] if has_sandbox else []
+    share = budget.within(budget.seconds_left * _SHARE_OF_PROOFS)
+    attempts = side_by_side([partial(attempt_proof, crew, each) for each in tried], _PROOFS_AT_ONCE)
+    trials = [
+        Trial(finding, trial) if isinstance(trial := _awaited(attempt, share), str) else trial
+        for finding, attempt in zip(tried, attempts, strict=True)
+    ]
+    fix = _awaited(in_background(partial(propose_fix, crew, findings, trials)), budget)
+    if isinstance(fix, str):
+        fix = Fix(stage=_stopped("scaffolder", fix, budget))
+    report.stages += filter(None, [fix.stage])
+    is_sound = None
+    if fix.work:
+        _join(proposal, fix.work, report)
+        is_sound = _gates_on(crew, fix.work, report)
+
+    why_untried = f"only the {_MOST_PROOFS} gravest findings get a test" if has_sandbox else NO_SANDBOX
+    outcomes = {each.id: replace(each, proof=Proof(note=f"Not tried: {why_untried}.")) for each in findings}
+    for trial in trials:
+        outcome = outcomes[trial.finding.id] = trial.outcome(trial.finding.id in fix.cured, is_sound)
+        if trial.failing and outcome.evidence == "reproduced":
+            _join(proposal, trial.failing.written, report)
+    report.findings = [outcomes.get(each.id, each) for each in report.findings]
+
+
+def _gates_on(crew: Crew, fix: Proposal, report: Report) -> bool | None:
+    if not crew.bench.sandbox:
+        report.notes.append(f"The proposed fix is untested: {NO_SANDBOX}.")
+        return None
+    passes = _awaited(in_background(partial(passes_gates, crew, fix)), crew.bench.budget)
+    if isinstance(passes, str):
+        report.notes.append(f"The gates did not judge the proposed fix: {passes}.")
+        return None
+    if passes is False:
+        report.notes.append("The proposed fix does not pass the gates yet.")
+    return passes
+
+
+def _join(proposal: Proposal, work: Proposal, report: Report) -> None:
+    """Work that was done side by side cannot be joined within one file."""
+    if not work.parts:
+        return
+    author, paths = work.parts[-1][0], work.change.by_path
+    taken = [path for path in proposal.change.by_path if path in paths]
+    if taken:
+        name = author.replace("_", " ").title()
+        report.notes.append(f"Work by the {name} is left out: the proposal already changes {some_of(taken)}.")
+    else:
         proposal.absorb(author, work)
-        return True
 
-    def _hand_over(self, proposal: Proposal) -> None:
-        report, state_dir = self.report, self.job.change.repository.state_dir
-        review, job = (
-            replace(self.run, report=Report(run_id=report.run_id)),
-            replace(self.job, change=proposal.change),
-        )
-        ModelPass.of(job).run(review, ReviewCache(job.change))
-        doubts = [
-            f"{each.severity.title()} in the proposal, {each.path}:{each.line}: {each.title}"
-            for each in review.report.findings
+
+def _hand_over(job: Job, run: Run, budget: Budget, proposal: Proposal) -> None:
+    report = run.report
+    review = _awaited(in_background(partial(_review, job, run, proposal)), budget)
+    if not isinstance(review, str):
+        report.notes += [
+            f"{each.severity.title()} in the proposal, {location(each)}: {each.title}"
+            for each in review.findings
         ]
-        report.notes += doubts + ["The Supervisor could not finish reviewing the proposal."] * bool(
-            review.report.reasons
-        )
-        saved = store.Saved(
-            id=report.run_id, status="BLOCKED" if review.report.reasons else "SUCCEEDED", stages=report.stages
-        )
-        saved.record(proposal)
-        store.prune(state_dir)
-        saved.save(state_dir)
+    is_reviewed = not isinstance(review, str) and not review.reasons
+    if not is_reviewed:
+        report.notes.append("The Supervisor could not finish reviewing the proposal.")
+    saved = store.Saved(
+        id=report.run_id, status="SUCCEEDED" if is_reviewed else "BLOCKED", stages=report.stages
+    )
+    saved.record(proposal)
+    try:
+        store.prune(job.change.repository.state_dir)
+        saved.save(job.change.repository.state_dir)
+    except OSError as error:
+        report.notes.append(f"The proposal could not be saved: {error}")
+    else:
         report.proposal = ProposalView(saved.id, list(proposal.change.by_path), diff_of(proposal.change))
 
 
-def _apply_suggestions(findings: Sequence[Finding], proposal: Proposal) -> None:
-    for finding in sorted(findings, key=lambda each: -each.line):
-        if (version := proposal.files.get(finding.path)) and finding.suggestion:
-            lines = version.data.split(b"\n")
-            ending = b"\r" * lines[finding.line - 1].endswith(b"\r")
-            lines[finding.line - 1 : finding.end_line] = [
-                each.encode() + ending for each in finding.suggestion.split("\n")
-            ]
-            proposal.write("scaffolder", {finding.path: (version.mode, b"\n".join(lines))})
+def _review(job: Job, run: Run, proposal: Proposal) -> Report:
+    aside = replace(run, report=Report(run_id=run.report.run_id))
+    ModelPass.of(replace(job, change=proposal.change)).run(aside, ReviewCache(proposal.change))
+    return aside.report

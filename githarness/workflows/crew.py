@@ -1,0 +1,97 @@
+"""What the agents of a push or a proof work with: what each may see and write, and what all are told."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from githarness.agents.desk import Desk
+from githarness.agents.loop import Agent
+from githarness.agents.permissions import Permissions
+from githarness.agents.person import Person
+from githarness.agents.personas import load_personas
+from githarness.agents.proposal import Proposal, diff_of
+from githarness.agents.workbench import Workbench
+from githarness.llm.budget import Budget
+from githarness.report.model import FileState, StageResult
+from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
+from githarness.review.scope import Scope
+from githarness.review.units import is_prose
+from githarness.secrets.paths import is_sample
+from githarness.text import shorten
+from githarness.workflows.job import Job
+from githarness.workflows.model_pass import ModelPass
+from githarness.workflows.run import Progress, Run, silent
+from githarness.workflows.stage import Inspection, carry_out
+
+NO_SANDBOX = "there is no sandbox here to run a model's code in"
+_DIFF_CHARACTERS = 30_000
+_ATTEMPTS = 2
+
+
+class Crew:
+    def __init__(self, job: Job, run: Run, budget: Budget, cleanup: ExitStack) -> None:
+        change = replace(job.change, repository=job.change.repository.scratch())
+        self.job, self.start = replace(job, change=change), Proposal(change)
+        # If the review could see `localOnly` code, its findings quote it, so every role stays local.
+        is_local = bool(job.policy.local_only) and ModelPass.of(job).scope.model_is_local
+        person = _Bystander(run.progress)
+        cleanup.callback(person.leave)
+        self.bench = Workbench(
+            job.settings, job.policy, job.prompt, budget, run.record, person, cleanup, is_local
+        )
+        earlier_names = {file.path: file.paths[-1] for file in change.files}
+        self._scope = _ScopeAcrossRenames(job.settings, job.policy, is_local, earlier_names)
+        self._personas = load_personas(job.read_override)
+        moment = "pr" if change.stage == "pr" else "push"
+        self.gates = [gate for gate in job.policy.gates if gate.required and moment in gate.on]
+        guidance = Guidance(change, self._scope).for_paths(list(earlier_names), GUIDANCE_TOKENS)
+        diff = diff_of(change, self.desk("scaffolder").may_search)
+        room = min(_DIFF_CHARACTERS, job.settings.context.max_tokens)
+        self.briefing = f"{guidance}\n\n# The change\n{shorten(diff, room)}"
+
+    def desk(self, name: str, may_write: Callable[[str], bool] | None = None) -> Desk:
+        """With an empty proposal on top of the change."""
+        persona = self._personas[name]
+        if not self.bench.sandbox:
+            tools = [each for each in persona.tools if each != "run_shell"]
+            persona = persona.model_copy(update={"tools": tools})
+        allowed = may_write or (lambda path: _is_its_own(name, path))
+        permissions = Permissions(self.job.change.repository.root, self._scope, allowed)
+        return Desk(self.bench, persona, self.start.fork(), permissions)
+
+    def agent(self, desk: Desk, task: str) -> Agent:
+        turns = self.job.settings.permissions.max_iterations
+        limits = f"# Limits\nYou have {turns} turns, and nobody can answer questions."
+        return Agent(desk, f"{task}\n\n{limits}", self.briefing, lambda: None)
+
+    def stage(self, desk: Desk, task: str, check: Callable[[], Inspection]) -> StageResult:
+        agent = self.agent(desk, f"# Task\n{task}")
+        return carry_out(agent, lambda: check() if desk.proposal.parts else Inspection(), _ATTEMPTS)[0]
+
+
+def _is_its_own(agent: str, path: str) -> bool:
+    """Only the Test Engineer writes tests, and nothing else: nobody can bend a test to fit their code."""
+    return is_sample(path) if agent == "test_engineer" else not is_sample(path) or is_prose(path)
+
+
+@dataclass(frozen=True)
+class _ScopeAcrossRenames(Scope):
+    """As in the review, a file stays confined when the change moves it out of a confined place."""
+
+    earlier_names: dict[str, str] = field(default_factory=dict)
+
+    def confined(self, path: str) -> tuple[FileState, str] | None:
+        return super().confined(path) or super().confined(self.earlier_names.get(path, path))
+
+
+class _Bystander(Person):
+    """Hears who is at work, and is never asked."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def tell(self, agent: str, activity: str) -> None:
+        self._progress(f"{agent.replace('_', ' ').title()} at work")
+
+    def leave(self) -> None:
+        self._progress = silent
