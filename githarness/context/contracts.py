@@ -58,12 +58,18 @@ def broken_in(file: FileChange, base: Snapshot, head: Snapshot) -> Iterator[Brok
         return
     if stays and not _may_touch_a_signature(file):
         return
+    # Macros can make the grammar lose a definition that is still written there.
+    is_misread = after and after.family == "c" and after.root and after.root.has_error
+    kept = set(map(bytes.strip, after.data.split(b"\n"))) if after and is_misread else set()
+    lines = before.data.split(b"\n")
     for old in before.outline.definitions:
         if old.name.startswith("<") or (old.kind == "value" and old.owner and before.family != "java"):
             continue
         if is_test_or_example(before.path) and old.name.lower().startswith("test"):
             continue
         now = after.outline.named(old.name, old.owner) if after else []
+        if not now and lines[old.line - 1].strip() in kept:
+            continue
         if not now:
             # A removed class is reported by its own name; searching for its `get` or `run` adds only time.
             holder_went = before.outline.named(old.owner) and not (after and after.outline.named(old.owner))

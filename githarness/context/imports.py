@@ -36,6 +36,8 @@ def imports_in(root: "Node", family: str) -> Iterator[Import]:
                     module = re.sub(r"^super\b", "self", module)
                 if _MODULE.fullmatch(module):
                     yield Import(alias, module, name, *lines)
+                elif family == "javascript":  # the name is bound, whatever the module is called
+                    yield Import(alias, "?", name, *lines)
 
 
 def _python(node: "Node") -> Iterator[Binding]:

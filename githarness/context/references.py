@@ -27,8 +27,8 @@ class References:
         shared: dict[tuple[str, str], Source] = {}
         self.base, self.head = Snapshot(change, change.base, shared), Snapshot(change, change.head, shared)
         self.before, self.after = (
-            Resolver(self.base, self._known_paths),
-            Resolver(self.head, self._known_paths),
+            Resolver(self.base, self.base, self._known_paths),
+            Resolver(self.head, self.base, self._known_paths),
         )
         self._mentions: dict[str, set[str]] = {}
         self._searched: set[tuple[str, str]] = set()

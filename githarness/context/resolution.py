@@ -3,12 +3,13 @@
 An answer is a list of targets; an empty list when the name surely has no meaning there; None when it cannot be told.
 """
 
-import builtins
 import re
 from collections.abc import Callable, Iterable, Sequence
-from posixpath import dirname, join, normpath
+from itertools import pairwise
+from posixpath import basename, dirname, join, normpath
 from typing import NamedTuple
 
+from githarness.context.built_ins import GLOBALS, python_class
 from githarness.context.imports import SELF
 from githarness.context.modules import java_twins, locate, submodule
 from githarness.context.outline import CALL, Chain, Definition, Import
@@ -38,27 +39,13 @@ _OPEN_TYPE = re.compile(
 _UNIVERSAL = re.compile(
     r"__\w+__|toString|valueOf|equals|hashCode|clone|default|fmt|eq|cmp|hash|(try_)?(from|into)|to_string|to_owned"
 )
-_BUILT_IN = {
-    "python": set(dir(builtins)),
-    "go": {"min", "max", "clear", "len", "cap", "copy", "close", "delete", "new", "print", "any"},
-    "javascript": {
-        "fetch",
-        "structuredClone",
-        "atob",
-        "btoa",
-        "escape",
-        "unescape",
-        "isNaN",
-        "isFinite",
-        "URL",
-    },
-    "rust": {"drop", "Result", "Option", "Box", "Vec", "String"},
-}
 
 
 class Resolver:
-    def __init__(self, tree: Snapshot, paths_mentioning: Callable[[str], Sequence[str]]) -> None:
-        self.tree, self._paths_mentioning = tree, paths_mentioning
+    def __init__(
+        self, tree: Snapshot, base: Snapshot, paths_mentioning: Callable[[str], Sequence[str]]
+    ) -> None:
+        self.tree, self._base, self._paths_mentioning = tree, base, paths_mentioning
         self._answers: dict[tuple[object, ...], Answer] = {}
         self._depth = 0
 
@@ -120,7 +107,10 @@ class Resolver:
             del names[0]
         found = self._declared_module(source.path, names[0]) if names[1:] and chain[1] != CALL else None
         found = found or self._visible(source, owner if names[0] == "Self" else names[0], line, owner)
+        is_called = [after == CALL for name, after in pairwise((*chain, "")) if name != CALL]
         for position, name in enumerate(names[1:], 2):
+            if found and source.family in ("rust", "java"):
+                found = _field_or_method(found, is_called[position - 2])
             # Overloads and platform variants may differ.
             if not found or len({each.definition.type for each in found if each.definition}) > 1:
                 return None
@@ -183,7 +173,7 @@ class Resolver:
             found = nearby or found
         if not found and family == "rust" and (crate := locate(self.tree, source.path, name)):
             return _module(crate)
-        return found or (found if is_certain and name not in _BUILT_IN.get(family, ()) else None)
+        return found or (found if is_certain and name not in GLOBALS.get(family, ()) else None)
 
     def _defined(self, path: str, name: str, owner: str | None, types_only: bool = False) -> list[Target]:
         source = self.tree.source(path)
@@ -273,7 +263,13 @@ class Resolver:
         is_own = not top or (
             source.family == "python" and top != binding.module and locate(self.tree, source.path, top)
         )
-        return bool(is_own and binding.name and binding.alias != "*")
+        if not (is_own and binding.name and binding.alias != "*"):
+            return False
+        # A module that is not found may be data, a component, or compiled from another language.
+        if not (former := locate(self._base, source.path, binding.module)):
+            return False
+        stem = f"{basename(former).rpartition('.')[0]}."
+        return not any(basename(each).startswith(stem) for each in self.tree.paths_in(dirname(former)))
 
     def _in_package(self, folder: str, name: str, origin: Source | None, owner: str = "") -> Answer:
         if (origin is None or origin.family == "java") and self.tree.has(
@@ -302,8 +298,7 @@ class Resolver:
             return own
         if source.outline.named("__getattr__", definition.name):
             return None
-        bases = (self._follow(source, base, definition.line) for base in definition.bases)
-        found = _first_of(self.member(base[0], name) if base else None for base in bases)
+        found = _first_of(self._inherited(source, definition, base, name) for base in definition.bases)
         if own:  # Java's overloads add up along the hierarchy
             return own + (found or [])
         if found == [] and (_UNIVERSAL.fullmatch(name) or self._may_bind(source.path, name, is_member=True)):
@@ -311,6 +306,16 @@ class Resolver:
         if found == [] and source.family == "rust" and self._may_come_from_trait(source, definition, name):
             return None
         return found
+
+    def _inherited(self, source: Source, heir: Definition, base: Chain, name: str) -> Answer:
+        if found := self._follow(source, base, heir.line):
+            return self.member(found[0], name)
+        if source.family != "python" or not (known := python_class(base)):
+            return None
+        is_hidden = any(each.is_binding for each in source.uses(base[0])) or any(
+            each.alias in (base[0], "*") and each.module != "abc" for each in source.outline.imports
+        )
+        return None if is_hidden or hasattr(known, name) else []
 
     def _own_members(self, source: Source, holder: Definition, name: str) -> list[Target]:
         if source.family == "go":
@@ -339,6 +344,12 @@ class Resolver:
 
 def _holds(binding: Import, line: int) -> bool:
     return not binding.first or binding.first <= line <= binding.last
+
+
+def _field_or_method(found: list[Target], is_called: bool) -> list[Target]:
+    """The two may share a name."""
+    other = "value" if is_called else "function"
+    return [each for each in found if not each.definition or each.definition.kind != other] or found
 
 
 def _module(path: str | None) -> Answer:

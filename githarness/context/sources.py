@@ -24,7 +24,7 @@ from githarness.state.store import Store
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-OUTLINE_FORMAT = 1  # raise it whenever the same file would get another outline
+OUTLINE_FORMAT = 2  # raise it whenever the same file would get another outline
 MAX_USES_PER_FILE = 60
 _WORTH_CACHING_BYTES = 8000  # a smaller file is parsed sooner than its outline is written
 _GENERATED = re.compile(

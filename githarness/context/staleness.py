@@ -66,9 +66,11 @@ class Staleness:
         if Target(broken.path, broken.old) not in was:
             return _unresolved(broken, source, use) if _is_abstract(self.references.base, was) else None
         start = source.uses(use.chain[0]) if use.chain and source.family == "python" else []
+        # No remark to a type checker keeps an imported name in existence.
+        is_lost_import = now == [] and source.path != broken.path and not (use.is_member or use.is_import)
         if (
             now is None
-            or _is_deliberate(source, use)
+            or (use.is_guarded if is_lost_import else _is_deliberate(source, use))
             or any(each.is_import and each.is_guarded for each in start)
         ):
             return Doubt.LIKELY, None
@@ -142,6 +144,13 @@ class Staleness:
     def _may_be_supplied(self, broken: Broken, source: Source, use: Use) -> bool:
         """By a subclass, by assignment from outside, or in C by any file that is linked in."""
         is_c = source.family == "c"
+        # `const expect = chai.expect` may have given way to a global.
+        if (
+            source.family == "javascript"
+            and source.path == broken.path
+            and broken.old.type[-1:] == (use.name,)
+        ):
+            return True
         # A stand-in for a library's function may have given way to the real one.
         if is_c and not broken.old.owner and _adds_include(broken.file):
             return True

@@ -92,6 +92,21 @@ BREAKS = {
         "include/lib.h", "int load(int a);\n", "int load(int a, char *b);\n", {"src/main.c": C_USE}
     ),
     "c removed": edit("lib.h", "int load(int a);\n", "int read_all(int a);\n", {"main.c": C_USE}),
+    "built-in base": python(
+        STORE.replace("Store", "Store(dict)"), NO_DROP.replace("Store", "Store(dict)"), USE_STORE
+    ),
+    "lost import under a remark": edit(
+        "lib.ts", TS, "", {"app.ts": "import {load} from './lib'\n// @ts-expect-error\nload(1).x // stale\n"}
+    ),
+    "rust field named like a method": edit(
+        "src/store.rs",
+        RUST,
+        RUST.replace("put", "set"),
+        {
+            "src/lib.rs": "mod store;\nstruct A { s: store::Store }\n"
+            "impl A {\n    fn s(&self) {\n        self.s.put(1); // stale\n    }\n}\n"
+        },
+    ),
     "c++ method": edit("store.h", CPP, CPP.replace("int a", "int a, int b"), {"app.cc": CPP_USE}),
     "c++ namespace": edit(
         "lib.h",
@@ -106,6 +121,26 @@ HARMLESS = {
     "moved and re-exported": python(LOAD, "from pkg.new import load\n", USE_LOAD, new=LOAD),
     "star re-export": python(LOAD, "from .new import *\n", USE_LOAD, new=LOAD),
     "taken from a library": python(LOAD, "from json import load\n", USE_LOAD),
+    "moved to a compiled module": python(LOAD, "from ._native import load\n", USE_LOAD),
+    "rewritten in Cython": (python(LOAD, None, USE_LOAD)[0], {"pkg/lib.py": None, "pkg/lib.pyx": LOAD}),
+    "left to a built-in base": python(
+        "class Store(dict):\n    def clear(self): ...\n",
+        "class Store(dict): ...\n",
+        USE_STORE.replace("drop_all", "clear"),
+    ),
+    "a library's class named like a built-in": python(
+        "from db import dict\n" + STORE.replace("Store", "Store(dict)"),
+        "from db import dict\n" + NO_DROP.replace("Store", "Store(dict)"),
+        USE_STORE,
+    ),
+    **{
+        f"now imported from {module}": edit(
+            "a.js", "const Node = 1\nuse(Node)\n", f"import {{ Node }} from '{module}'\nuse(Node)\n", {}
+        )
+        for module in ("#node", "./node.json", "./Node.vue", "./node?raw", "./[id]/(group)/node")
+    },
+    "alias left to a global": edit("a.js", "const should = chai.should\nshould()\n", "should()\n", {}),
+    "polyfill left to a global": edit("a.js", "class Headers {}\nnew Headers()\n", "new Headers()\n", {}),
     "alias kept": python(LOAD, LOAD.replace("load", "read") + "load = read\n", USE_LOAD),
     "module __getattr__": python(LOAD, "def __getattr__(name): ...\n", USE_LOAD),
     "namesake": python(LOAD, "", "from json import load\nload(1)\n"),
@@ -181,6 +216,12 @@ HARMLESS = {
     ),
     "java varargs": java(JAVA.replace("put(int a", "put(int a, String... b")),
     "c++ default": edit("store.h", CPP, CPP.replace("int a", "int a, int b = 0"), {"app.cc": CPP_USE}),
+    "c lost to the grammar": edit(
+        "a.c",
+        "int first(void) {\n}\nint load(int a) { return a; }\n" + C_USE,
+        "#define END }\nint first(int a) {\nEND\nint load(int a) { return a; }\n" + C_USE,
+        {},
+    ),
     "c macro instead": edit("lib.h", "int load(int a);\n", "#define load(a) (a)\n", {"main.c": C_USE}),
     "c left to the system": edit(
         "lib.h", "int strdup(int a);\n", "#include <string.h>\n", {"main.c": C_USE.replace("load", "strdup")}
