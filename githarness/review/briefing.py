@@ -5,7 +5,6 @@ from functools import cached_property
 
 from githarness.context.engine import Engine, Snippet
 from githarness.git.change import Edit
-from githarness.globs import matches
 from githarness.llm.budget import estimate_tokens
 from githarness.review.listing import plain_rows, snippet_text
 from githarness.review.plan import Plan
@@ -20,9 +19,7 @@ _LOOK_UP_TOKENS = 2400
 class Briefing:
     def __init__(self, plan: Plan, pieces: Sequence[Piece]) -> None:
         self._plan = plan
-        self._engine = Engine(
-            plan.change, list(dict.fromkeys(piece.file for piece in pieces)), plan.scope.may_send
-        )
+        self._engine = Engine(plan.change, list(dict.fromkeys(piece.file for piece in pieces)), plan.may_send)
         # A large change brings much of its own context, and someone waits for a commit.
         self._generosity = 0.25 if sum(piece.tokens for piece in pieces) > _LARGE_CHANGE_TOKENS else 1.0
         self._generosity *= 1 if plan.change.stage == "commit" else 2
@@ -55,13 +52,9 @@ class Briefing:
 
     @cached_property
     def _always_included(self) -> list[Snippet]:
-        change, scope = self._plan.change, self._plan.scope
-        patterns = scope.settings.context.always_include
-        versions = change.versions_in(change.head, lambda path: matches(patterns, path)) if patterns else []
         return [
             Snippet(each, (range(1, len(each.lines) + 1),), "in context.always_include")
-            for each in versions
-            if scope.may_send(each.path) and each.is_text
+            for each in self._plan.always_included
         ]
 
 

@@ -1,10 +1,13 @@
 """Results kept in the clone, for the next amend, rebase or push."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from posixpath import basename
 from typing import TYPE_CHECKING
 
 from githarness.findings import Finding
-from githarness.git.change import Change
+from githarness.git.change import Change, Version
 from githarness.review.candidates import claim_of
 from githarness.review.memory import Memory
 from githarness.review.replies import Claim
@@ -23,14 +26,14 @@ class ReviewCache(Memory):
 
     def __init__(self, change: Change, *, read: bool = True) -> None:
         self._change, self._read = change, read
-        self._store = Store(change.repository.state_dir, "reviews")
+        self._store = Store(change.repository.state_dir, "reviews2")
 
     def recall(self, key: str, piece: Piece) -> Sequence[Claim] | None:
         entry = self._store.get(key) if self._read else None
         if entry is None or not all(self._still_there(*context) for context in entry["context"]):
             return None
         return [
-            Claim.model_construct(**claim | {"line": piece.rows[row].line + claim["line"]})
+            Claim.model_construct(**claim | {"line": _origin(piece, row) + claim["line"]})
             for row, claim in entry["claims"]
         ]
 
@@ -39,25 +42,51 @@ class ReviewCache(Memory):
     ) -> None:
         claims = []
         for finding in findings:
-            # Lines are kept relative to the nearest row, since the piece may move.
-            row = min(range(len(piece.rows)), key=lambda index: abs(piece.rows[index].line - finding.line))
-            claims.append((row, vars(claim_of(finding)) | {"line": finding.line - piece.rows[row].line}))
-        shown = [
-            (
-                each.version.path,
-                each.version.id,
-                [
-                    "\n".join(each.version.lines[max(span.start, 1) - 1 : span.stop - 1])
-                    for span in each.spans
-                ],
+            # Lines of the piece's file are kept relative to the nearest row, since the piece may move.
+            nearest = min(
+                range(len(piece.rows)), key=lambda index: abs(piece.rows[index].line - finding.line)
             )
+            row = nearest if finding.path == piece.file.path else None
+            claims.append((row, vars(claim_of(finding)) | {"line": finding.line - _origin(piece, row)}))
+        shown = [
+            (each.version.path, each.version.id, [_passage(each.version, span) for span in each.spans])
             for each in context
         ]
-        self._store.put(key, {"claims": claims, "context": shown})
+        grounds = [each for finding in findings for each in self._grounds(finding, piece)]
+        self._store.put(key, {"claims": claims, "context": [*shown, *grounds]})
 
-    def _still_there(self, path: str, blob_id: str, passages: list[str]) -> bool:
+    def _grounds(self, finding: Finding, piece: Piece) -> Iterator[tuple[str, str, list[str] | None]]:
+        """Where a finding may be fixed without touching its piece: its own lines, and the files that it names."""
+        version = self._change.version_in(self._change.head, finding.path)
+        if version and finding.path != piece.file.path:
+            yield version.path, version.id, None
+        elif version and not (finding.excerpt and finding.excerpt.removed):
+            yield version.path, version.id, [_passage(version, range(finding.line, finding.end_line + 1))]
+        for file in self._change.files:
+            if file.new and file is not piece.file and basename(file.path) in finding.title + finding.detail:
+                yield file.path, file.new.id, None
+
+    def _still_there(self, path: str, blob_id: str, passages: list[str] | None) -> bool:
+        """With no passages, the whole file must be as it was."""
         version = self._change.version_in(self._change.head, path)
         if version is None or version.id == blob_id:
             return version is not None
-        text = "\n".join(version.lines)
-        return all(passage in text for passage in passages)
+        if passages is None or not version.is_text:
+            return False
+        text = f"{_joined(version.lines)}\n"
+        return all(re.search(rf"{re.escape(passage)}(?![ \t])", text) for passage in passages)
+
+
+def _origin(piece: Piece, row: int | None) -> int:
+    return 0 if row is None else piece.rows[row].line
+
+
+def _passage(version: Version, span: range) -> str:
+    """Whole lines, then the indentation of the next, which shows whether a block has grown."""
+    following = next(filter(str.strip, islice(version.lines, span.stop - 1, None)), "")
+    indentation = following.removesuffix(following.lstrip(" \t"))
+    return f"{_joined(version.lines[max(span.start, 1) - 1 : span.stop - 1])}\n{indentation}"
+
+
+def _joined(lines: Sequence[str]) -> str:
+    return "".join(f"\n{line}" for line in lines if line.strip())

@@ -37,7 +37,11 @@ class Candidate:
         return self._finding(anchor, verdict.severity or self.claim.severity, suggestion, "confirmed")
 
     def recalled(self) -> Finding | None:
-        return self._finding(self.anchor, self.claim.severity, self.claim.suggestion, "confirmed")
+        """A remembered line is exact, so it decides between twins."""
+        anchor, line = self.anchor, self.claim.line
+        if line and line != self.line:
+            anchor = replace(self.target, shown={line}).locate(self.claim.quote, line)
+        return self._finding(anchor, self.claim.severity, self.claim.suggestion, "confirmed")
 
     def unverified(self) -> Finding | None:
         return self._finding(self.anchor, self.claim.severity, self.claim.suggestion, "unverified")

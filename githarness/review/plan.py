@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 
 from githarness import __version__
-from githarness.git.change import FileChange
+from githarness.git.change import FileChange, Version
+from githarness.globs import matches
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
 from githarness.review.listing import heading_of
 from githarness.review.scope import Scope
@@ -22,10 +23,22 @@ class Plan:
         self.change = files[0].change
         self.critique_prompt, self.reflection_prompt = prompt("critique"), prompt("reflection")
         self.guidance = Guidance(self.change, scope)
+        self._blocks = cache(_blocks_around)
 
     @cached_property
     def pieces(self) -> list[Piece]:
         return [piece for file in self.files for piece in pieces_of(file)]
+
+    @cached_property
+    def always_included(self) -> list[Version]:
+        change, patterns = self.change, self.scope.settings.context.always_include
+        versions = change.versions_in(change.head, lambda path: matches(patterns, path)) if patterns else []
+        return [each for each in versions if self.may_send(each.path) and each.is_text]
+
+    def may_send(self, path: str) -> bool:
+        """A file that the change renames stays as confined as it was."""
+        file = self.change.by_path.get(path)
+        return self.scope.may_send(path) and not (file and self.scope.confined(file.paths[-1]))
 
     def mode_for(self, pieces: Sequence[Piece]) -> Mode:
         return self.scope.settings.review.mode or (
@@ -43,6 +56,23 @@ class Plan:
         ]
         guidance = self.guidance.for_paths([piece.file.path], GUIDANCE_TOKENS)
         code = [heading_of(piece.file), *(row.mark + row.text for row in piece.rows)]
-        return sha256(
-            json.dumps([asked, guidance, vars(self.scope.settings.context), code]).encode()
-        ).hexdigest()
+        # The same edit in a twin of the function is another question.
+        blocks = self._blocks(piece.file)
+        place = [blocks.get(row.line) for row in piece.rows if row.mark != " "]
+        context = [vars(self.scope.settings.context), [each.id for each in self.always_included]]
+        return sha256(json.dumps([asked, guidance, context, code, place]).encode()).hexdigest()
+
+
+def _blocks_around(file: FileChange) -> dict[int, str]:
+    """For each edited line, a digest of the lines that open the blocks around its edit, told by indentation."""
+    edits, found = {edit.new.start: edit for edit in file.edits}, dict[int, str]()
+    opened = [(-1, "")]
+    for number, line in enumerate([*(file.new.lines if file.new else ()), ""], 1):
+        if edit := edits.get(number):
+            found |= dict.fromkeys(edit.new or [number], opened[-1][1])
+        if (code := line.lstrip())[:1].isalpha():
+            indent = len(line) - len(code)
+            while opened[-1][0] >= indent:
+                opened.pop()
+            opened.append((indent, sha256(ascii((opened[-1][1], code)).encode()).hexdigest()))
+    return found

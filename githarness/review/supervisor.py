@@ -71,6 +71,9 @@ class Supervisor:
         plan = self.packing.plan
         guidance, most_files = self.packing.guidance_for(unit), plan.scope.settings.context.max_files
         request = reflection_request(candidates, unit, guidance, self.packing.room, most_files)
+        if len(candidates) > 1 and self._room_beside(request, unit) < 0:
+            self._reflect_in_halves(candidates, unit, outcome)
+            return
         check = partial(_judges_each_once, len(candidates))
         try:
             reflection = self._ask(
@@ -78,8 +81,7 @@ class Supervisor:
             )
         except ModelError as error:
             if isinstance(error, TooLarge) and len(candidates) > 1:
-                self._reflect(candidates[::2], unit, outcome)
-                self._reflect(candidates[1::2], unit, outcome)
+                self._reflect_in_halves(candidates, unit, outcome)
                 return
             for candidate in candidates:
                 outcome.failures[source_of(candidate, unit)] = error
@@ -91,6 +93,13 @@ class Supervisor:
                 outcome.keep(source_of(candidate, unit), candidate.confirmed(verdicts[number]))
             else:
                 outcome.dropped["refuted" if candidate.anchor else "invented"] += 1
+
+    def _reflect_in_halves(self, candidates: Sequence[Candidate], unit: Unit, outcome: Outcome) -> None:
+        self._reflect(candidates[::2], unit, outcome)
+        self._reflect(candidates[1::2], unit, outcome)
+
+    def _room_beside(self, request: str, unit: Unit) -> int:
+        return self.packing.room + estimate_tokens(self.packing.guidance_for(unit)) - estimate_tokens(request)
 
     def _ask(
         self,
@@ -107,8 +116,9 @@ class Supervisor:
         answer = self.client.ask(stage, prompt, request, reply, mode=mode, check=check)
         if not answer.need or not self.packing.plan.scope.settings.context.max_files:
             return answer
-        room = self.packing.room + estimate_tokens(self.packing.guidance_for(unit)) - estimate_tokens(request)
-        found = self.packing.briefing.look_up(answer.need, unit[0].file.path, room)
+        found = self.packing.briefing.look_up(
+            answer.need, unit[0].file.path, self._room_beside(request, unit)
+        )
         outcome.context += [(piece.whole, each) for piece in unit for each in found]
         return (
             self.client.ask(stage, prompt, with_look_ups(request, found), reply, mode=mode, check=check)

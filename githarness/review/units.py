@@ -63,7 +63,7 @@ def pieces_of(file: FileChange) -> list[Piece]:
 
 
 def pack(pieces: Sequence[Piece], room: int, concurrency: int) -> list[Unit]:
-    """The smallest units that can all be under way at once. Code stays beside code, where defects between files show."""
+    """The smallest units that can all be under way at once. Code stays beside code, for defects between files."""
     ordered = sorted(pieces, key=lambda each: (is_prose(each.file.path), is_sample(each.file.path)))
     for limit in _UNIT_TOKENS:
         if len(units := _filled(ordered, min(limit, room))) <= concurrency:

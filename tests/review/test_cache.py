@@ -84,3 +84,56 @@ def test_concurrent_runs_and_a_damaged_cache_are_harmless(staged):
         path.write_bytes(path.read_bytes()[:-3] + b"xyz")
     report = staged.report()
     assert (report["usage"]["calls"], len(report["findings"])) == (2, 1)
+
+
+@pytest.mark.parametrize("grown", ["    return 1 - 1\n", "    return 1\n\n    unreachable()\n"])
+def test_context_that_grew_is_asked_again(project, model, grown):
+    user = "from unit import unit\n\nprint({})\n"
+    project.commit({"unit.py": "def unit():\n    return 1\n", "a.py": user.format("1")})
+    project.stage({"a.py": user.format("1 / unit()")})
+    project.report()
+    project.stage({"unit.py": f"def unit():\n{grown}"})
+    project.git("commit", "-qm", "x", "unit.py")
+    assert project.report()["usage"]["calls"] == 1
+
+
+def test_an_always_included_file_that_grew_is_asked_again(staged):
+    env = {"GITHARNESS_CONTEXT_ALWAYS_INCLUDE": "use.py"}
+    staged.report(env=env)
+    staged.stage({"use.py": (staged.root / "use.py").read_text() + "print(mean(1, 0))\n"})
+    staged.git("commit", "-qm", "x", "use.py")
+    assert staged.report(env=env)["usage"]["calls"] == 2
+
+
+def test_the_same_edit_in_a_twin_function_is_asked_again(project, model):
+    def twins(first, second):
+        padding = "    step()\n" * 4
+        return {
+            "a.py": f"def read():\n{padding}    {first}\n{padding}def erase():\n{padding}    {second}\n{padding}"
+        }
+
+    project.commit(twins("check()", "check()"))
+    project.commit(twins("pass", "check()"))
+    project.report("HEAD")
+    project.commit(twins("pass", "pass"))
+    assert project.report("HEAD")["usage"]["calls"] == 1
+
+
+def test_a_finding_on_a_twin_line_stays_on_its_line(project, model):
+    code = "def run():\n    release()\n" + "    step()\n" * 5 + "    release()\n    return {}\n"
+    project.commit({"a.py": code.format(1)})
+    project.stage({"a.py": code.format(2)})
+    model.finds("a.py", "    release()", line=2)
+    assert [project.report()["findings"][0]["line"] for _ in range(2)] == [2, 2]
+
+
+@pytest.mark.parametrize("where", [("a.sh", "cat $PORT_FILE"), ("b.txt", "PORT=80")])
+def test_a_finding_that_is_fixed_in_another_file_goes(project, model, where):
+    project.commit({"b.txt": "PORT=80\n"})
+    project.stage({"a.sh": "cat $PORT_FILE\n"} | ({"b.txt": "PORT=81\n"} if "a.sh" in where else {}))
+    model.script["critique"] = lambda _: {"findings": model.defects}
+    model.finds(*where, title="b.txt does not set it")
+    assert len(project.report()["findings"]) == 1
+    model.defects.clear()
+    project.stage({"b.txt": "PORT_FILE=p\n"})
+    assert project.report()["findings"] == []

@@ -2,6 +2,7 @@
 
 import pytest
 
+from githarness.llm.budget import estimate_tokens
 from tests.support.credentials import aws_key
 
 PRICE = "def price(item):\n    return item.cents\n"
@@ -63,3 +64,36 @@ def test_risk_chooses_the_mode(project, model):
     assert project.report("--dry-run", "--mode", "standard")["requests"][0]["mode"] == "standard"
     project.stage({"auth.py": "def check(user):\n    return user.active\n"})
     assert project.report("--dry-run")["requests"][0]["mode"] == "standard"
+
+
+def test_a_renamed_file_stays_confined(staged, model):
+    staged.git("mv", "billing/cart.py", "cart.py")
+    model.script["critique"] = {"findings": [], "need": ["total", "cart.py"]}
+    staged.report(
+        env={"GITHARNESS_CONTEXT_ALWAYS_EXCLUDE": "billing/", "GITHARNESS_CONTEXT_ALWAYS_INCLUDE": "*.py"}
+    )
+    assert "item.cents / 100" in model.all_text
+    assert "for item in cart" not in model.all_text
+
+
+@pytest.mark.parametrize(
+    "need", [["/far.py", "//far.py", "./far.py", "a/../far.py"], ["billing", "", ".", ":far.py"]]
+)
+def test_another_spelling_of_a_path_opens_nothing(staged, model, need):
+    model.script["critique"] = {"findings": [], "need": need}
+    assert staged.report(env={"GITHARNESS_CONTEXT_ALWAYS_EXCLUDE": "/far.py"})["status"] == "SUCCEEDED"
+    assert "return 'down'" not in model.all_text
+
+
+def test_no_request_outgrows_the_limit(project, model):
+    code = "".join(f"def step_{n}(a):\n    return step_{n + 1}(a) + {n}\n" for n in range(150))
+    project.commit({"a.py": code, "b.py": code})
+    project.stage({"a.py": code.replace("+", "-")})
+    for n in range(8):
+        model.finds(
+            "a.py", f"return step_{n + 1}(a) - {n}", title=f"Fault {n}", scenario="It is wrong. " * 110
+        )
+    for stage, usual in model.script.items():
+        model.script[stage] = lambda request, usual=usual: usual(request) | {"need": ["b.py"]}
+    assert len(project.report(env={"GITHARNESS_CONTEXT_MAX_TOKENS": "3000"})["findings"]) == 8
+    assert max(estimate_tokens(each.text) for each in model.requests) <= 3000
