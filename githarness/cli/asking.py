@@ -11,6 +11,7 @@ from githarness.agents.person import Action, Choice, Person
 from githarness.report import terminal
 from githarness.report.model import Report
 from githarness.report.terminal import paint, prose
+from githarness.report.wording import follow_ups
 
 ACCEPTING = (
     "Accepting writes these files to your working tree, unstaged. "
@@ -20,6 +21,12 @@ ACCEPTING = (
 
 def has_terminal() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def undecided(report: Report) -> list[str]:
+    """The report's lines, without those on what to do after the run. The last is its verdict."""
+    later = set(map(paint, follow_ups(report)))
+    return [line for line in terminal.render(report).split("\n") if line not in later]
 
 
 def choices(checkpoint: bool) -> dict[str, str]:
@@ -56,7 +63,7 @@ class AtTerminal(Watcher):
         return _prompt("Your answer (empty to stop)", default="") or None
 
     def decides(self, report: Report, *, checkpoint: bool) -> Choice:
-        click.echo(f"\n{terminal.render(self.unread(report))}", err=True)
+        click.echo("\n".join(["", *undecided(self.unread(report))]), err=True)
         self._read = report
         if not checkpoint:
             click.echo("\n".join(prose(ACCEPTING)), err=True)
@@ -64,6 +71,9 @@ class AtTerminal(Watcher):
         question = ", ".join(f"[{key}] {label}" for key, label in keys.items())
         key = _prompt(question, type=click.Choice(list(keys), case_sensitive=False), default=list(keys)[-1])
         return choice_for(key, lambda: _prompt("What should change"))
+
+    def has_read(self, report: Report) -> bool:
+        return bool(self._read and (report.stages, report.notes) == (self._read.stages, self._read.notes))
 
     def unread(self, report: Report) -> Report:
         """Without the stages and the diff that the person was already shown."""

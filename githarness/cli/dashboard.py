@@ -15,8 +15,7 @@ from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Footer, Input, RichLog, Static
 
 from githarness.agents.person import Action, Choice, Person
-from githarness.cli.asking import ACCEPTING, choice_for, choices
-from githarness.report import terminal
+from githarness.cli.asking import ACCEPTING, choice_for, choices, undecided
 from githarness.report.model import Report
 from githarness.report.terminal import diff_lines, paint
 from githarness.threads import in_background
@@ -150,9 +149,9 @@ class _Viewer(Person):
     def decides(self, report: Report, *, checkpoint: bool) -> Choice:
         if report.proposal:
             self.show_diff(report.proposal.diff)
-        details = terminal.render(replace(report, proposal=None, briefing=None)).split("\n")[:-1]
-        headline = terminal.render(report).rpartition("\n")[2]
-        lines = [headline, *([] if checkpoint else [ACCEPTING]), "", *details]
+            report = replace(report, proposal=replace(report.proposal, diff=""))
+        *details, verdict = undecided(report)
+        lines = [verdict, *([] if checkpoint else [ACCEPTING]), "", *details]
         key = self._ask(lines, choices(checkpoint))
         return choice_for(key, partial(self._ask, ["What should change?"], {}))
 

@@ -21,6 +21,8 @@ from githarness.git import selectors
 from githarness.git.repository import Repository
 from githarness.processes import interruptible
 from githarness.report.model import EXIT_CODES
+from githarness.report.terminal import paint
+from githarness.report.wording import follow_ups
 from githarness.settings import Mode
 from githarness.workflows.job import Job
 from githarness.workflows.task import run_task
@@ -57,9 +59,12 @@ def start(command: str, options: dict[str, Any]) -> None:
     person = AtTerminal() if has_terminal() else Watcher()
     with interruptible():
         report = watch(conduct) if options["tui"] else conduct(person)
-    if options["output"] == "text" and sys.stdout.isatty() and isinstance(person, AtTerminal):
-        report = person.unread(report)
-    show(report, options["output"])
+    if options["output"] != "text" or not sys.stdout.isatty() or not isinstance(person, AtTerminal):
+        show(report, options["output"])
+    elif person.has_read(report):
+        click.echo("\n".join(map(paint, follow_ups(report))))
+    else:
+        show(person.unread(report))
     sys.exit(EXIT_CODES[report.status])
 
 
@@ -108,8 +113,9 @@ def _agents(job: Job, command: str, options: dict[str, Any], resumed: Saved | No
     if plan and not wanted:
         raise UsageError("--skip leaves no stage to run.")
     left = [name for name in wanted if name not in finished]
-    if options["feedback"] and not (left and resumed and resumed.stages and resumed.stages[-1].reason):
-        return wanted
+    has_stopped = resumed and resumed.stages and resumed.stages[-1].reason
+    if options["feedback"] and not (left and has_stopped):
+        return wanted  # it is about work that was finished
     return left or wanted[-1:]
 
 

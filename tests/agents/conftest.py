@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pytest
 
 from tests.agents.driving import BUGGY, FIX
@@ -6,6 +9,7 @@ from tests.agents.driving import BUGGY, FIX
 @pytest.fixture
 def project(project, monkeypatch):
     monkeypatch.setenv("GITHARNESS_CONTEXT_SEMANTIC", "false")
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # for the sandbox
     project.commit({"calc.py": BUGGY})
     return project
 

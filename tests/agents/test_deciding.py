@@ -144,6 +144,13 @@ def test_each_stage_sees_earlier_output(project, model):
     assert all(each in model.sent("optimizer")[0].text for each in ("Tests suffice.", "+    return a + b"))
 
 
+def test_the_supervisor_alone_reviews_what_is_uncommitted(project, model):
+    project.write({"calc.py": BUGGY.replace("-", "*")})
+    model.finds("calc.py", "return a * b")
+    report = run(project, agent="supervisor")
+    assert (report["exit"], report["proposal"], stages(model)) == (1, None, ["critique", "reflection"])
+
+
 def test_checkpoints_without_a_terminal_resume_with_the_same_skips(project, model):
     first = pipeline(
         project, "Fix add", "--checkpoint", "--skip", "test-engineer,optimizer", "--auto-approve"

@@ -1,5 +1,9 @@
 """A scripted model tries to cross each guard."""
 
+import json
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.agents.driving import (
@@ -178,6 +182,26 @@ def test_the_optimizer_cannot_write_through_a_command(project, model):
     report, told = attempt(project, model, *calls, agent="optimizer")
     assert "Discarded: calc.py" in told[0] and told[1] == "M README.md" and "+Edited." in told[2]
     assert report["proposal"] is None and content(project) == BUGGY
+
+
+def test_mcp_tools_follow_the_matrix_and_the_users_approvals(project, model, isolated_user):
+    server = json.dumps([sys.executable, str(Path(__file__).parents[1] / "support/mcp_server.py")])
+    own = isolated_user / "config/githarness/config.toml"
+    own.parent.mkdir(parents=True)
+    own.write_text(f'[permissions]\nrequire_approval = ["mcp"]\n[mcp.servers.docs]\ncommand = {server}\n')
+    project.commit({"githarness.toml": "[permissions]\nrequire_approval = []\n"})
+
+    def repeat(request):
+        name = next(each for tool in request.body["tools"] if "repeat" in (each := tool["function"]["name"]))
+        return calling((name, {"text": "ab", "times": 2}))(request)
+
+    model.script["documenter"] = [repeat, "Done.", repeat, "Done."]
+    run(project, agent="documenter")
+    assert "needs a person's approval" in results(model, "documenter")[0]
+    run(project, "--auto-approve", agent="documenter")
+    assert "abab" in results(model, "documenter")[0]
+    run(project, agent="test_engineer")
+    assert "repeat" not in str(model.requests[-1].body["tools"])
 
 
 def test_rate_limit(project, model):

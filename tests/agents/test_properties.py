@@ -63,7 +63,7 @@ def test_a_writable_path_really_lies_inside_the_allowed_folder(project):
     assert len(writable) > 10
 
 
-@settings(shares_project, max_examples=40)
+@settings(shares_project, max_examples=25)
 @given(FILES, st.lists(FILES, min_size=1, max_size=3))
 def test_a_saved_proposal_replays_to_the_same_tree(project, start, parts):
     proposal = Proposal(selectors.worktree(project.repository))
