@@ -24,6 +24,7 @@ COMMANDS = (
     "apply",
     "runs",
     "cost",
+    "eval",
     "install",
     "uninstall",
     "doctor",

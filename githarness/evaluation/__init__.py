@@ -1,0 +1,1 @@
+"""Scoring a model and its prompts on changes whose defects are known."""

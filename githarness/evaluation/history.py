@@ -1,0 +1,164 @@
+"""Cases from a repository's past: a fix says what was wrong, and blame says which commit to review."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from githarness.context.languages import is_foreign, is_test_or_example
+from githarness.context.syntax import parse
+from githarness.evaluation.baseline import plain_diff
+from githarness.evaluation.case import Commits, Expected, GitCase
+from githarness.evaluation.staging import present_policy
+from githarness.git.change import Change, FileChange, Version
+from githarness.git.repository import Repository
+from githarness.review.scope import Scope
+from githarness.secrets import mask
+from githarness.secrets.paths import is_source_code
+from githarness.settings import Settings
+from githarness.text import decode, shorten, squeeze
+
+MOST_FIX_LINES = 60
+MOST_LINES, MOST_FILES = 400, 15  # of the commit to review
+
+_FIX = re.compile(r"(?i)\b((bug|hot)?fix(e[sd])?|bug|regression|crash(es)?)\b")
+_CHORE = re.compile(
+    r"(?i)\b(typos?|spelling|docs?|docstrings?|documentation|comments?|lint(er|ing)?|style|formatting|tests?|ci"
+    r"|typing|type (hints?|annotations?)|mypy|flake8|pep8|pylint|merge|revert)\b"
+)
+_COMMENT = re.compile(r"\s*(#|//|/\*|\*(\s|/|$)|--\s)")
+_BLAMED = re.compile(rb"(?ms)^([0-9a-f]{40,64}) (\d+) \d+.*?^filename ([^\n]*)")
+
+
+@dataclass(frozen=True)
+class Origin:
+    commit: str
+    parent: str
+    expected: Expected
+
+
+def fixes_in(repository: Repository) -> Iterator[str]:
+    """Newest first."""
+    if not repository.commit("HEAD"):
+        return
+    with repository.stream("rev-list", "--no-merges", "--format=%H %s", "HEAD") as log:
+        for commit, _, subject in (decode(line).partition(" ") for line in log):
+            if _FIX.search(subject) and not _CHORE.search(subject):
+                yield commit
+
+
+def cases_from(
+    repository: Repository, fixes: Iterable[str], settings: Settings, limit: int | None = None
+) -> dict[str, GitCase]:
+    """One case for each commit that is blamed, by its short id."""
+    scope = Scope(settings, present_policy(repository))
+    cases: dict[str, GitCase] = {}
+    for origin in filter(None, (_origin_of(repository, fix, scope) for fix in fixes)):
+        commits = Commits(clone=str(repository.root), base=origin.parent, head=origin.commit)
+        new = GitCase(description="A commit that a later fix blames.", tags=["history"], git=commits)
+        cases.setdefault(origin.commit[:10], new).expected.append(origin.expected)
+        if len(cases) == limit:
+            break
+    return cases
+
+
+def portable(case: GitCase, folder: Path) -> GitCase:
+    """Saved inside its own clone, a case names it by a path that holds in every checkout."""
+    if not folder.resolve().is_relative_to(case.git.clone):
+        return case
+    clone = Path(os.path.relpath(case.git.clone, folder.resolve())).as_posix()
+    return case.model_copy(update={"git": case.git.model_copy(update={"clone": clone})})
+
+
+def _origin_of(repository: Repository, fix: str, scope: Scope) -> Origin | None:
+    """The commit that wrote most of the code that a fix replaced, if both are small."""
+    change = _small_change(repository, fix)
+    files = [file for file in change.files if _is_product(file, scope)] if change else []
+    if not change or _size(files) > MOST_FIX_LINES:
+        return None
+    blamed = [each for file in files for each in _blame(file, _lines_lost(file, files))]
+    if not blamed:
+        return None
+    commit = Counter(commit for commit, _, _ in blamed).most_common(1)[0][0]
+    if not (origin := _small_change(repository, commit)):
+        return None
+    earlier = [file for file in origin.files if _is_product(file, scope)]
+    removed = {code for file in earlier for code in _code(file.old, _old_lines(file)).values()}
+    for _, path, line in (each for each in blamed if each[0] == commit):
+        file = origin.by_path.get(path)
+        if file in earlier and line in file.added_lines and set(_code(file.new, [line]).values()) - removed:
+            description = _described(repository, fix, files)
+            return Origin(
+                commit, origin.base, Expected(path=path, line=line, severity="major", description=description)
+            )
+    return None
+
+
+def _small_change(repository: Repository, commit: str) -> Change | None:
+    parents = repository.text("rev-parse", f"{commit}^@").split()
+    if len(parents) != 1:
+        return None
+    change = Change(repository, parents[0], commit, "commit", parents[0])
+    return change if len(change.files) <= MOST_FILES and _size(change.files) <= MOST_LINES else None
+
+
+def _size(files: Sequence[FileChange]) -> int:
+    return sum(len(edit.old) + len(edit.new) for file in files for edit in file.edits)
+
+
+def _is_product(file: FileChange, scope: Scope) -> bool:
+    path = file.path
+    return is_source_code(path) and not (is_test_or_example(path) or is_foreign(path) or scope.left_out(file))
+
+
+def _old_lines(file: FileChange) -> list[int]:
+    return [line for edit in file.edits for line in edit.old]
+
+
+def _lines_lost(file: FileChange, files: Sequence[FileChange]) -> list[int]:
+    """Lines whose code the fix took away, and did not just move, indent or comment on."""
+    kept = {code for each in files for code in _code(each.new, each.added_lines).values()}
+    return [line for line, code in _code(file.old, _old_lines(file)).items() if code not in kept]
+
+
+def _code(version: Version | None, lines: Iterable[int]) -> dict[int, str]:
+    """Each line less its spacing and comment, where a word remains."""
+    if version is None or not version.is_text:
+        return {}
+    rows = version.data.split(b"\n")
+    bare = {line: squeeze(_uncommented(version, line - 1, rows[line - 1].rstrip())) for line in lines}
+    return {line: code.replace(" ", "") for line, code in bare.items() if re.search(r"\w", code)}
+
+
+def _uncommented(version: Version, row: int, text: bytes) -> str:
+    if not text or (root := parse(version)) is None:
+        return "" if _COMMENT.match(decode(text)) else decode(text)
+    node = root.descendant_for_point_range((row, len(text) - 1), (row, len(text)))
+    while node:
+        is_docstring = node.type == "string" and node.parent and node.parent.type == "expression_statement"
+        if is_docstring or node.type.endswith("comment"):
+            start_row, start_column = node.start_point
+            text = text[: start_column if start_row == row else 0]
+        node = node.parent
+    return decode(text)
+
+
+def _blame(file: FileChange, lines: Sequence[int]) -> Iterator[tuple[str, str, int]]:
+    """For each line: the commit that wrote it, and its path and number there."""
+    if not lines or not file.old:
+        return
+    options = ("--line-porcelain", "-w", "-M", "-C", "--no-textconv", *(f"-L{line},{line}" for line in lines))
+    change = file.change
+    output = change.repository.run(
+        "-c", "core.quotePath=false", "blame", *options, change.base, "--", file.old.path
+    )
+    for commit, line, path in _BLAMED.findall(output):
+        yield commit.decode(), os.fsdecode(path), int(line)
+
+
+def _described(repository: Repository, fix: str, files: Sequence[FileChange]) -> str:
+    message = mask(decode(repository.blob(fix).partition(b"\n\n")[2])).strip()
+    opening = f"The defect that a later commit fixed. Its message:\n{shorten(message, 1000)}\n\nIts diff:"
+    return "\n".join([opening, *map(plain_diff, files)])

@@ -1,0 +1,79 @@
+"""Pairing findings with expected ones: one to one, and by meaning."""
+
+import json
+from collections.abc import Callable, Sequence
+
+from pydantic import BaseModel
+
+from githarness.evaluation.trial import Match, Trial
+from githarness.llm.client import Client
+from githarness.secrets import mask
+from githarness.text import shorten
+
+_CODE_CHARACTERS = 600
+_TEXT_CHARACTERS = 8000
+
+
+class _Pair(BaseModel):
+    expected: int
+    finding: int
+    reason: str = ""
+
+
+class _Pairs(BaseModel):
+    matches: list[_Pair]
+
+
+def match_by_rule(trial: Trial) -> None:
+    """A built-in check means one thing, so its rule and file are enough."""
+    for index, expected in enumerate(trial.expected):
+        alike = [
+            each
+            for each in trial.unmatched
+            if (trial.remarks[each].rule, trial.remarks[each].path) == (expected.rule, expected.path)
+        ]
+        if alike and expected.rule != "model":
+            _, nearest = min((abs(trial.remarks[each].line - (expected.line or 0)), each) for each in alike)
+            trial.matches[nearest] = Match(index, f"The rule {expected.rule}, in the same file.")
+
+
+def match_by_meaning(trial: Trial, client: Client, prompt: str, may_send: Callable[[str], bool]) -> None:
+    """The judge is told nothing that gives the reviewer away, and no severity."""
+    missed = [index for index in trial.missed if may_send(trial.expected[index].path)]
+    unmatched = [index for index in trial.unmatched if may_send(trial.remarks[index].path)]
+    if not missed or not unmatched:
+        return
+    request = ["# Expected"]
+    for number, expected in enumerate((trial.expected[index] for index in missed), 1):
+        request.append(_entry(f"Expected {number}", expected.path, expected.line, expected.description))
+    request.append("# Findings")
+    for number, remark in enumerate((trial.remarks[index] for index in unmatched), 1):
+        text = f"{remark.title}\n{remark.detail}"
+        request.append(_entry(f"Finding {number}", remark.path, remark.line, text, remark.code))
+
+    def check(reply: _Pairs) -> None:
+        _each_once("expected", [pair.expected for pair in reply.matches], len(missed))
+        _each_once("finding", [pair.finding for pair in reply.matches], len(unmatched))
+
+    for pair in client.ask("judge", prompt, "\n\n".join(request), _Pairs, check=check).matches:
+        trial.matches[unmatched[pair.finding - 1]] = Match(missed[pair.expected - 1], mask(pair.reason))
+
+
+def _entry(heading: str, path: str, line: int | None, text: str, code: str = "") -> str:
+    # Masked before it is escaped, which would disguise a credential.
+    fields = {
+        "path": path,
+        "line": line,
+        "code": shorten(code, _CODE_CHARACTERS),
+        "text": shorten(mask(text), _TEXT_CHARACTERS),
+    }
+    return (
+        f"{heading}\n{json.dumps({key: value for key, value in fields.items() if value}, ensure_ascii=False)}"
+    )
+
+
+def _each_once(key: str, numbers: Sequence[int], most: int) -> None:
+    if not all(1 <= number <= most for number in numbers):
+        raise ValueError(f"`{key}` must be a number from 1 to {most}")
+    if len(set(numbers)) < len(numbers):
+        raise ValueError(f"one `{key}` is in two matches; keep the closer one")

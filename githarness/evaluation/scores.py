@@ -1,0 +1,124 @@
+"""Figures, each with a 95 % interval from resampling the cases."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
+
+from githarness.evaluation.trial import Trial
+from githarness.findings import SEVERITIES, Severity
+
+SERIOUS: tuple[Severity, ...] = ("critical", "major")
+_RESAMPLES = 1000
+
+
+class Estimate(NamedTuple):
+    value: float  # 0 where it is undefined
+    low: float
+    high: float
+
+
+class Counts(NamedTuple):
+    findings: int
+    right: int
+    expected: int
+    found: int
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    counts: Counts
+    precision: Estimate
+    recall: Estimate
+    f1: Estimate
+
+
+@dataclass(frozen=True)
+class Score:
+    overall: Accuracy
+    by_severity: dict[Severity, Accuracy]
+    serious: Accuracy
+    clean_cases: int
+    alarms: Estimate  # the share of clean cases with a finding
+    serious_alarms: Estimate
+    tokens: Estimate  # this and the rest are for one case
+    cost_usd: Estimate | None
+    seconds: Estimate
+
+
+def score(trials: Sequence[Trial]) -> Score:
+    clean = [trial for trial in trials if not trial.expected and not trial.not_run]
+    costs = [trial.usage.cost_usd for trial in trials if trial.usage.cost_usd is not None]
+    return Score(
+        overall=_accuracy(trials, SEVERITIES),
+        by_severity={severity: _accuracy(trials, [severity]) for severity in SEVERITIES},
+        serious=_accuracy(trials, SERIOUS),
+        clean_cases=len(clean),
+        alarms=_mean([bool(trial.remarks) for trial in clean]),
+        serious_alarms=_mean([bool(_counts(trial, SERIOUS).findings) for trial in clean]),
+        tokens=_mean([trial.usage.input_tokens + trial.usage.output_tokens for trial in trials]),
+        cost_usd=_mean(costs) if len(costs) == len(trials) else None,
+        seconds=_mean([trial.seconds for trial in trials]),
+    )
+
+
+def f1_gain(trials: Sequence[Trial], baseline: Sequence[Trial]) -> Estimate:
+    """Both sides are resampled together, which separate intervals cannot show."""
+    rows = [(*_counts(a, SEVERITIES), *_counts(b, SEVERITIES)) for a, b in zip(trials, baseline, strict=True)]
+    return _estimator(rows)(lambda *sums: (_f1(*sums[:4]) or 0) - (_f1(*sums[4:]) or 0))
+
+
+def _counts(trial: Trial, severities: Sequence[Severity]) -> Counts:
+    """A finding counts under the severity that it was given, an expected one under its label's."""
+    findings = {index for index, each in enumerate(trial.remarks) if each.severity in severities}
+    expected = {index for index, each in enumerate(trial.expected) if each.severity in severities}
+    right, found = findings & trial.matches.keys(), expected - set(trial.missed)
+    return Counts(len(findings), len(right), len(expected), len(found))
+
+
+def _accuracy(trials: Sequence[Trial], severities: Sequence[Severity]) -> Accuracy:
+    rows = [_counts(trial, severities) for trial in trials]
+    estimate = _estimator(rows)
+    return Accuracy(
+        Counts(*map(sum, zip(Counts(0, 0, 0, 0), *rows, strict=True))),
+        estimate(lambda findings, right, _expected, _found: _share(right, findings)),
+        estimate(lambda _findings, _right, expected, found: _share(found, expected)),
+        estimate(_f1),
+    )
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _f1(findings: float, right: float, expected: float, found: float) -> float | None:
+    if not findings and not expected:
+        return None
+    precision, recall = _share(right, findings) or 0, _share(found, expected) or 0
+    return _share(2 * precision * recall, precision + recall) or 0.0
+
+
+def _mean(values: Sequence[float]) -> Estimate:
+    return _estimator([(value, 1) for value in values])(_share)
+
+
+def _estimator(rows: Sequence[Sequence[float]]) -> Callable[[Callable[..., float | None]], Estimate]:
+    """Estimates any figure that is a function of the columns' sums."""
+    columns = list(zip(*rows, strict=True))
+    samples = [[sum(map(column.__getitem__, draw)) for column in columns] for draw in _draws(len(rows))]
+    return partial(_estimate, [sum(column) for column in columns], samples)
+
+
+def _estimate(sums: list[float], samples: list[list[float]], figure: Callable[..., float | None]) -> Estimate:
+    if not sums or (value := figure(*sums)) is None:
+        return Estimate(0.0, 0.0, 0.0)
+    values = sorted(each for sample in samples if (each := figure(*sample)) is not None)
+    tail = len(values) // 40
+    return Estimate(value, values[tail], values[-1 - tail])
+
+
+@cache
+def _draws(cases: int) -> list[list[int]]:
+    seeded = random.Random(0)
+    return [seeded.choices(range(cases), k=cases) for _ in range(_RESAMPLES)]
