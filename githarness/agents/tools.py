@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from githarness.agents.desk import Desk
 from githarness.agents.permissions import Refused
 from githarness.agents.proposal import diff_of
+from githarness.context.languages import is_lock_file
 from githarness.gates.confined import run_confined
 from githarness.git.trees import matching_lines
 from githarness.review.listing import plain_rows, render
@@ -72,7 +73,11 @@ class Grep(Tool):
             proposal.repository, proposal.tree, self.pattern.replace("\\d", "[0-9]"), folder
         )
         allowed = (
-            place for place in places if place[0] in proposal.files and desk.permissions.may_read(place[0])
+            place
+            for place in places
+            if place[0] in proposal.files
+            and desk.permissions.may_read(place[0])
+            and (folder or not is_lock_file(place[0]))
         )
         lines = (
             (path, number, "".join(proposal.files[path].lines[number - 1 : number]))

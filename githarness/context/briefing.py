@@ -16,6 +16,8 @@ from githarness.text import count, decode, printable, shorten, split_lines
 
 CODE, DOCS = "02_CODE", "03_DOCS"
 MAX_HITS = 10
+FOUND_HEADING = "# Found by search, before any edit\n\n"
+_FOUND_CHARACTERS = 15_000  # a guess is worth less room than what a person named
 _SHORT_FILE_LINES = 80  # such a file is shown whole
 _LONGEST_FOUND_LINE = 400
 _LEAST_USEFUL_CHARACTERS = 600
@@ -32,9 +34,10 @@ class _Item(NamedTuple):
         for span in self.spans or [range(1, len(self.lines) + 1)]:
             for number in span:
                 line = self.lines[number - 1]
+                gap = "...\n" * (number == span.start > 1)
                 yield (
                     number,
-                    f"{number} {printable(shorten(line, _LONGEST_FOUND_LINE) if self.spans else line)}\n",
+                    f"{gap}{number} {printable(shorten(line, _LONGEST_FOUND_LINE) if self.spans else line)}\n",
                 )
 
 
@@ -124,6 +127,8 @@ def write_briefing(
 
     if (wanted := min(MAX_HITS, max_files - len(named))) > 0:
         hits = [hit for hit in search.find(brief, wanted + len(named)) if hit.version.path not in named]
+        briefing.room = min(briefing.room - len(FOUND_HEADING), _FOUND_CHARACTERS)
+        briefing.sections += [FOUND_HEADING] * bool(hits and briefing.room > 0)
         for version, spans, why in hits[:wanted]:
             item = _Item(CODE, version.path, why, version.lines, spans)
             is_short = len(item.lines) <= _SHORT_FILE_LINES and version.size <= 100 * _SHORT_FILE_LINES

@@ -1,6 +1,7 @@
 """What a path says about a file: its language, and whether it is the project's own code."""
 
 import re
+from posixpath import basename
 
 from githarness.context.syntax import EXTENSIONS, language_of
 
@@ -8,6 +9,10 @@ _FAMILIES = {"typescript": "javascript", "tsx": "javascript", "cpp": "c"}
 _FOREIGN = re.compile(
     r"(^|/)(_?vendor(ed)?|third[_-]?party|node_modules|bower_components|site-packages|dist|_*generated_*)/"
     r"|[.-](min|bundle|generated|pb|pb\.gw)\.\w+$|_pb2(_grpc)?\.pyi?$"
+)
+_LOCK_FILE = re.compile(
+    r".*\.(lock|lockb|lockfile)|.*[-.]lock\.(json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(work\.)?sum"
+    r"|Package\.resolved|pylock(\..+)?\.toml"
 )
 _SECONDARY = re.compile(
     r"(^|/)(\w+[_-])?(tests?|specs?|__tests__|e2e|testdata|fixtures|examples?|samples?|docs?|benche?s|benchmarks?)/"
@@ -30,6 +35,10 @@ def extensions_of(family: str) -> list[str]:
 def is_foreign(path: str) -> bool:
     """Vendored, built or generated."""
     return bool(_FOREIGN.search(path))
+
+
+def is_lock_file(path: str) -> bool:
+    return bool(_LOCK_FILE.fullmatch(basename(path)))
 
 
 def is_test_or_example(path: str) -> bool:

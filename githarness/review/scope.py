@@ -2,8 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from posixpath import basename
 
+from githarness.context.languages import is_lock_file
 from githarness.git.change import MAX_FILE_BYTES, FileChange, Version
 from githarness.globs import matches
 from githarness.policy.model import Policy
@@ -11,10 +11,6 @@ from githarness.report.model import FileResult, FileState
 from githarness.secrets import is_secret_file
 from githarness.settings import Settings
 
-_LOCK_FILE = re.compile(
-    r".*\.(lock|lockb|lockfile)|.*[-.]lock\.(json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(work\.)?sum"
-    r"|Package\.resolved|pylock(\..+)?\.toml"
-)
 _MINIFIED_NAME = re.compile(r".*(\.min\.(m?js|css)|\.(m?js|css|ts)\.map)")
 _MINIFIABLE = (".js", ".mjs", ".cjs", ".css", ".json", ".svg", ".map")
 _MINIFIED_LINE_BYTES = 500
@@ -54,10 +50,6 @@ class Scope:
         if not self.model_is_local and matches(self.policy.local_only, path):
             return "checked", "localOnly, and there is no local model"
         return None
-
-
-def is_lock_file(path: str) -> bool:
-    return bool(_LOCK_FILE.fullmatch(basename(path)))
 
 
 def _unreviewable(file: FileChange) -> tuple[FileState, str] | None:

@@ -1,9 +1,10 @@
 """The size past which a change is refused rather than half read."""
 
+from githarness.context.languages import is_lock_file
 from githarness.git.change import MAX_FILE_BYTES
 from githarness.globs import matches
 from githarness.policy.model import POLICY_FILE
-from githarness.review.scope import TOO_LARGE, is_lock_file
+from githarness.review.scope import TOO_LARGE
 from githarness.text import printable
 from githarness.workflows.job import Job
 

@@ -55,7 +55,7 @@ def running(change: Change, command: str, progress: Progress = silent) -> Iterat
         raise
     finally:
         report.usage = run.budget.usage if run.budget else report.usage
-        report.notes += filter(None, [run.budget and run.budget.alert])
+        report.notes += filter(None, [run.budget.alert if run.budget else None])
         report.seconds = time.monotonic() - started
         for each in report.findings:
             record(

@@ -168,7 +168,7 @@ class _Conductor:
 
     def _carry_out(self, desk: Desk) -> StageResult:
         task = instructions(desk, self.contract, self.saved, self.gates, self.briefing.window)
-        agent = Agent(desk, task, self.briefing.text, self._save)
+        agent = Agent(desk, task, self.briefing.for_agent(desk), self._save)
         agent.mode = self.mode
         return carry_out(agent, partial(self._inspect, desk), self.contract.max_attempts)[0]
 

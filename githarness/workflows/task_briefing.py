@@ -10,7 +10,7 @@ from githarness.agents.desk import Desk
 from githarness.agents.permissions import within
 from githarness.agents.proposal import diff_of
 from githarness.agents.saved import Saved
-from githarness.context.briefing import write_briefing
+from githarness.context.briefing import FOUND_HEADING, write_briefing
 from githarness.globs import matches
 from githarness.policy.model import Gate
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
@@ -26,6 +26,10 @@ class Briefing(NamedTuple):
     text: str = ""
     likely_files: Sequence[str] = ()
     window: int = 0  # tokens
+
+    def for_agent(self, desk: Desk) -> str:
+        """Once there is a proposal, its diff is a better guide than the search, whose excerpts it outdates."""
+        return self.text.partition(f"\n{FOUND_HEADING}")[0] if desk.proposal.parts else self.text
 
 
 def is_about_local_code(job: Job, named: Sequence[str], brief: str, paths: Collection[str]) -> bool:
@@ -69,7 +73,7 @@ def instructions(desk: Desk, contract: Contract, saved: Saved, gates: Sequence[G
     if diff := diff_of(desk.proposal.change, desk.may_search):
         parts.append(f"# The proposal so far\n{shorten(diff, min(_LONGEST_DIFF, window // 2))}")
     turns = desk.bench.settings.permissions.max_iterations
-    limits = ["# Limits", f"You have {turns} turns, and may call several tools in each."]
+    limits = ["# Limits", f"You have {turns} turns, and may call several tools in each, which run in order."]
     if desk.persona.writes and contract.allowed_paths != ["."]:
         limits.append(f"Write only under: {', '.join(contract.allowed_paths)}.")
     if desk.persona.writes and gates:

@@ -4,10 +4,9 @@ import re
 from collections import defaultdict
 from hashlib import sha256
 from itertools import pairwise
-from posixpath import basename
 from typing import NamedTuple
 
-from githarness.context.languages import is_foreign
+from githarness.context.languages import is_foreign, is_lock_file
 from githarness.context.outline import Outline
 from githarness.context.search.words import terms_in
 from githarness.context.sources import Source
@@ -17,10 +16,6 @@ from githarness.secrets import is_secret_file
 SYMBOL = "="  # before a term of a name that the file defines
 MAX_CHUNK_LINES = 60
 _EMBEDDED_CHARACTERS = 1000
-_LOCK_FILE = re.compile(
-    r".*\.(lock|lockb|lockfile)|.*[-.]lock\.(json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(work\.)?sum"
-    r"|Package\.resolved|pylock(\..+)?\.toml"
-)
 
 
 class Chunk(NamedTuple):
@@ -43,7 +38,7 @@ Postings = dict[str, list[int]]  # for each term, the number of the chunk of eac
 
 
 def is_searchable(path: str) -> bool:
-    return not (is_secret_file(path) or is_foreign(path) or _LOCK_FILE.fullmatch(basename(path)))
+    return not (is_secret_file(path) or is_foreign(path) or is_lock_file(path))
 
 
 def read_document(version: Version) -> tuple[Document, Postings]:
