@@ -23,7 +23,7 @@ def preview(job: Job, model_off_by: str | None = None) -> Preview:
     model_pass = ModelPass.of(job, model_off_by)
     result = Preview(left_out=list(model_pass.left_out.values()))
     if model_pass.files:
-        plan, cache = model_pass.plan, ReviewCache(job.change)
+        plan, cache = model_pass.plan, ReviewCache(job.change, read=job.uses_cache)
         try:
             packing = model_pass.packing(
                 plan.pieces, job.settings.models.context_window or job.settings.context.max_tokens

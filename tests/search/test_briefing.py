@@ -41,7 +41,7 @@ def test_order_folder_and_masking(project, search, brief, folder, tmp_path):
     assert shown(text) == ["src/db.py", "RULES.md", "api.md", "long.py"]
     assert "Rename" not in text
     kept = {each.relative_to(folder).as_posix(): each.read_text() for each in folder.rglob("*.*")}
-    assert kept["02_CODE/long.py"] == "301 def step150():\n302     return 150\n"
+    assert kept["02_CODE/long.py"] == "...\n301 def step150():\n302     return 150\n"
     assert kept["02_CODE/RULES.md"] == "Be brief.\n"
     assert kept["01_BRIEF.md"].startswith("Rename step150") and kept["03_DOCS/api.md"].startswith("Connect")
     assert "`02_CODE/long.py` (2 of 400 lines): matches step150" in kept["04_CONTEXT.md"]
