@@ -22,6 +22,7 @@ COMMANDS = (
     "run",
     "pipeline",
     "apply",
+    "draft",
     "runs",
     "cost",
     "eval",
@@ -32,6 +33,7 @@ COMMANDS = (
     "mcp",
     "hook",
     "pr",
+    "serve",
 )
 
 

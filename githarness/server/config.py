@@ -1,0 +1,57 @@
+"""The server's own configuration, from GITHARNESS_SERVER_* variables."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from platformdirs import user_data_path
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
+
+from githarness.errors import UsageError
+
+PREFIX = "GITHARNESS_SERVER_"
+REPOSITORY_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]*/\.?[A-Za-z0-9_-][A-Za-z0-9._-]*$"
+
+
+class Config(BaseModel, frozen=True):
+    data_dir: Path = Field(default_factory=lambda: user_data_path("githarness", appauthor=False) / "server")
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    repositories: tuple[Annotated[str, Field(pattern=r"^[\w-]+/(\*|[\w.-]+)$")], ...] = ()
+    app_id: str | None = None
+    app_key: SecretStr | None = None
+    app_key_file: Path | None = None
+    webhook_secret: SecretStr | None = None
+    github_api_url: str = Field(default="https://api.github.com", pattern=r"^https?://")
+    github_url: str = Field(default="https://github.com", pattern=r"^https?://")
+    concurrency: int = Field(default=2, ge=1)
+    lease_seconds: float = Field(default=60, ge=1)
+
+    @field_validator("repositories", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, value: Path) -> Path:
+        return value.expanduser().absolute()
+
+    def serves(self, repository: str) -> bool:
+        """Whether `owner/name` is configured, by name or as `owner/*`."""
+        name = repository.lower()
+        listed = not {name, f"{name.partition('/')[0]}/*"}.isdisjoint(self.repositories)
+        return listed and bool(re.fullmatch(REPOSITORY_NAME, name))
+
+
+def load_config() -> Config:
+    values = {name: os.environ.get(PREFIX + name.upper(), "").strip() for name in Config.model_fields}
+    try:
+        config = Config.model_validate({name: value for name, value in values.items() if value})
+    except ValidationError as error:
+        problems = (f"{PREFIX}{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors())
+        raise UsageError("\n".join(problems)) from None
+    if config.redis_url and not config.database_url:
+        raise UsageError(f"Workers share their jobs through a database: set {PREFIX}DATABASE_URL too.")
+    return config
