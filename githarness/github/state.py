@@ -30,7 +30,7 @@ class Record(BaseModel):
     quote: str = ""
     removed: bool = False
     neighbours: list[str] = []  # hashes of the adjacent lines, where the quote alone is ambiguous
-    surroundings: str = ""  # a hash of the code nearby
+    surroundings: str = ""  # hashes of the lines of code nearby
     fixed_in: str | None = None
 
 

@@ -113,8 +113,14 @@ class Tracker(Memory):
     def _same_defect(self, earlier: Finding, fresh: Finding) -> bool:
         gap = max(earlier.line - fresh.end_line, fresh.line - earlier.end_line)
         # A wider quote may take in new code, and be about that.
-        is_wider = fresh.line < earlier.line or fresh.end_line > earlier.end_line
-        overlaps = gap <= 0 and not (is_wider and earlier.id in self._in_doubt)
+        quoted = enumerate(fresh.excerpt.code if fresh.excerpt else (), fresh.line)
+        beyond = (
+            code
+            for line, code in quoted
+            if not earlier.line <= line <= earlier.end_line and not _NOT_CODE.match(code)
+        )
+        known = self._state.records[earlier.id].surroundings.split()
+        overlaps = gap <= 0 and all(_hash(squeeze(code)) in known for code in beyond)
         nearby = overlaps or (gap <= _NEARBY_LINES and alike(earlier.title, fresh.title))
         return earlier.id == fresh.id or (fresh.rule == "model" and earlier.path == fresh.path and nearby)
 
@@ -198,7 +204,7 @@ def _code_beside(anchor: Anchor) -> tuple[list[str], list[str]]:
 
 
 def _surroundings(anchor: Anchor) -> str:
-    return _hash(_code_beside(anchor))
+    return " - ".join(" ".join(map(_hash, lines)) for lines in _code_beside(anchor))
 
 
 def _neighbours(anchor: Anchor) -> list[str]:
@@ -207,4 +213,4 @@ def _neighbours(anchor: Anchor) -> list[str]:
 
 
 def _hash(code: object) -> str:
-    return sha256(ascii(code).encode()).hexdigest()[:8]
+    return sha256(ascii(code).encode()).hexdigest()[:6]
