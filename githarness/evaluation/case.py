@@ -111,5 +111,8 @@ def chosen(cases: dict[str, Case], texts: Sequence[str]) -> dict[str, Case]:
 def save_case(case: GitCase, file: Path) -> None:
     import tomlkit
 
+    data = case.model_dump(exclude_none=True)
+    for each in data["expected"]:  # on several lines, since people read and correct these
+        each["description"] = tomlkit.string(each["description"].replace("\r", "").strip(), multiline=True)
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(tomlkit.dumps(case.model_dump(exclude_none=True)).encode("utf-8", "replace"))
+    file.write_bytes(tomlkit.dumps(data).encode("utf-8", "replace"))
