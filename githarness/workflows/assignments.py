@@ -11,8 +11,11 @@ from githarness.review.scope import Scope
 from githarness.review.units import is_prose
 from githarness.secrets.paths import is_sample, is_source_code
 from githarness.text import printable
+from githarness.threads import in_background
 from githarness.workflows.job import Job
 from githarness.workflows.model_pass import ModelPass
+from githarness.workflows.run import Run
+from githarness.workflows.waiting import awaited
 
 _MOST_FILES = 40  # a larger push is beyond what an agent can do in the time
 _MOST_NAMED = 12
@@ -25,8 +28,16 @@ _HISTORY = re.compile(r"(?i)change|history|news|release")
 Changed = dict[FileChange, set[str]]  # files, with the names of the definitions that change in them
 
 
-def assignments(job: Job) -> dict[str, str]:
+def assignments(job: Job, run: Run) -> dict[str, str]:
     """What to tell each agent that has work."""
+    work = awaited(in_background(lambda: _assign(job)), run.budget_for(job.settings, job.deadline))
+    if isinstance(work, str):
+        run.report.notes.append(f"No agent was given work: {work}.")
+        return {}
+    return work
+
+
+def _assign(job: Job) -> dict[str, str]:
     review = ModelPass.of(job)
     files = [file for file in review.files if is_source_code(file.path)]
     code = [file for file in files if not is_sample(file.path)]
@@ -118,17 +129,13 @@ def _changed_definitions(file: FileChange) -> set[str]:
 
 
 def _changes_interface(file: FileChange) -> bool:
-    before, after = (
-        {
-            (each.owner, each.name, each.parameters)
-            for each in Source(version).outline.definitions
-            if each.name[:1] != "_"
-        }
-        if version
-        else set()
-        for version in (file.old, file.new)
-    )
-    return before != after
+    """What is only added makes nothing stale."""
+    return bool(_signatures(file.old) - _signatures(file.new))
+
+
+def _signatures(version: Version | None) -> set[object]:
+    definitions = Source(version).outline.definitions if version else ()
+    return {(each.owner, each.name, each.parameters) for each in definitions if each.name[:1] != "_"}
 
 
 def _some(paths: list[str]) -> str:

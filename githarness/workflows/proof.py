@@ -1,6 +1,7 @@
 """Showing a finding with a test. The model writes it; the harness runs it and says what it proves."""
 
 import json
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +28,11 @@ _TEST_CHARACTERS = 6000
 _OUTPUT_CHARACTERS = 4000
 _LINES_AROUND = 30
 _TESTS_NAMED = 15
+# Where the copy lies, node's own stack frames, and its second telling of each failure.
+_NOISE = re.compile(
+    r"(?m)(?<![^\s(])[^\s(]*/sandboxed-\d+/[\w-]+/tree/[^/]+/"
+    r"|^ +at .*\bnode:.*\n|^\u2716 failing tests:[\s\S]*"
+)
 
 
 @dataclass(frozen=True)
@@ -157,7 +163,8 @@ def _require_stated_reason(test: FailingTest, finding: Finding, desk: Desk) -> N
 
 
 def _abridged(output: str) -> str:
-    """Runners differ in which end holds the failure."""
+    """Both ends are kept, since runners differ in which one holds the failure."""
+    output = _NOISE.sub("", output)
     half = _OUTPUT_CHARACTERS // 2
     return output if len(output) <= _OUTPUT_CHARACTERS else f"{output[:half]}\n…\n{output[-half:]}"
 

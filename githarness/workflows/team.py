@@ -4,31 +4,23 @@ All work is done in the background, and only this thread writes the report. So n
 deadline, and no error in an agent's work reaches the caller.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from traceback import format_exception
-from typing import TypeVar
 
 from githarness.agents import saved as store
 from githarness.agents.desk import Desk
 from githarness.agents.proposal import Proposal, diff_of
-from githarness.errors import UsageError
 from githarness.findings import Finding, Proof
 from githarness.gates.commands import least_tests
 from githarness.gates.single_test import gate_for
 from githarness.llm.budget import Budget
-from githarness.llm.errors import ModelError, NoModel
 from githarness.processes import interruptible
 from githarness.report.model import ProposalView, Report, StageResult
 from githarness.report.wording import location, some_of
 from githarness.review.cache import ReviewCache
 from githarness.review.units import is_prose
-from githarness.secrets import mask
-from githarness.text import shorten
 from githarness.threads import in_background, side_by_side
 from githarness.workflows.crew import NO_SANDBOX, Crew
 from githarness.workflows.fixing import Fix, passes_gates, propose_fix
@@ -37,16 +29,14 @@ from githarness.workflows.model_pass import ModelPass
 from githarness.workflows.proof import Trial, attempt_proof
 from githarness.workflows.run import Run
 from githarness.workflows.stage import Inspection, inspect
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
+from githarness.workflows.waiting import awaited
 
 _MOST_PROOFS = 8
 _PROOFS_AT_ONCE = 4
 # Shares of the time that is left. A stalled step must leave some to those that follow it.
 _SHARE_OF_AGENTS = 0.85
 _SHARE_OF_PROOFS = 0.7
+_SHARE_OF_SUPERVISOR = 0.9
 
 
 def help_with(job: Job, run: Run, work: Mapping[str, str], findings: Sequence[Finding]) -> None:
@@ -54,39 +44,32 @@ def help_with(job: Job, run: Run, work: Mapping[str, str], findings: Sequence[Fi
     report, budget = run.report, run.budget_for(job.settings, job.deadline)
     with interruptible(), ExitStack() as cleanup:
         share = budget.within(budget.seconds_left * _SHARE_OF_AGENTS)
-        crew = _awaited(in_background(partial(Crew, job, run, share, cleanup)), share)
+        crew = awaited(in_background(partial(Crew, job, run, share, cleanup)), share)
         if isinstance(crew, str):
             report.notes.append(f"The agents did not run: {crew}.")
             return
         if not crew.bench.sandbox and "test_engineer" in work:
             report.notes.append(f"The Test Engineer did not run: {NO_SANDBOX}.")
         desks = [crew.desk(name) for name in work if crew.bench.sandbox or name != "test_engineer"]
-        stages = [in_background(partial(_stage, crew, desk, work[desk.persona.name])) for desk in desks]
+        known = "".join(f"\n- {location(each)}: {each.title}" for each in findings)
+        aside = known and f"\n\nOthers test and fix these defects, so leave them out:{known}"
+        stages = [
+            in_background(partial(_stage, crew, desk, work[desk.persona.name] + aside)) for desk in desks
+        ]
         proposal = crew.start.fork()
         if findings:
             _prove_and_fix(crew, findings, proposal, report)
         for desk, stage in zip(desks, stages, strict=True):
-            result = _awaited(stage, share)
+            result = awaited(stage, share)
             if isinstance(result, str):
                 result = _stopped(desk.persona.name, result, share)
             if not result.reason:
                 _join(proposal, desk.proposal, report)
+            elif not result.detail and desk.proposal.parts:
+                result = replace(result, detail="Its edits are left out of the proposal.")
             report.stages.append(result)
     if proposal.change.files:
         _hand_over(crew.job, run, budget, proposal)
-
-
-def _awaited(work: Future[T], budget: Budget) -> T | str:
-    """Its result, or why there is none."""
-    if not wait([work], budget.seconds_left).done:
-        return "the deadline came first (`review.deadline`)"
-    error = work.exception()
-    if error is None:
-        return work.result()
-    log.debug("%s", mask("".join(format_exception(error))))
-    is_foreseen = isinstance(error, ModelError | NoModel | UsageError | OSError)
-    said = str(error) if is_foreseen else f"internal error, please report it with --debug: {error!r}"
-    return shorten(mask(said), 400).rstrip(".")
 
 
 def _stopped(agent: str, why: str, budget: Budget) -> StageResult:
@@ -114,10 +97,10 @@ def _prove_and_fix(crew: Crew, findings: Sequence[Finding], proposal: Proposal, 
     share = budget.within(budget.seconds_left * _SHARE_OF_PROOFS)
     attempts = side_by_side([partial(attempt_proof, crew, each) for each in tried], _PROOFS_AT_ONCE)
     trials = [
-        Trial(finding, trial) if isinstance(trial := _awaited(attempt, share), str) else trial
+        Trial(finding, trial) if isinstance(trial := awaited(attempt, share), str) else trial
         for finding, attempt in zip(tried, attempts, strict=True)
     ]
-    fix = _awaited(in_background(partial(propose_fix, crew, findings, trials)), budget)
+    fix = awaited(in_background(partial(propose_fix, crew, findings, trials)), budget)
     if isinstance(fix, str):
         fix = Fix(stage=_stopped("scaffolder", fix, budget))
     report.stages += filter(None, [fix.stage])
@@ -139,7 +122,7 @@ def _gates_on(crew: Crew, fix: Proposal, report: Report) -> bool | None:
     if not crew.bench.sandbox:
         report.notes.append(f"The proposed fix is untested: {NO_SANDBOX}.")
         return None
-    passes = _awaited(in_background(partial(passes_gates, crew, fix)), crew.bench.budget)
+    passes = awaited(in_background(partial(passes_gates, crew, fix)), crew.bench.budget)
     if isinstance(passes, str):
         report.notes.append(f"The gates did not judge the proposed fix: {passes}.")
         return None
@@ -163,7 +146,9 @@ def _join(proposal: Proposal, work: Proposal, report: Report) -> None:
 
 def _hand_over(job: Job, run: Run, budget: Budget, proposal: Proposal) -> None:
     report = run.report
-    review = _awaited(in_background(partial(_review, job, run, proposal)), budget)
+    # It ends a little early, so that it can stop a local model's server before the process ends.
+    reviewing = replace(run, budget=budget.within(budget.seconds_left * _SHARE_OF_SUPERVISOR))
+    review = awaited(in_background(partial(_review, job, reviewing, proposal)), budget)
     if not isinstance(review, str):
         report.notes += [
             f"{each.severity.title()} in the proposal, {location(each)}: {each.title}"
