@@ -15,12 +15,21 @@ import click
 import generated
 from running import Run, import_seconds, isolate, review, start, table
 from staging import Staged, git
-from tools import GITHARNESS
+from tools import GITHARNESS, Tool
 
 SMALL = 100
 NO_MODEL = replace(GITHARNESS, command=(*GITHARNESS.command, "--no-model"))
-INSTALL = replace(GITHARNESS, command=(GITHARNESS.command[0], "install"))
+INSTALL = replace(GITHARNESS, command=(GITHARNESS.command[0], "install", "--pre-push"))
 COMMIT = replace(GITHARNESS, name="The hook", command=("git", "commit", "--quiet", "--message", "Change"))
+PUSH = replace(
+    GITHARNESS,
+    name="The push hook",
+    command=("git", "push", "--quiet", "--force", "origin", "HEAD:main"),
+    variables=GITHARNESS.variables | {"GITHARNESS_SKIP": "agents"},
+)
+FULL_PUSH = replace(PUSH, variables=GITHARNESS.variables)
+BARE_PUSH = replace(PUSH, command=(*PUSH.command, "--no-verify"))
+MOST_PUSH_OVERHEAD = 1.5
 
 
 def without_calls(label: str, run: Run) -> Run:
@@ -75,6 +84,47 @@ def memory(small: Staged, large: Staged) -> str:
     return table(rows)
 
 
+def pushed(tool: Tool, staged: Staged, *, cold: bool = False) -> Run:
+    """Pushes the last commit to a remote that has its parent."""
+    git(staged.folder, "push", "--quiet", "--force", "--no-verify", "origin", "HEAD^:refs/heads/main")
+    run = start(tool, staged, cold=cold)
+    if run.exit_code or (tool is not BARE_PUSH and "reviewed" not in run.output):
+        raise click.ClickException(f"The push was not reviewed.\n{run.output}")
+    return run
+
+
+def push_round(staged: Staged) -> Iterator[tuple[str, Run]]:
+    """The commit leaves its review in the cache and there are no gates, so the push waits for neither."""
+    folder = staged.folder
+    review(COMMIT, staged)
+    yield "`git push --no-verify`", pushed(BARE_PUSH, staged)
+    yield "`git push`, reviewed at its commit", without_calls("git push", pushed(PUSH, staged))
+    (folder / "README.md").write_text("The shop adds up the rows of each order.\n")
+    git(folder, "add", "README.md")
+    docs = Staged(folder)
+    yield "One line of docs: `git commit`", start(COMMIT, docs)
+    yield "One line of docs: `git push` after that", without_calls("docs", pushed(FULL_PUSH, docs))
+    yield "One line of docs: `git push`, nothing cached", pushed(FULL_PUSH, docs, cold=True)
+    git(folder, "rm", "--quiet", "README.md")
+    git(folder, "reset", "--quiet", "--soft", "HEAD~2")
+
+
+def pushes(label: str, staged: Staged, runs: int) -> str:
+    remote = staged.folder.with_suffix(".git")
+    git(staged.folder, "clone", "--quiet", "--bare", ".", remote)
+    git(staged.folder, "remote", "add", "origin", remote)
+    without_calls("install", start(INSTALL, staged))
+    rounds = defaultdict(list)
+    for _ in range(runs):
+        for name, run in push_round(staged):
+            rounds[name].append(run)
+    seconds = {name: median(run.seconds for run in each) for name, each in rounds.items()}
+    rows = [[name, f"{seconds[name]:.2f}", str(len(each[0].calls))] for name, each in rounds.items()]
+    bare, hooked, *_ = seconds.values()
+    overhead = [f"The hook's own overhead (limit {MOST_PUSH_OVERHEAD} s)", f"{hooked - bare:.2f}", ""]
+    return table([[f"Pushing, {label}", "Seconds", "Calls"], *rows, overhead])
+
+
 def one_line_edited(folder: Path) -> str:
     generated.repository(folder, SMALL)
     wide = generated.wide_change(folder, edited=False)
@@ -104,6 +154,8 @@ def main(files: int, runs: int) -> None:
         click.echo(f"Small is {SMALL} source files and large is {files:,}. The commit: {small.size}.\n")
         click.echo(f"{timings(small, large, runs)}\n")
         click.echo(f"{memory(small, large)}\n")
+        for label, staged in (("small", small), ("large", large)):
+            click.echo(f"{pushes(label, staged, runs)}\n")
         click.echo(one_line_edited(Path(scratch, "wide")))
 
 

@@ -34,6 +34,8 @@ COMMANDS = (
     "hook",
     "pr",
     "serve",
+    "worker",
+    "members",
 )
 
 

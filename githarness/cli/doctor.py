@@ -15,7 +15,7 @@ _MARGIN = 18
 @click.command()
 @click.option("--offline", is_flag=True, help="Do not send the model its one tiny test request.")
 def doctor(offline: bool) -> None:
-    """Check git, the settings, the model and the hook. Exits 1 if one is broken."""
+    """Check git, the settings, the model and the hooks. Exits 1 if one is broken."""
     width = max(shutil.get_terminal_size().columns - _MARGIN, 40) if sys.stdout.isatty() else sys.maxsize
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     broken = 0

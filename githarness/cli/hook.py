@@ -1,6 +1,8 @@
 import os
+import shlex
 import sys
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,10 +12,15 @@ from githarness.git.repository import Repository
 from githarness.hooks import probe
 from githarness.hooks.skip import skipped_parts
 from githarness.report.model import Report
+from githarness.text import printable
 from githarness.workflows.job import Job
 from githarness.workflows.judgement import unapproved_edits
 from githarness.workflows.review import review_change
 from githarness.workflows.verdict import hook_exit_code
+
+if TYPE_CHECKING:
+    from githarness.git.pushing import Push
+    from githarness.git.remotes import Remote
 
 
 @click.group()
@@ -31,7 +38,7 @@ def pre_commit() -> None:
         model_off_by = "GITHARNESS_SKIP" if "model" in skipped_parts() else None
         with progress_line() as progress:
             report = review_change(job, command="pre-commit", model_off_by=model_off_by, progress=progress)
-        _finish(job, report, "The commit goes ahead. `githarness review HEAD` reviews it later.")
+        _finish([job], report, "The commit goes ahead. `githarness review HEAD` reviews it later.")
 
 
 @hook.command("pre-push")
@@ -39,36 +46,44 @@ def pre_commit() -> None:
 @click.argument("url", required=False)
 def pre_push(remote: str | None, url: str | None) -> None:
     """Judge what is about to be pushed, and have the agents look at it."""
+    if probe.answer("pre-push"):
+        return
     from githarness.git.pushing import outgoing
     from githarness.hooks import handover
     from githarness.workflows.push import judge_push
 
-    if probe.answer("pre-push"):
-        return
+    repository, skip = Repository.find().scratch(), skipped_parts()
     if remote is None and "PRE_COMMIT" in os.environ:
-        told = handover.from_framework()
+        told = handover.from_framework(repository)
     else:
-        told = handover.from_git(
-            remote or "origin", [] if sys.stdin.isatty() else map(os.fsdecode, sys.stdin.buffer)
-        )
-    repository = Repository.find().scratch()
-    sent = filter(None, (outgoing(repository, told.remote, update) for update in told.updates))
-    pushes = list({(push.change.base, push.change.head): push for push in reversed(list(sent))}.values())[
-        ::-1
-    ]
-    gaps = list(filter(None, [told.gap]))
+        lines = [] if sys.stdin.isatty() else map(os.fsdecode, sys.stdin.buffer)
+        told = handover.from_git(repository, remote or "origin", lines)
+    pushes = outgoing(told.remote, told.updates)
     if not pushes:
-        click.echo("\n".join([*gaps, "githarness: this push sends no new commit."]))
+        for line in told.gaps or ["this push sends no new commit."]:
+            click.echo(f"githarness: {printable(line)}")
         return
     jobs = [Job.of(push.change) for push in pushes]
-    if any(_is_on(job, "pre_push") for job in jobs):
-        with progress_line() as progress:
-            report = judge_push(pushes, jobs, skipped_parts(), progress)
-        # A proposal is for `githarness apply` to show; nobody reads a diff in the middle of a push.
-        proposal = report.proposal and replace(report.proposal, diff="")
-        _finish(
-            jobs[0], replace(report, notes=report.notes + gaps, proposal=proposal), "The push goes ahead."
-        )
+    if not any(map(unapproved_edits, jobs[1:])) and not _is_on(jobs[0], "pre_push"):
+        return
+    with progress_line() as progress:
+        report = judge_push(pushes, jobs, skip, progress)
+    report.notes += told.gaps
+    # A proposal is for `githarness apply` to show; nobody reads a diff in the middle of a push.
+    report.proposal = report.proposal and replace(report.proposal, diff="")
+    _finish(jobs, report, "The push goes ahead.")
+    if command := _draft_command(told.remote, pushes):
+        click.echo(f"For a pull request's description: {printable(command)}")
+
+
+def _draft_command(remote: "Remote", pushes: list["Push"]) -> str | None:
+    from githarness.git.remotes import current_branch
+
+    branches = [push.branch for push in pushes if push.branch and push.branch != remote.default_branch]
+    if not branches or not remote.default_branch:
+        return None
+    named = [] if current_branch(remote.repository) in branches else branches[:1]
+    return shlex.join(["githarness", "draft", *named])
 
 
 def _is_on(job: Job, key: str) -> bool:
@@ -79,9 +94,11 @@ def _is_on(job: Job, key: str) -> bool:
     return False
 
 
-def _finish(job: Job, report: Report, going_ahead: str) -> None:
-    exit_code = hook_exit_code(report, job.policy.review.require_model)
+def _finish(jobs: list[Job], report: Report, going_ahead: str) -> None:
+    """Returns only if git may go on."""
+    exit_code = hook_exit_code(report, any(job.policy.review.require_model for job in jobs))
     if report.status == "BLOCKED" and exit_code == 0:
         report.notes.append(going_ahead)
     show(report)
-    sys.exit(exit_code)
+    if exit_code:
+        sys.exit(exit_code)

@@ -161,4 +161,7 @@ def _next_steps(repository: Repository, choice: Choice | None) -> list[str]:
     if unstaged:
         steps.append(f"git add {' '.join(prefix + name for name in unstaged)}")
         steps.append('git commit -m "Set up githarness"')
-    return ["Next:", *(f"  {step}" for step in steps)]
+    lines = ["Next:", *(f"  {step}" for step in steps)]
+    if not installation.is_installed(repository, "pre-push"):
+        lines += ["", "To run the gates and the agents at each push too: githarness install --pre-push"]
+    return lines

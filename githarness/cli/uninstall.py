@@ -1,14 +1,14 @@
 import click
 
 from githarness.git.repository import Repository
-from githarness.hooks import installation
+from githarness.hooks import installation, scripts
 from githarness.text import printable
 
 
 @click.command()
 def uninstall() -> None:
-    """Remove the git hook, and put back any that was there before."""
-    for note in installation.uninstall(Repository.find(), "pre-commit") or [
-        "No githarness hook is installed."
-    ]:
+    """Remove the git hooks, and put back any that were there before."""
+    repository = Repository.find()
+    notes = [note for hook in scripts.FRAMEWORK_IDS for note in installation.uninstall(repository, hook)]
+    for note in notes or ["No githarness hook is installed."]:
         click.echo(printable(note))

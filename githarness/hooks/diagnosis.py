@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.repository import Repository
-from githarness.hooks import installation, managers
+from githarness.hooks import installation, managers, scripts
 from githarness.hooks.rehearsal import rehearse
 from githarness.hooks.skip import skipped_parts
 from githarness.llm.budget import Budget
@@ -23,6 +23,7 @@ from githarness.settings import Settings, files_in, load_settings
 
 _GIT_WITH_HOOK_RUN = (2, 36)
 _REQUEST_SECONDS = 60
+_INSTALL = {"pre-commit": "githarness install", "pre-push": "githarness install --pre-push"}
 
 
 class Result(NamedTuple):
@@ -59,12 +60,35 @@ def diagnose(*, offline: bool) -> Iterator[Result]:
         yield from _models(settings, offline, needs_model)
     if repository:
         try:
-            yield _hook(repository, "pre-commit")
+            yield from _hooks(repository, settings)
         except UsageError as problem:
             yield Result("hook", "broken", str(problem))
-    if settings and not settings.hooks.pre_commit:
-        origin = settings.origin("hooks.pre_commit")
-        yield Result("hook", "broken", f"{origin} turns the review off. Set `hooks.pre_commit` to true.")
+
+
+def _hooks(repository: Repository, settings: Settings | None) -> Iterator[Result]:
+    for hook in _INSTALL:
+        if hook == "pre-push" and not _is_wanted(repository, hook):
+            yield Result("hook", "note", f"Pushes are not judged. `{_INSTALL[hook]}` adds that.")
+            continue
+        yield _hook(repository, hook)
+        key = hook.replace("-", "_")
+        if settings and not getattr(settings.hooks, key):
+            origin = settings.origin(f"hooks.{key}")
+            yield Result("hook", "broken", f"{origin} turns the review off. Set `hooks.{key}` to true.")
+
+
+def _is_wanted(repository: Repository, hook: str) -> bool:
+    """Whether something was set up for it, even if git no longer gets there."""
+    folders = (repository.common_dir / "hooks", repository.git_path("hooks"))
+    return (
+        installation.is_installed(repository, hook)
+        or any(
+            scripts.reviews(each / hook) or installation.calls_githarness(each / hook, hook)
+            for each in folders
+        )
+        or managers.framework_lists(repository.root, hook)
+        or managers.lefthook_lists(repository.root, hook)
+    )
 
 
 def _models(settings: Settings, offline: bool, needs_model: bool) -> Iterator[Result]:
@@ -99,16 +123,18 @@ def _hook(repository: Repository, hook: str) -> Result:
     if installation.calls_githarness(script, hook):
         return Result("hook", "note", f"Your own {script} calls githarness. Not run, as it may change files.")
     if not installation.is_installed(repository, hook):
-        return Result("hook", "broken", f"{script} does not run githarness. Run `githarness install`.")
+        return Result("hook", "broken", f"{script} does not run githarness. Run `{_INSTALL[hook]}`.")
     version = tuple(map(int, re.findall(r"\d+", repository.text("version"))))
     if version < _GIT_WITH_HOOK_RUN:
         return Result("hook", "note", "Installed, but not run: that takes git 2.36 or newer.")
+    if hook == "pre-push" and not repository.commit("HEAD"):
+        return Result("hook", "note", f"{hook}: installed, but not run: there is no commit to push yet.")
     calls, errors = rehearse(repository, hook)
     if calls == 1:
         return Result("hook", "ok", f"{hook}: git ran it, and it reached githarness.")
     if calls:
         return Result("hook", "broken", f"{hook} reviews {calls} times. Remove the extra entry.")
-    remedy = "Run `githarness install`."
+    remedy = f"Run `{_INSTALL[hook]}`."
     if managers.is_framework_hook(script) or managers.is_lefthook_hook(script):
         remedy += " If that does not help, check that your hook manager is installed and does not skip it."
     details = "".join(f"\n> {line}" for line in errors.splitlines()[-8:])

@@ -1,6 +1,7 @@
 """What git or pre-commit says about a push."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
@@ -8,22 +9,24 @@ from typing import NamedTuple
 
 from githarness.errors import UsageError
 from githarness.git.pushing import Update
+from githarness.git.remotes import Remote
+from githarness.git.repository import Repository
 
 _SEVERAL_REFS = {"--all", "--branches", "--mirror", "--tags", "--follow-tags"}
 _TAKES_VALUE = {"-o", "--push-option", "--repo", "--receive-pack", "--exec"}
 _GAP = (
     "pre-commit tells a hook of one ref only, so any other ref in this push was not checked. "
-    "Push them one at a time, or use `githarness install --pre-push` instead."
+    "Push them one at a time, or replace the entry with `githarness install --pre-push`."
 )
 
 
 class Handover(NamedTuple):
-    remote: str
+    remote: Remote
     updates: list[Update]
-    gap: str | None = None  # what may have been pushed unseen
+    gaps: list[str]  # what may be pushed unseen
 
 
-def from_git(remote: str, lines: Iterable[str]) -> Handover:
+def from_git(repository: Repository, remote: str, lines: Iterable[str]) -> Handover:
     updates = []
     for line in filter(str.strip, lines):
         fields = line.strip().rsplit(" ", 3)  # the local ref is an expression, which may hold spaces
@@ -34,34 +37,44 @@ def from_git(remote: str, lines: Iterable[str]) -> Handover:
         _, local, remote_ref, there = fields
         if local.strip("0"):  # all zeros is a deletion
             updates.append(Update(local, remote_ref, there if there.strip("0") else None))
-    return Handover(remote, updates)
+    return _handover(Remote.named(repository, remote), updates)
 
 
-def from_framework() -> Handover:
+def from_framework(repository: Repository) -> Handover:
     def given(name: str) -> str | None:
         return os.environ.get(f"PRE_COMMIT_{name}") or None
 
     # A push that holds the root commit has no range. For a new branch, FROM_REF is only pre-commit's guess.
     local = given("TO_REF") or given("LOCAL_BRANCH") or "HEAD"
     update = Update(local, given("REMOTE_BRANCH") or "HEAD", given("FROM_REF"))
-    return Handover(given("REMOTE_NAME") or "origin", [update], _GAP if _may_push_several() else None)
+    told = _handover(Remote.named(repository, given("REMOTE_NAME") or "origin"), [update])
+    return told._replace(gaps=told.gaps + [_GAP] * _may_push_several(told.remote))
 
 
-def _may_push_several() -> bool:
-    """Read from the `git push` that is waiting for this hook."""
+def _handover(remote: Remote, updates: list[Update]) -> Handover:
+    others = [each.ref for each in updates if not remote.repository.commit(each.local)]
+    return Handover(remote, updates, [f"{ref} is not a commit, so it was not checked." for ref in others])
+
+
+def _may_push_several(remote: Remote) -> bool:
+    given = _push_arguments()
+    if given is None or _SEVERAL_REFS.intersection(given):
+        return True
+    names = [
+        word for before, word in pairwise(["", *given]) if word[:1] != "-" and before not in _TAKES_VALUE
+    ]
+    if refspecs := names[1:]:
+        return len(refspecs) > 1 or "*" in refspecs[0] or refspecs[0] in (":", "+:")
+    several = rf"^(push\.default=matching$|remote\.{re.escape(remote.name or '')}\.(push=|mirror\b))"
+    return bool(re.search(several, remote.repository.text("config", "--list"), re.MULTILINE))
+
+
+def _push_arguments() -> list[str] | None:
+    """Those of the `git push` that is waiting for this hook."""
     import psutil
 
     with suppress(psutil.Error):
         for process in psutil.Process().parents():
-            words = process.cmdline()
-            if process.name().removesuffix(".exe") == "git" and "push" in words:
-                given = words[words.index("push") :]
-                names = [
-                    word for before, word in pairwise(given) if word[:1] != "-" and before not in _TAKES_VALUE
-                ]
-                return (
-                    len(names) > 2
-                    or bool(_SEVERAL_REFS.intersection(given))
-                    or any("*" in each or each == ":" for each in names)
-                )
-    return True
+            if process.name().removesuffix(".exe") == "git" and "push" in (words := process.cmdline()):
+                return list(words[words.index("push") + 1 :])
+    return None

@@ -7,6 +7,12 @@ from typing import NamedTuple
 from githarness.git.repository import GitError, Repository
 from githarness.hooks import managers, probe, scripts
 
+# pre-commit runs nothing unless it is told of a ref. This one goes to the repository itself, and is not written.
+_DRY_PUSH = [
+    *("push", "--dry-run", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"),
+    *(".", "+HEAD:refs/heads/githarness-doctor"),
+]
+
 
 class Rehearsal(NamedTuple):
     calls: int
@@ -21,12 +27,14 @@ def rehearse(repository: Repository, hook: str) -> Rehearsal:
     record.touch()
     env = {probe.VARIABLE: str(record)}
     options: list[str] = []
-    arguments: list[str] = []
+    command = ["hook", "run", hook] if hook == "pre-commit" else _DRY_PUSH
     if not scripts.is_ours(script):
         # Hook managers take unstaged edits off the disk while they run. In this index there are none.
         scratch.run("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}", "add", "--update")
     if managers.is_lefthook_hook(script):
-        arguments = ["--command", managers.LEFTHOOK_JOB, "--force", "--no-auto-install"]
+        given = [".", "."] if hook == "pre-push" else []
+        only_ours = ["--command", managers.LEFTHOOK_JOB, "--force", "--no-auto-install"]
+        command = ["hook", "run", hook, "--", *given, *only_ours]
     elif managers.is_framework_hook(script):
         others = set(managers.framework_ids(repository.root)) - {scripts.FRAMEWORK_IDS[hook]}
         env["SKIP"] = ",".join([*others, os.environ.get("SKIP", "")])
@@ -36,7 +44,7 @@ def rehearse(repository: Repository, hook: str) -> Rehearsal:
             options = ["-c", f"core.hooksPath={record.parent}"]
     errors = ""
     try:
-        scratch.run(*options, "hook", "run", hook, "--", *arguments, env=env)
+        scratch.run(*options, *command, env=env)
     except GitError as error:
         errors = str(error).removeprefix("git failed: ")
     return Rehearsal(record.read_text(encoding="utf-8").split().count(hook), errors)

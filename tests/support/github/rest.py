@@ -2,6 +2,7 @@
 
 from tests.support.github import diff
 from tests.support.github.calls import Refusal
+from tests.support.github.pull import MAX_BODY, Pull
 
 OPERATIONS = {}
 REVIEW_STATES = {"COMMENT": "COMMENTED", "APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED"}
@@ -63,6 +64,30 @@ def get_permission(hub, call):
 @operation("pulls/get", "pull-requests")
 def get_pull(hub, call):
     return _pull(hub, call).json()
+
+
+@operation("pulls/create", "pull-requests")
+def create_pull(hub, call):
+    body, branches = call.body, hub.remote.read("branch", "--format=%(refname:short)").split()
+    errors = [{"field": key, "code": "invalid"} for key in ("base", "head") if body[key] not in branches]
+    if any(
+        (pull.branch, pull.base, pull.state) == (body["head"], body["base"], "open")
+        for pull in hub.pulls.values()
+    ):
+        message = f"A pull request already exists for {call.parameters['owner']}:{body['head']}."
+        errors.append({"code": "custom", "message": message})
+    if len(body.get("body", "")) > MAX_BODY:
+        errors.append({"code": "custom", "message": f"body is too long (maximum is {MAX_BODY} characters)"})
+    if errors:
+        raise Refusal(422, "Validation Failed", [{"resource": "PullRequest"} | each for each in errors])
+    number = len(hub.pulls) + 1
+    pull = hub.pulls[number] = Pull(
+        hub, number, call.token.login, body["base"], False, body.get("draft", False)
+    )
+    pull.title, pull.body = body["title"], body.get("body")
+    pull.branch, pull.head = body["head"], hub.tip(body["head"])
+    hub.remote.point(f"refs/pull/{number}/head", pull.head)
+    return pull.json()
 
 
 @operation("pulls/list-files", "pull-requests")
@@ -147,3 +172,34 @@ def rerun_job(hub, call):
     run["status"] = "queued"
     job.update(status="queued", conclusion=None)
     return {}
+
+
+@operation("apps/get-repo-installation", "app")
+def get_installation(hub, call):
+    return {"id": hub.app.installation_id, "app_id": hub.app.id, "app_slug": hub.app.slug}
+
+
+@operation("apps/create-installation-access-token", "app")
+def create_installation_token(hub, call):
+    if int(call.parameters["installation_id"]) != hub.app.installation_id:
+        raise Refusal(404, "Not Found")
+    return {"token": hub.token(hub.app.permissions, hub.app.login), "expires_at": "2100-01-01T00:00:00Z"}
+
+
+@operation("checks/create", "checks")
+def create_check(hub, call):
+    hub.check_runs.append({"id": next(hub.ids), "external_id": "", "conclusion": None} | call.body)
+    return hub.check_runs[-1]
+
+
+@operation("checks/update", "checks")
+def update_check(hub, call):
+    check = _found(each for each in hub.check_runs if each["id"] == int(call.parameters["check_run_id"]))
+    check.update(call.body)
+    return check
+
+
+@operation("checks/list-for-ref", "checks")
+def list_checks(hub, call):
+    wanted = (call.parameters["ref"], call.parameters["check_name"])
+    return "check_runs", [each for each in hub.check_runs if (each["head_sha"], each["name"]) == wanted]
