@@ -4,7 +4,6 @@ from typing import Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
-from sqlalchemy import select
 
 from githarness.server import members
 from githarness.server.access import Admin, Caller, TheService
@@ -21,8 +20,7 @@ class Terms(BaseModel, extra="forbid"):
 @router.get("/members")
 def list_members(service: TheService, _admin: Admin) -> list[dict[str, Any]]:
     with service.database.begin() as session:
-        active = select(Member).where(Member.revoked_at.is_(None)).order_by(Member.name)
-        return [_shown(each) for each in session.scalars(active)]
+        return list(map(_shown, members.active_members(session)))
 
 
 @router.put("/members/{name}")

@@ -13,6 +13,7 @@ from githarness.server.service import Service
 
 ROUTERS = (  # modules of this package that have a `router`
     "administration",
+    "webhooks",
 )
 
 

@@ -22,7 +22,10 @@ from githarness.state import journal
 
 # By kind: a function from `Attempt` to `Outcome`. Cancellation reaches it as KeyboardInterrupt.
 # `UsageError` ends the run as BLOCKED; after any other error it is tried again.
-HANDLERS: dict[str, str] = {}
+HANDLERS: dict[str, str] = {
+    "pull_request": "githarness.server.pull_requests:review",
+    "merge_group": "githarness.server.pull_requests:review",
+}
 
 
 class Attempt:
@@ -33,6 +36,7 @@ class Attempt:
         self._earlier: set[Path] = set()
         self._copied: dict[Path, int] = {}
         self._done, self._reporting = Event(), Lock()
+        self._renewed = time.monotonic()
 
     def follow(self, state_dir: Path) -> None:
         """From now on, copy the events of new runs in `state_dir`, which must be this attempt's alone."""
@@ -40,7 +44,10 @@ class Attempt:
         self._records = state_dir
 
     def conduct(self, handler: str) -> None:
-        Thread(target=self._keep_lease, daemon=True).start()
+        if self._renew() is None:
+            return
+        for watch in (self._keep_lease, self._stop_without_lease):
+            Thread(target=watch, daemon=True).start()
         outcome, refusal = None, None
         try:
             try:
@@ -59,23 +66,27 @@ class Attempt:
                     _finish(session, run, outcome, refusal)
 
     def _keep_lease(self) -> None:
-        """A process that cannot prove its lease ends before another worker may start the same run."""
-        lease, renewed, interrupted = self.config.lease_seconds, time.monotonic(), False
-        while not self._done.wait(min(lease / 6, 1)):
+        interrupted = False
+        while not self._done.wait(min(self.config.lease_seconds / 6, 1)):
+            asked = time.monotonic()
             try:
-                asked = time.monotonic()
-                run, renewed = self._renew(), asked
+                run = self._renew()
             except DBAPIError:
-                if time.monotonic() - renewed < lease * 2 / 3:
-                    continue
-                run = None
+                continue
             if self._done.is_set():
                 return
             if run is None:
                 os._exit(1)
+            self._renewed = asked
             if run.cancel_reason and not interrupted:
                 interrupted = True
                 os.kill(os.getpid(), signal.SIGINT)
+
+    def _stop_without_lease(self) -> None:
+        """Cut off from the database, end before another worker may start the same run."""
+        while not self._done.wait(self.config.lease_seconds / 20):
+            if time.monotonic() - self._renewed > self.config.lease_seconds * 0.8:
+                os._exit(1)
 
     def _renew(self) -> Run | None:
         with self._reporting:
@@ -96,7 +107,7 @@ class Attempt:
 
 
 def _finish(session: Session, run: Run, outcome: Outcome | None, refusal: str | None) -> None:
-    if outcome and outcome.report.status != "CANCELED":
+    if outcome and outcome.report.reasons != ["interrupted"]:
         store_report(session, run, outcome)
     elif outcome and run.cancel_reason:
         outcome.report.reasons = [run.cancel_reason]

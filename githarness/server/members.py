@@ -26,6 +26,10 @@ def save_member(
     return member
 
 
+def active_members(session: Session) -> list[Member]:
+    return list(session.scalars(select(Member).where(Member.revoked_at.is_(None)).order_by(Member.name)))
+
+
 def revoke_member(session: Session, name: str) -> None:
     _active(session, name).revoked_at = now()
     live = update(Token).where(Token.member == name, Token.revoked_at.is_(None))

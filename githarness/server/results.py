@@ -1,7 +1,7 @@
 """Storing what a run found, did and spent."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from githarness import findings
 from githarness.report.data import as_data
 from githarness.report.model import Report
 from githarness.server.schema import Event, Finding, Run, Spend, now
@@ -21,7 +20,7 @@ class Outcome:
     """What a handler returns."""
 
     report: Report
-    decided: Sequence[tuple[findings.Finding, str]] = field(default=())  # each `dismissed` or `approved`
+    decided: Mapping[str, str] = field(default_factory=dict)  # by finding: `dismissed` or `approved`
 
 
 def storable(text: str) -> str:
@@ -36,7 +35,7 @@ def store_report(session: Session, run: Run, outcome: Outcome, events: Iterable[
     run.report = as_data(report) | {"runId": run.id}
     run.held_lane = run.lease_until = None
     store_events(session, run, events)
-    _store_findings(session, run, [*((each, None) for each in report.findings), *outcome.decided])
+    _store_findings(session, run, outcome)
 
 
 def store_events(session: Session, run: Run, events: Iterable[Entry]) -> None:
@@ -63,14 +62,15 @@ def _spend(run: Run, time: datetime, call: Mapping[str, Any]) -> Spend:
     )
 
 
-def _store_findings(session: Session, run: Run, found: list[tuple[findings.Finding, str | None]]) -> None:
+def _store_findings(session: Session, run: Run, outcome: Outcome) -> None:
     earlier = select(Finding).where(Finding.repository == run.repository, Finding.number == run.number)
-    known = {row.finding_id: row for row in session.scalars(earlier)} if run.number and found else {}
-    for each, outcome in found:
+    known = {row.finding_id: row for row in session.scalars(earlier)} if run.number else {}
+    for each in outcome.report.findings:
         row = known.get(each.id) or Finding(
             run_id=run.id, repository=run.repository, number=run.number, finding_id=each.id, rule=each.rule
         )
-        row.severity, row.line, row.outcome = each.severity, each.line, outcome
-        row.path, row.title = storable(each.path), storable(each.title)
-        row.needs_approval = each.needs_approval or outcome == "approved"
+        row.severity, row.line, row.needs_approval = each.severity, each.line, each.needs_approval
+        row.path, row.title, row.outcome = storable(each.path), storable(each.title), None
         session.add(row)
+    for finding_id in known.keys() & outcome.decided.keys():
+        known[finding_id].outcome = outcome.decided[finding_id]

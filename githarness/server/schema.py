@@ -117,12 +117,11 @@ class Spend(Base):
 
 
 class Delivery(Base):
-    """A webhook that became a run. Known by its signed body, since the signature does not cover its id."""
+    """A webhook that became a run. A redelivery has the same id."""
 
     __tablename__ = "deliveries"
 
-    digest: Mapped[str] = mapped_column(primary_key=True)
-    github_id: Mapped[str]
+    id: Mapped[str] = mapped_column(primary_key=True)
     event: Mapped[str]
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
     received_at: Mapped[datetime] = mapped_column(default=now)

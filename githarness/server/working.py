@@ -19,15 +19,17 @@ if sys.platform == "win32":
     _processes = multiprocessing.get_context("spawn")
 else:
     _processes = multiprocessing.get_context("forkserver")
-    _processes.set_forkserver_preload([__name__, *(name.partition(":")[0] for name in HANDLERS.values())])
+    # Imported once, instead of in every run.
+    _libraries = ["git.cmd", "openai.resources.chat", "sqlalchemy.dialects.postgresql.psycopg", "psycopg"]
+    _processes.set_forkserver_preload([*_libraries, *(name.partition(":")[0] for name in HANDLERS.values())])
 
 
-def work_once(config: Config, database: Database, wake: Callable[[], None]) -> None:
-    """Carry out the next run, if there is one."""
+def work_once(config: Config, database: Database, wake: Callable[[], None]) -> bool:
+    """Carry out the next run, and say whether there was one."""
     with database.begin() as session:
         run = jobs.claim(session, config.lease_seconds)
     if run is None:
-        return
+        return False
     process = _processes.Process(target=attempt, args=(config, run, HANDLERS[run.kind]), daemon=True)
     process.start()
     process.join()
@@ -36,6 +38,7 @@ def work_once(config: Config, database: Database, wake: Callable[[], None]) -> N
             why = f"Its process ended with code {process.exitcode}: see the worker's log."
             jobs.put_back(session, unfinished, why, config.lease_seconds / 6 * run.attempts**2)
     wake()  # for whatever waited for this run
+    return True
 
 
 def keep_sweeping(config: Config, database: Database, wake: Callable[[], None]) -> None:
@@ -57,7 +60,7 @@ def start_built_in_worker(config: Config, database: Database) -> Callable[[], No
     return calls.release
 
 
-def _repeat(step: Callable[[], None], wait: Callable[[], object]) -> None:
+def _repeat(step: Callable[[], object], wait: Callable[[], object]) -> None:
     def forever() -> None:
         while True:
             wait()

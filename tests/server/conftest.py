@@ -4,6 +4,9 @@ import pytest
 
 from githarness.server.config import Config
 from githarness.server.database import open_database
+from tests.github.bot import BUG
+from tests.support.github import GitHub
+from tests.support.github.app import App
 from tests.support.server import running_server
 
 
@@ -23,3 +26,12 @@ def server(start_server):
 def database(tmp_path):
     """A migrated database, with no server."""
     return open_database(Config(data_dir=tmp_path / "data"))
+
+
+@pytest.fixture
+def app(tmp_path, model):
+    """A GitHub App on the loopback GitHub: `start_server(**app.settings)` acts as it."""
+    model.finds("pay.py", BUG, title="Division by zero")
+    with GitHub(tmp_path / "github") as hub:
+        yield App(hub)
+    assert hub.violations == []

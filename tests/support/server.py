@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -40,6 +41,11 @@ class Process:
 
         return wait_for(printed)
 
+    def stop(self):
+        with suppress(psutil.NoSuchProcess):
+            self._process.send_signal(signal.SIGINT)
+        return self._process.wait(60)
+
     def kill(self):
         """With all that it started, as when a machine fails."""
         with suppress(psutil.NoSuchProcess):
@@ -69,8 +75,18 @@ class Server:
         self.url = self.process.wait_to_print(r"Listening on (\S+)\n")[1]
         if printed := re.search(r"gith_\w+", self.process.log.read_text()):
             self.token = printed[0]
-        self.client = self.client_for(self.token)
+        self.client, self._stranger = self.client_for(self.token), self.client_for()
         self.database = open_database(self.config, migrate=False)
+
+    def start_worker(self):
+        """With a data folder of its own, as on another machine."""
+        worker = self.launch("worker", data_dir=self.folder / f"worker-{len(self.processes)}")
+        worker.wait_to_print("Ready for runs")
+        return worker
+
+    def deliver(self, delivery):
+        """Returns the ids of its runs."""
+        return self._stranger.post(**delivery).raise_for_status().json()["runs"]
 
     def client_for(self, token=None):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -30,6 +30,7 @@ class GitHub:
         self.calls = []
         self.violations = []  # requests that the OpenAPI description does not allow
         self.faults = []
+        self.app, self.check_runs = None, []
         self.remote.point("refs/heads/main", self.remote.commit(None, {"README.md": "A project.\n"}))
 
     def __enter__(self):

@@ -46,7 +46,7 @@ class _Handler(BaseHTTPRequestHandler):
         scheme, _, text = self.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "basic":
             text = base64.b64decode(text).decode().partition(":")[2]
-        return self.hub.tokens.get(text)
+        return self.hub.tokens.get(text) or (self.hub.app and self.hub.app.signed_in(text))
 
     def api(self, body):
         query = dict(parse_qsl(self.target.query))

@@ -73,8 +73,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "deliveries",
-        sa.Column("digest", sa.String(), nullable=False),
-        sa.Column("github_id", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
         sa.Column("event", sa.String(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("received_at", sa.DateTime(), nullable=False),
@@ -82,7 +81,7 @@ def upgrade() -> None:
             ["run_id"],
             ["runs.id"],
         ),
-        sa.PrimaryKeyConstraint("digest"),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "events",

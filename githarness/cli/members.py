@@ -1,0 +1,75 @@
+"""Members and tokens, straight in the server's database: this is also how a lost admin token is replaced."""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from githarness.cli.serve import require_server_extra
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+
+def _transaction() -> "AbstractContextManager[Session]":
+    require_server_extra()
+    from githarness.server.config import load_config
+    from githarness.server.database import open_database
+
+    return open_database(load_config()).begin()
+
+
+@click.group()
+def members() -> None:
+    """Manage a server's members and their tokens. Reads GITHARNESS_SERVER_* variables."""
+
+
+@members.command("list")
+def list_members() -> None:
+    """Show each member's role, budget and tokens' ids."""
+    with _transaction() as session:
+        from githarness.server.members import active_members, live_tokens
+
+        for each in active_members(session):
+            budget = "no budget" if each.monthly_budget is None else f"${each.monthly_budget:,.2f} a month"
+            tokens = ", ".join(str(token.id) for token in live_tokens(session, each.name)) or "none"
+            click.echo(f"{each.name}  {each.role}  {budget}  tokens: {tokens}")
+
+
+@members.command("set")
+@click.argument("name")
+@click.option("--role", type=click.Choice(["member", "admin"]), default="member", show_default=True)
+@click.option("--budget", type=float, help="USD a month. Without it there is no limit.")
+def set_member(name: str, role: Literal["member", "admin"], budget: float | None) -> None:
+    """Add a member, or replace the role and budget of one."""
+    with _transaction() as session:
+        from githarness.server.members import save_member
+
+        save_member(session, name, role, budget)
+    click.echo(f"Saved. `githarness members token {name}` makes a token.")
+
+
+@members.command()
+@click.argument("name")
+def token(name: str) -> None:
+    """Print a new token for a member. It cannot be shown again."""
+    with _transaction() as session:
+        from githarness.server.members import create_token
+
+        _, text = create_token(session, name)
+    click.echo(text)
+
+
+@members.command()
+@click.argument("name")
+@click.option("--token", "token_id", type=int, help="Revoke only the token with this id.")
+def revoke(name: str, token_id: int | None) -> None:
+    """Revoke a member and all their tokens."""
+    with _transaction() as session:
+        from githarness.server.members import revoke_member, revoke_token
+
+        if token_id is None:
+            revoke_member(session, name)
+        else:
+            revoke_token(session, token_id, name)
+    click.echo("Revoked.")

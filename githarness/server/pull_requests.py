@@ -1,0 +1,104 @@
+"""The runs that webhooks start: the Action's review of a pull request or a merge group, under a check run."""
+
+import re
+from dataclasses import replace
+
+from githarness.errors import UsageError
+from githarness.git.fetching import Remote
+from githarness.git.repository import GitError
+from githarness.github.api import Json
+from githarness.github.conversation import Conversation
+from githarness.github.gate_results import gates_due
+from githarness.github.merge_queue import review_merge_group
+from githarness.github.pull_request import Occasion, is_outsider, review_pull_request
+from githarness.report import markdown
+from githarness.report.model import GateResult, Report, Status
+from githarness.secrets import mask
+from githarness.server.attempt import Attempt
+from githarness.server.check_run import CheckRun
+from githarness.server.clones import clone_of, job_for
+from githarness.server.gates import confined_gates
+from githarness.server.installation import installation_on
+from githarness.server.jobs import MOST_ATTEMPTS
+from githarness.server.results import Outcome, storable
+from githarness.server.schema import Run
+from githarness.workflows.job import Job
+
+_DECISION = re.compile(r"(?:The policy|\S+) (approved|dismissed) `([0-9a-f]{8})` in ")
+
+
+def review(attempt: Attempt) -> Outcome:
+    return _Review(attempt).conduct()
+
+
+class _Review:
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt, self.config, self.run = attempt, attempt.config, attempt.run
+        self.app = installation_on(self.config, self.run.repository)
+
+    def conduct(self) -> Outcome:
+        # Deliveries come late and out of order, so GitHub is asked what there is to review now.
+        pull = self.app.api.get(f"pulls/{self.run.number}") if self.run.number else None
+        if pull and pull["state"] == "closed":
+            return self._without_review("CANCELED", "superseded", "The pull request is closed.")[0]
+        head = pull["head"]["sha"] if pull else self.run.head
+        with self.attempt.database.begin() as session:
+            row = session.get_one(Run, self.run.id)
+            row.head, row.title = head, storable(mask(pull["title"])) if pull else row.title
+        check = CheckRun(self.app, self.run, str(head))
+        try:
+            outcome, page = self._review(pull, str(head))
+        except KeyboardInterrupt:
+            outcome, page = self._without_review("CANCELED", "interrupted", "The run was canceled.")
+        except (GitError, OSError) as error:
+            if self.run.attempts < MOST_ATTEMPTS:
+                raise OSError(mask(str(error))) from None
+            outcome, page = self._without_review("BLOCKED", "error", str(error))
+        except UsageError as error:
+            outcome, page = self._without_review("BLOCKED", "error", str(error))
+        # An interruption that nobody asked for is a worker shutting down: the next one finishes the check.
+        if outcome.report.reasons != ["interrupted"] or self._is_canceled():
+            check.finish(self.app, outcome.report.status, page)
+        return outcome
+
+    def _review(self, pull: Json | None, head: str) -> tuple[Outcome, str]:
+        payload, pool = self.run.payload, "forks" if pull and is_outsider(pull) else "team"
+        with clone_of(self.config, self.run.repository, pool) as clone:
+            self.attempt.follow(clone.state_dir)
+            remote = Remote(clone, self.config.github_url, self.app.token)
+            base = (remote.tip(pull["base"]["ref"]) or pull["base"]["sha"]) if pull else payload["base"]
+            job = job_for(clone, remote, base, head)
+            gates = self._gates(job)
+            if pull is None:
+                report = review_merge_group(job, self.app.api, payload["ref"], gates)
+                return Outcome(report), markdown.render(report)
+            occasion = Occasion(trigger=payload.get("comment"), speaker=payload.get("speaker"), gates=gates)
+            result = review_pull_request(job, self.app.api, pull["number"], occasion)
+        if result.summary is None:
+            report = replace(result.report, status="CANCELED")
+            return Outcome(report), markdown.render(report)
+        if not result.posted:
+            raise OSError("The review was not posted. The App needs `Pull requests: write`.")
+        decisions = filter(None, map(_DECISION.match, result.summary.decisions))
+        return Outcome(result.report, {each[2]: each[1] for each in decisions}), result.summary.page(60_000)
+
+    def _gates(self, job: Job) -> list[GateResult] | None:
+        """None keeps the results that an earlier run stored for this change."""
+        if not gates_due(job):
+            return []
+        if self.run.number and not self.run.payload.get("again"):
+            state = Conversation(self.app.api, self.run.number).state()
+            is_same = (state.head, state.base) == (job.change.head, job.change.base)
+            if is_same and {each.id for each in state.gates or ()} == {each.id for each in gates_due(job)}:
+                return None
+        results = confined_gates(job)
+        self.app = installation_on(self.config, self.run.repository)  # gates can outlast a token
+        return results
+
+    def _is_canceled(self) -> bool:
+        with self.attempt.database.begin() as session:
+            return bool(session.get_one(Run, self.run.id).cancel_reason)
+
+    def _without_review(self, status: Status, reason: str, note: str) -> tuple[Outcome, str]:
+        report = Report(run_id=self.run.id, status=status, reasons=[reason], notes=[mask(note)])
+        return Outcome(report), markdown.render(report)

@@ -1,0 +1,37 @@
+import pytest
+
+from tests.server.hub import hold_model, open_buggy, posted
+from tests.support.backends import MISSING, running_postgres, running_redis
+from tests.support.server import running_server, wait_for
+
+
+@pytest.mark.skipif(
+    bool(MISSING), reason=f"Redis and PostgreSQL are needed; not on PATH: {', '.join(MISSING)}"
+)
+def test_two_workers_lose_nothing_to_a_kill_and_a_restart_of_redis(app, model, tmp_path):
+    settings = app.settings | {"concurrency": 1, "lease_seconds": 6}
+    with (
+        running_postgres() as database,
+        running_redis(tmp_path) as redis,
+        running_server(tmp_path, database_url=database, redis_url=redis.url, **settings) as server,
+    ):
+        doomed, _ = server.start_worker(), server.start_worker()
+        release, pulls = hold_model(model), [open_buggy(app) for _ in range(3)]
+        pulls[0].title = "With a \0 in it"
+        deliveries = [app.delivery("pull_request", "opened", pull) for pull in pulls]
+        runs = [*server.deliver(deliveries[0]), *server.deliver(deliveries[1])]
+        wait_for(lambda: len(model.sent()) == 2)  # one in each worker
+        doomed.kill()
+        redis.kill()
+        runs += server.deliver(deliveries[2])
+        release.set()
+        wait_for(lambda: server.run(runs[2]).state == "finished")
+        redis.start()
+        assert [server.finished(each).status for each in runs] == ["FAILED"] * 3
+        assert sorted(server.run(each).attempts for each in runs) == [1, 1, 2]
+        assert [server.deliver(each)[0] for each in deliveries] == runs
+
+        pulls.append(open_buggy(app))
+        server.finished(*server.deliver(app.delivery("pull_request", "opened", pulls[-1])))
+        assert [posted(pull) for pull in pulls] == [(1, 1)] * 4
+        assert [each["conclusion"] for each in app.hub.check_runs] == ["failure"] * 4
