@@ -74,5 +74,7 @@ def review(
             prove=prove,
             progress=progress,
         )
+    if output == "text" and report.proposal:  # its tests are shown under their findings
+        report.proposal.diff = ""
     show(report, output)
     sys.exit(EXIT_CODES[report.status])

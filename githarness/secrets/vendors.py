@@ -93,10 +93,10 @@ def vendor_tokens(text: str) -> Iterator[Candidate]:
 
 
 def _starts_a_word(text: str, start: int) -> bool:
-    """Also true after an escape, such as a string's \\n, a URL's %3D or a terminal colour."""
+    """Also true after an escape, such as a string's \\n, a URL's %3D or a terminal code."""
     before = text[max(0, start - 8) : start]
     return not pattern(_ALNUM).match(before[-1:]) or bool(
-        pattern(r"(?:\\[nrt]|%[0-9A-F]{2}|\[[\d;]*m)\Z").search(before)
+        pattern(r"(?:\\[nrt]|%[0-9A-F]{2}|\[[\d;?]*[A-Za-z])\Z").search(before)
     )
 
 

@@ -10,7 +10,6 @@ from githarness.git.pushing import Push, upcoming
 from githarness.git.repository import Repository
 from githarness.report.model import FileResult, Report
 from githarness.review.cache import ReviewCache
-from githarness.review.units import is_prose
 from githarness.workflows.evidence import keep_evidence
 from githarness.workflows.job import Job
 from githarness.workflows.judgement import apply_decisions
@@ -118,7 +117,7 @@ def _call_agents(refs: list[_Ref], run: Run, skip: Set[str]) -> None:
 
     work = assignments(ref.job, run)
     # No test can show a fault in prose.
-    findings = [each for each in provable(ref.run.report) if not is_prose(each.path)]
+    findings = provable(ref.run.report)
     if work or findings:
         from githarness.workflows.team import help_with
 

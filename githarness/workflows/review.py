@@ -4,6 +4,7 @@ from githarness.findings import Finding
 from githarness.report.model import FileResult, Report
 from githarness.review.cache import ReviewCache
 from githarness.review.memory import Memory
+from githarness.review.units import is_prose
 from githarness.workflows.checks import code_checks, guarding_checks
 from githarness.workflows.job import Job
 from githarness.workflows.judgement import apply_decisions
@@ -59,7 +60,8 @@ def run_model(job: Job, run: Run, memory: Memory, off_by: str | None, *, approve
 
 
 def provable(report: Report) -> list[Finding]:
-    return [each for each in report.findings if each.evidence == "confirmed" and each.reaches("major")]
+    in_code = (each for each in report.findings if not is_prose(each.path))
+    return [each for each in in_code if each.evidence == "confirmed" and each.reaches("major")]
 
 
 def _awaits_approval(report: Report) -> bool:

@@ -158,3 +158,7 @@ def test_masking_keeps_lines_and_is_idempotent(text):
 @given(TEXTS, TEXTS, st.sampled_from(list(fake.vendor_tokens().values())))
 def test_a_planted_token_never_survives(before, after, token):
     assert token not in mask(f"{before} {token} {after}")
+
+
+def test_a_token_after_any_terminal_code_is_masked():
+    assert mask(f"\x1b[2J{fake.github_token()}") == f"\x1b[2J{MASK}"
