@@ -14,10 +14,11 @@ _LOCK_FILE = re.compile(
     r".*\.(lock|lockb|lockfile)|.*[-.]lock\.(json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(work\.)?sum"
     r"|Package\.resolved|pylock(\..+)?\.toml"
 )
-_SECONDARY = re.compile(
-    r"(^|/)(\w+[_-])?(tests?|specs?|__tests__|e2e|testdata|fixtures|examples?|samples?|docs?|benche?s|benchmarks?)/"
+_TEST = re.compile(
+    r"(^|/)(\w+[_-])?(tests?|specs?|__tests?__|e2e|testdata|fixtures)/"
     r"|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._-](test|spec|unittest)\.\w+$|Tests?\.java$"
 )
+_EXAMPLE = re.compile(r"(^|/)(\w+[_-])?(examples?|samples?|docs?|benche?s|benchmarks?)/")
 
 
 def family_of(path: str) -> str:
@@ -41,5 +42,9 @@ def is_lock_file(path: str) -> bool:
     return bool(_LOCK_FILE.fullmatch(basename(path)))
 
 
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
 def is_test_or_example(path: str) -> bool:
-    return bool(_SECONDARY.search(path))
+    return is_test(path) or (bool(_EXAMPLE.search(path)) and "src/main/" not in path)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from githarness.context.engine import Engine, Snippet
+from githarness.context.languages import is_test_or_example
 from githarness.git.change import Edit
 from githarness.llm.budget import estimate_tokens
 from githarness.review.listing import plain_rows, snippet_text
 from githarness.review.plan import Plan
 from githarness.review.units import Piece
-from githarness.secrets.paths import is_sample
 
 _LARGE_CHANGE_TOKENS = 20_000
 _MOST_LOOK_UPS = 4
@@ -27,7 +27,7 @@ class Briefing:
     def with_context(self, piece: Piece, room: int) -> Piece:
         """`room` is the most that the piece and its context may take."""
         file, edits = piece.file, _edits_in(piece)
-        share = self._generosity * (0.4 if is_sample(file.path) else 1)
+        share = self._generosity * (0.4 if is_test_or_example(file.path) else 1)
         tokens = min(int(min(250 + piece.tokens // 3, 900) * share), (room - piece.tokens) // 2)
         if tokens <= 0:
             return piece

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
+from githarness.context.languages import is_test_or_example
 from githarness.review.listing import Row
-from githarness.secrets.paths import is_sample, is_source_code
+from githarness.secrets.paths import is_source_code
 
 # One word proves little; two kinds of danger in the same edit, or one in a sensitive place, seldom coincide.
 _DANGERS = (
@@ -20,7 +21,7 @@ _SENSITIVE_PATH = r"(?:^|[/_.-])(?:auth[nz]?|security|crypto|payments?|billing|m
 
 
 def is_risky(path: str, rows: Sequence[Row]) -> bool:
-    if is_sample(path) or not (is_source_code(path) or path.endswith(".sql")):
+    if is_test_or_example(path) or not (is_source_code(path) or path.endswith(".sql")):
         return False
     changed = "\n".join(row.text for row in rows if row.mark != " ").lower()
     signs = sum(bool(danger.search(changed)) for danger in _dangers())

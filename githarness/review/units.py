@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from githarness.context.languages import is_test_or_example
 from githarness.context.syntax import language_of
 from githarness.git.change import FileChange
 from githarness.llm.budget import estimate_tokens
 from githarness.review.listing import Row, diff_rows, follows, heading_of, render, snippet_text
 from githarness.review.risk import is_risky
-from githarness.secrets.paths import is_sample
 
 if TYPE_CHECKING:
     from githarness.context.engine import Snippet
@@ -64,7 +64,7 @@ def pieces_of(file: FileChange) -> list[Piece]:
 
 def pack(pieces: Sequence[Piece], room: int, concurrency: int) -> list[Unit]:
     """The smallest units that can all be under way at once. Code stays beside code, for defects between files."""
-    ordered = sorted(pieces, key=lambda each: (is_prose(each.file.path), is_sample(each.file.path)))
+    ordered = sorted(pieces, key=lambda each: (is_prose(each.file.path), is_test_or_example(each.file.path)))
     for limit in _UNIT_TOKENS:
         if len(units := _filled(ordered, min(limit, room))) <= concurrency:
             break

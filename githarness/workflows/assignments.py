@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from githarness.context.languages import is_test_or_example
 from githarness.context.sources import Source
 from githarness.context.syntax import parse
 from githarness.git.change import FileChange, Version
 from githarness.git.search import files_mentioning
 from githarness.review.scope import Scope
 from githarness.review.units import is_prose
-from githarness.secrets.paths import is_sample, is_source_code
+from githarness.secrets.paths import is_source_code
 from githarness.text import printable
 from githarness.threads import in_background
 from githarness.workflows.job import Job
@@ -40,13 +41,13 @@ def assignments(job: Job, run: Run) -> dict[str, str]:
 def _assign(job: Job) -> dict[str, str]:
     review = ModelPass.of(job)
     files = [file for file in review.files if is_source_code(file.path)]
-    code = [file for file in files if not is_sample(file.path)]
+    code = [file for file in files if not is_test_or_example(file.path)]
     if len(code) > _MOST_FILES:
         return {}
     changed = {file: _changed_definitions(file) for file in code if _changes_code(file)}
     tasks = {
         "test_engineer": _for_tests(
-            changed, [file.new for file in files if file.new and is_sample(file.path)]
+            changed, [file.new for file in files if file.new and is_test_or_example(file.path)]
         ),
         "documenter": _for_documents(job, changed, review.scope),
         "optimizer": _for_speed(changed),

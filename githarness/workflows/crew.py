@@ -11,12 +11,12 @@ from githarness.agents.person import Person
 from githarness.agents.personas import load_personas
 from githarness.agents.proposal import Proposal, diff_of
 from githarness.agents.workbench import Workbench
+from githarness.context.languages import is_test
 from githarness.llm.budget import Budget
 from githarness.report.model import FileState, StageResult
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
 from githarness.review.scope import Scope
 from githarness.review.units import is_prose
-from githarness.secrets.paths import is_sample
 from githarness.text import shorten
 from githarness.workflows.job import Job
 from githarness.workflows.model_pass import ModelPass
@@ -71,7 +71,7 @@ class Crew:
 
 def _is_its_own(agent: str, path: str) -> bool:
     """Only the Test Engineer writes tests, and nothing else: nobody can bend a test to fit their code."""
-    return is_sample(path) if agent == "test_engineer" else not is_sample(path) or is_prose(path)
+    return is_test(path) if agent == "test_engineer" else not is_test(path) or is_prose(path)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from posixpath import splitext
 
 from githarness.agents.desk import Desk
 from githarness.agents.proposal import Proposal
+from githarness.context.languages import is_test
 from githarness.findings import Finding, Proof
 from githarness.gates.commands import JUNIT
 from githarness.gates.single_test import gate_for, why_no_failure
@@ -18,7 +19,6 @@ from githarness.report.model import GateResult
 from githarness.review.listing import plain_rows, render
 from githarness.review.replies import Reflection
 from githarness.secrets import mask
-from githarness.secrets.paths import is_sample
 from githarness.text import shorten, squeeze
 from githarness.workflows.crew import Crew
 from githarness.workflows.stage import run_gate, violations_of
@@ -79,7 +79,7 @@ class _NoProof(Exception):
 
 def attempt_proof(crew: Crew, finding: Finding) -> Trial:
     # Only new files: then the same test, and nothing else of the change, can be laid over the base.
-    desk = crew.desk("test_engineer", lambda path: is_sample(path) and path not in crew.start.files)
+    desk = crew.desk("test_engineer", lambda path: is_test(path) and path not in crew.start.files)
     agent, feedback, obstacle = crew.agent(desk, _task(desk, finding)), None, ""
     for _ in range(_ATTEMPTS):
         ending = agent.work(feedback)
@@ -120,7 +120,7 @@ def _claim(finding: Finding) -> str:
 def _task(desk: Desk, finding: Finding) -> str:
     stem, suffix = splitext(finding.path)
     folders, name = set(stem.split("/")), stem.rpartition("/")[2]
-    tests = [path for path in desk.visible("") if is_sample(path) and path.endswith(suffix)]
+    tests = [path for path in desk.visible("") if is_test(path) and path.endswith(suffix)]
     tests.sort(key=lambda path: (name not in path, -len(folders.intersection(path.split("/")))))
     existing = f"Existing tests: {', '.join(tests[:_TESTS_NAMED]) or 'none'}"
     return "\n\n".join([desk.bench.prompt("proof_task"), existing, described([finding], desk.proposal)])
