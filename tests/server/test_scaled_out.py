@@ -1,5 +1,9 @@
+import signal
+import threading
+
 import pytest
 
+from tests.github.bot import PAY
 from tests.server.hub import hold_model, open_buggy, posted
 from tests.support.backends import MISSING, running_postgres, running_redis
 from tests.support.server import running_server, wait_for
@@ -15,7 +19,7 @@ def test_two_workers_lose_nothing_to_a_kill_and_a_restart_of_redis(app, model, t
         running_redis(tmp_path) as redis,
         running_server(tmp_path, database_url=database, redis_url=redis.url, **settings) as server,
     ):
-        doomed, _ = server.start_worker(), server.start_worker()
+        doomed, survivor = server.start_worker(), server.start_worker()
         release, pulls = hold_model(model), [open_buggy(app) for _ in range(3)]
         pulls[0].title = "With a \0 in it"
         deliveries = [app.delivery("pull_request", "opened", pull) for pull in pulls]
@@ -31,7 +35,13 @@ def test_two_workers_lose_nothing_to_a_kill_and_a_restart_of_redis(app, model, t
         assert sorted(server.run(each).attempts for each in runs) == [1, 1, 2]
         assert [server.deliver(each)[0] for each in deliveries] == runs
 
-        pulls.append(open_buggy(app))
-        server.finished(*server.deliver(app.delivery("pull_request", "opened", pulls[-1])))
+        # The idle worker hears the new Redis, and finishes its run when it is told to stop.
+        release, calls = hold_model(model), len(model.sent())
+        pulls.append(app.hub.open_pull({"pay.py": f"{PAY}# Not in any cache.\n"}))
+        (last,) = server.deliver(app.delivery("pull_request", "opened", pulls[-1]))
+        wait_for(lambda: len(model.sent()) > calls)
+        threading.Timer(2, release.set).start()
+        assert survivor.stop(signal.SIGTERM) == 0
+        assert server.run(last).status == "FAILED"
         assert [posted(pull) for pull in pulls] == [(1, 1)] * 4
         assert [each["conclusion"] for each in app.hub.check_runs] == ["failure"] * 4

@@ -41,9 +41,9 @@ class Process:
 
         return wait_for(printed)
 
-    def stop(self):
+    def stop(self, how=signal.SIGINT):
         with suppress(psutil.NoSuchProcess):
-            self._process.send_signal(signal.SIGINT)
+            self._process.send_signal(how)
         return self._process.wait(60)
 
     def kill(self):
