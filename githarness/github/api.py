@@ -69,15 +69,15 @@ class Api:
 
     def graphql(self, query: str, **variables: Any) -> Json:
         request = partial(self._requester.graphql_query, query, variables)
-        data: Json = _patiently(request, repeatable=True)[1].get("data") or {}
+        data: Json = patiently(request, repeatable=True)[1].get("data") or {}
         return data
 
     def _send(self, method: str, url: str, **content: Any) -> tuple[Json, Any]:
         request = partial(self._requester.requestJsonAndCheck, method, url, **content)
-        return _patiently(request, repeatable=method != "POST")
+        return patiently(request, repeatable=method != "POST")
 
 
-def _patiently(request: Callable[[], tuple[Json, Any]], *, repeatable: bool) -> tuple[Json, Any]:
+def patiently(request: Callable[[], tuple[Json, Any]], *, repeatable: bool) -> tuple[Json, Any]:
     for attempt in count(1):
         try:
             return request()

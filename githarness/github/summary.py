@@ -1,7 +1,7 @@
 """The summary, for the pull request's one comment and for the job's page."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from githarness.findings import Finding
@@ -23,6 +23,7 @@ class Summary:
     decisions: Sequence[str] = ()
     gates_pending: Sequence[str] = ()
     repository_url: str | None = None
+    outcomes: Mapping[str, str] = field(default_factory=dict)  # "approved" or "dismissed", by finding
 
     def comment(self) -> str:
         marker = self.state.marker()
@@ -54,17 +55,16 @@ def summary_of(
     repository_url: str | None,
 ) -> Summary:
     """`reported` are the findings before anyone's decision took some away."""
-    lines = []
+    lines, outcomes = [], {}
     for finding in reported:
         what = f"`{finding.id}` in `{finding.path}`: {finding.title}"
         if any(each.id == finding.id for each in report.findings):
             continue
-        if approver := approvers.get(finding.id):
-            lines.append(f"{approver} approved {what}")
-        else:
-            lines.append(f"{decided.dismissed_by.get(finding.id, 'The policy')} dismissed {what}")
+        approver = approvers.get(finding.id)
+        outcomes[finding.id] = outcome = "approved" if approver else "dismissed"
+        lines.append(f"{approver or decided.dismissed_by.get(finding.id, 'The policy')} {outcome} {what}")
     if report.waived_by and decided.waiver:
         lines.append(
             f"{report.waived_by} waived the missing model review of this head: {decided.waiver.reason}"
         )
-    return Summary(report, state, [*lines, *decided.refusals], gates_pending, repository_url)
+    return Summary(report, state, [*lines, *decided.refusals], gates_pending, repository_url, outcomes)

@@ -1,6 +1,5 @@
 """The runs that webhooks start: the Action's review of a pull request or a merge group, under a check run."""
 
-import re
 from dataclasses import replace
 
 from githarness.errors import UsageError
@@ -23,8 +22,6 @@ from githarness.server.jobs import MOST_ATTEMPTS
 from githarness.server.results import Outcome, storable
 from githarness.server.schema import Run
 from githarness.workflows.job import Job
-
-_DECISION = re.compile(r"(?:The policy|\S+) (approved|dismissed) `([0-9a-f]{8})` in ")
 
 
 def review(attempt: Attempt) -> Outcome:
@@ -79,8 +76,7 @@ class _Review:
             return Outcome(report), markdown.render(report)
         if not result.posted:
             raise OSError("The review was not posted. The App needs `Pull requests: write`.")
-        decisions = filter(None, map(_DECISION.match, result.summary.decisions))
-        return Outcome(result.report, {each[2]: each[1] for each in decisions}), result.summary.page(60_000)
+        return Outcome(result.report, dict(result.summary.outcomes)), result.summary.page(60_000)
 
     def _gates(self, job: Job) -> list[GateResult] | None:
         """None keeps the results that an earlier run stored for this change."""
