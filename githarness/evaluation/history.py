@@ -26,7 +26,7 @@ MOST_LINES, MOST_FILES = 400, 15  # of the commit to review
 _FIX = re.compile(r"(?i)\b((bug|hot)?fix(e[sd])?|bug|regression|crash(es)?)\b")
 _CHORE = re.compile(
     r"(?i)\b(typos?|spelling|docs?|docstrings?|documentation|comments?|lint(er|ing)?|style|formatting|tests?|ci"
-    r"|typing|type (hints?|annotations?)|merge|revert"
+    r"|typing|type (hints?|annotations?)|merge|revert|py(thon)? ?[23](\.\d+)?|port(ing|ed)? to"
     r"|mypy|pyright|flake8|pep8|pylint|ruff|eslint|prettier|clippy|gofmt)\b"
 )
 _COMMENT = re.compile(r"\s*(#|//|/\*|\*(\s|/|$)|--\s)")
