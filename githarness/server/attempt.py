@@ -25,6 +25,8 @@ from githarness.state import journal
 HANDLERS: dict[str, str] = {
     "pull_request": "githarness.server.pull_requests:review",
     "merge_group": "githarness.server.pull_requests:review",
+    "review": "githarness.server.member_runs:review",
+    "task": "githarness.server.member_runs:task",
 }
 
 

@@ -25,6 +25,7 @@ class Member(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     role: Mapped[Role] = mapped_column(String, default="member")
     monthly_budget: Mapped[float | None]  # USD; None is no limit
+    stage_budgets: Mapped[dict[str, Any] | None]  # USD a month, by stage
     created_at: Mapped[datetime] = mapped_column(default=now)
     revoked_at: Mapped[datetime | None]
 
@@ -114,6 +115,28 @@ class Spend(Base):
     input_tokens: Mapped[int] = mapped_column(default=0)
     output_tokens: Mapped[int] = mapped_column(default=0)
     usd: Mapped[float | None]  # None when the price is unknown
+
+
+class Hold(Base):
+    """Money set aside from a member's budget, for a call or a run that is under way."""
+
+    __tablename__ = "holds"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    member: Mapped[str] = mapped_column(ForeignKey("members.name"))
+    stage: Mapped[str | None]
+    usd: Mapped[float]
+    expires: Mapped[datetime | None]
+
+
+class Patch(Base):
+    """A task's proposal, as `git apply` takes it."""
+
+    __tablename__ = "patches"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    content: Mapped[bytes] = mapped_column(deferred=True)  # emptied by a rejection
+    decision: Mapped[str | None]  # accepted or rejected
 
 
 class Delivery(Base):

@@ -1,12 +1,20 @@
-"""From texts to vectors, with a small model that runs on this machine."""
+"""From texts to vectors, with a small model that runs on this machine or on the team's server."""
 
 import logging
+import re
+from base64 import b64decode
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from itertools import compress
 
+from githarness.errors import UsageError
+from githarness.git.change import Change
+from githarness.llm.errors import NoModel
+from githarness.llm.routing import Model, choose_route, is_loopback
+from githarness.policy.loading import load_policy
 from githarness.secrets import mask
+from githarness.settings import Settings
 from githarness.text import inert, shorten, squeeze
 
 log = logging.getLogger(__name__)
@@ -14,6 +22,11 @@ log = logging.getLogger(__name__)
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 _MAX_TOKENS = 128
+_VECTOR_BYTES = 384 * 4
+
+REPOSITORY_HEADER = "X-Githarness-Repository"
+MOST_SHARED_TEXTS = 128  # in one request
+LONGEST_SHARED_TEXT = 4000
 
 Embed = Callable[[Sequence[str]], list[bytes]]  # unit vectors, as little-endian 32-bit floats
 
@@ -22,14 +35,83 @@ def is_installed() -> bool:
     return all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
 
 
+def embedder(change: Change, settings: Settings) -> Embed | None:
+    """The team's server if the settings point at one, and otherwise this machine."""
+    server = _team_server(settings)
+    # With `localOnly` paths, even a query may be about them.
+    if server and not load_policy(change).policy.local_only:
+        origin = change.repository.text("config", "--get", "remote.origin.url", ok=(0, 1))
+        name = re.search(r"[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?$", origin, re.ASCII)
+        if name and (shared := _shared_embedder(server, name[1])):
+            return shared
+    return local_embedder(not settings.models.privacy)
+
+
+def _team_server(settings: Settings) -> Model | None:
+    """It is known by its tokens, so no other endpoint is ever asked."""
+    if settings.models.privacy or not settings.own_models.base_url:
+        return None
+    try:
+        model = choose_route(settings, "route").primary
+    except (NoModel, UsageError):
+        return None
+    return model if (model.key or "").startswith("gith_") else None
+
+
+@cache
+def _shared_embedder(server: Model, repository: str) -> Embed | None:
+    """None if the server does not embed for this repository. Should it fail later, this machine takes over."""
+    import httpx2
+
+    client = httpx2.Client(
+        headers={"Authorization": f"Bearer {server.key}", REPOSITORY_HEADER: repository},
+        trust_env=not is_loopback(server.base_url),
+        timeout=httpx2.Timeout(30, connect=3),
+    )
+    has_failed = False
+
+    def ask(texts: Sequence[str]) -> list[bytes]:
+        sent = [text[:LONGEST_SHARED_TEXT].encode(errors="replace").decode() for text in texts]
+        body = {"model": MODEL, "input": sent, "encoding_format": "base64"}
+        reply = client.post(f"{server.base_url}/embeddings", json=body).raise_for_status()
+        vectors = [b64decode(each["embedding"]) for each in reply.json()["data"]]
+        if list(map(len, vectors)) != [_VECTOR_BYTES] * len(texts):
+            raise ValueError("its vectors are not this model's")
+        return vectors
+
+    def from_server(texts: Sequence[str]) -> list[bytes] | None:
+        nonlocal has_failed
+        starts = range(0, len(texts), MOST_SHARED_TEXTS)
+        try:
+            return [each for start in starts for each in ask(texts[start : start + MOST_SHARED_TEXTS])]
+        except (httpx2.HTTPError, ValueError, KeyError, TypeError) as error:
+            has_failed = True
+            log.warning("Embedding on this machine, since %s did not: %s", server.host, _cause(error))
+            return None
+
+    def embed(texts: Sequence[str]) -> list[bytes]:
+        if not has_failed and (vectors := from_server(texts)) is not None:
+            return vectors
+        if local := local_embedder(True):
+            return local(texts)
+        raise UsageError(
+            f"Neither {server.host} nor this machine can embed. Set `context.semantic` to false."
+        )
+
+    return embed if from_server([repository]) else None
+
+
+def _cause(error: Exception) -> str:
+    return shorten(inert(mask(squeeze(str(error)))), 160)
+
+
 @cache
 def local_embedder(may_download: bool) -> Embed | None:
     """None if the model cannot be had, which is said once."""
     try:
         return _load(may_download)
     except Exception as error:  # noqa: BLE001 (onnxruntime and tokenizers raise no narrower class)
-        cause = shorten(inert(mask(squeeze(str(error)))), 160)
-        log.warning("Searching by keywords only, since %s could not be loaded: %s", MODEL, cause)
+        log.warning("Searching by keywords only, since %s could not be loaded: %s", MODEL, _cause(error))
         return None
 
 

@@ -104,7 +104,7 @@ class Search:
     def _add_meaning(
         self, index: Index, entries: Mapping[str, Entry], candidates: dict[str, _Candidate], query: str
     ) -> None:
-        if not (embed := embedding.local_embedder(not self.settings.models.privacy)):
+        if not (embed := embedding.embedder(self.change, self.settings)):
             return
         heat = self._recency.result()
         ordered = sorted(entries, key=lambda path: (-_share(path), -heat.get(path, 0), path))

@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("role", sa.String(), nullable=False),
         sa.Column("monthly_budget", sa.Double(), nullable=True),
+        sa.Column("stage_budgets", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("revoked_at", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("name"),
@@ -144,3 +145,17 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_spend_time"), "spend", ["time"], unique=False)
     op.create_index("spend_by_member", "spend", ["member", "time"], unique=False)
+    op.create_table(
+        "holds",
+        sa.Column("id", sa.String(), primary_key=True),
+        sa.Column("member", sa.String(), sa.ForeignKey("members.name"), nullable=False),
+        sa.Column("stage", sa.String(), nullable=True),
+        sa.Column("usd", sa.Double(), nullable=False),
+        sa.Column("expires", sa.DateTime(), nullable=True),
+    )
+    op.create_table(
+        "patches",
+        sa.Column("run_id", sa.String(), sa.ForeignKey("runs.id"), primary_key=True),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.Column("decision", sa.String(), nullable=True),
+    )

@@ -1,0 +1,167 @@
+"""The runs that members submit: a review of a branch, and an agents' task that ends as a patch."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import get_args
+
+from sqlalchemy import delete, select
+
+from githarness.agents import saved
+from githarness.agents.contract import plain_contract
+from githarness.agents.permissions import Permissions, within
+from githarness.agents.person import Person
+from githarness.agents.proposal import Proposal
+from githarness.errors import UsageError
+from githarness.git.change import Change
+from githarness.git.fetching import Remote
+from githarness.llm.errors import NoModel
+from githarness.llm.routing import Model, choose_route
+from githarness.processes import interruptible
+from githarness.report.model import Report
+from githarness.review.scope import Scope
+from githarness.server import budgets, jobs
+from githarness.server.attempt import Attempt
+from githarness.server.clones import clone_of, job_for
+from githarness.server.installation import installation_on
+from githarness.server.orders import ReviewOrder, TaskOrder
+from githarness.server.results import Outcome
+from githarness.server.schema import Hold, Member, Patch, Run
+from githarness.settings import Mcp, Role, Settings
+from githarness.workflows.job import Job
+from githarness.workflows.review import review_change
+from githarness.workflows.stage import violations_of
+from githarness.workflows.task import run_task
+from githarness.workflows.task_state import Task
+from githarness.workspace.sandbox import find_sandbox
+
+_CONTRACT_FIELDS = {"spec", "allowed_paths", "required_checks", "max_attempts", "timeout_ms"}
+
+
+def review(attempt: Attempt) -> Outcome:
+    order = ReviewOrder.model_validate(attempt.run.payload)
+    with _job(attempt, order, order.base) as job:
+        return _outcome(review_change(job), job)
+
+
+def task(attempt: Attempt) -> Outcome:
+    order = TaskOrder.model_validate(attempt.run.payload)
+    with _job(attempt, order, None) as job:
+        if find_sandbox(job.settings) is None:
+            raise UsageError(
+                "Agents run only in a sandbox, and this worker has none. Install bubblewrap there."
+            )
+        head, scratch = job.change.head, job.change.repository.scratch()
+        job = replace(job, change=Change(scratch, head, head, "commit", job.change.trusted))
+        contract = plain_contract(order.goal, job.settings, job.policy) | {"id": attempt.run.id}
+        contract |= order.model_dump(by_alias=True, include=_CONTRACT_FIELDS, exclude_none=True)
+        wanted = Task(contract, order.agents, asks_router=not order.agents, files=order.files)
+        report = run_task(job, wanted, Person())
+        patch = _patch(job, report, order.allowed_paths or job.settings.permissions.allowed_paths)
+    with attempt.database.begin() as session:
+        if jobs.still_held(session, attempt.run):
+            session.execute(delete(Patch).filter_by(run_id=attempt.run.id))
+            if patch:
+                session.add(Patch(run_id=attempt.run.id, content=patch))
+    return _outcome(report, job)
+
+
+class _Origin(Remote):
+    def default_tip(self) -> str:
+        listing = self._repository.run("ls-remote", "origin", "HEAD", env=self._env)
+        if found := re.search(rb"^(\w+)\tHEAD$", listing, re.MULTILINE):
+            return found[1].decode()
+        raise UsageError("The repository has no default branch yet. Push one first.")
+
+    def branch_tip(self, name: str) -> str:
+        if commit := self.tip(name):
+            return commit
+        raise UsageError(f"The repository has no branch `{name}`. Push it first.")
+
+
+@contextmanager
+def _job(attempt: Attempt, order: ReviewOrder | TaskOrder, base: str | None) -> Iterator[Job]:
+    """Only commit ids go on from here. The rules come from a branch, never from a commit that is named."""
+    config, run = attempt.config, attempt.run
+    token = installation_on(config, run.repository).token if config.app_id else None
+    with interruptible(), clone_of(config, run.repository, "members") as clone:
+        attempt.follow(clone.state_dir)
+        origin = _Origin(clone, config.github_url, token)
+        default = origin.default_tip()  # first, since this one says why a repository cannot be read
+        head = order.head or default
+        if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", head):
+            head = origin.branch_tip(head)
+        job = job_for(clone, origin, origin.branch_tip(base) if base else default, head)
+        with attempt.database.begin() as session:
+            session.get_one(Run, run.id).head = job.change.head
+        yield replace(job, settings=_confined(job.settings, order, _allowance(attempt, job.settings)))
+
+
+def _allowance(attempt: Attempt, settings: Settings) -> float:
+    """What this run may spend. It is set aside until the run ends."""
+    run, models = attempt.run, set(_models_of(settings))
+    while True:
+        with attempt.database.begin() as session:
+            member = session.get_one(Member, run.member)
+            if member.revoked_at:
+                raise UsageError(f"{member.name} is no longer a member.")
+            rejected = select(Patch.run_id).where(
+                Patch.run_id.in_(run.depends_on), Patch.decision == "rejected"
+            )
+            if other := session.scalar(rejected):
+                raise UsageError(f"This run depends on {other}, whose proposal was rejected.")
+            for model in models:
+                budgets.require_price(member, None, model)
+            hold = Hold(id=run.id, member=member.name, usd=settings.cost.per_task_limit)
+            if (usd := budgets.set_aside(session, hold, 0)) is not None:
+                return usd
+        time.sleep(0.5)
+
+
+def _models_of(settings: Settings) -> Iterator[Model]:
+    for role in get_args(Role):
+        with suppress(NoModel, UsageError):  # the engine says so, should it need this role
+            route = choose_route(settings, role)
+            yield from filter(None, (route.primary, route.fallback))
+
+
+def _confined(settings: Settings, order: ReviewOrder | TaskOrder, usd: float) -> Settings:
+    """Whatever the worker's own settings say, nothing is applied and no tool leaves the sandbox."""
+    approvals = {
+        "auto_approve": False,
+        "require_approval": [*settings.permissions.require_approval, "write_file"],
+    }
+    tables = {
+        "permissions": settings.permissions.model_copy(update=approvals),
+        "cost": settings.cost.model_copy(update={"per_task_limit": usd}),
+        "review": settings.review.model_copy(update={"mode": order.mode or settings.review.mode}),
+        "mcp": Mcp(),
+    }
+    return settings.model_copy(update=tables)
+
+
+def _patch(job: Job, report: Report, allowed: list[str]) -> bytes | None:
+    if not report.proposal or report.proposal.state == "rejected" or report.status == "CANCELED":
+        return None
+    repository, proposal = job.change.repository, Proposal(job.change)
+    saved.load(repository.state_dir, report.run_id).replay(proposal)
+    scope = Scope(job.settings, job.policy, model_is_local=True)
+    permissions = Permissions(repository.root, scope, lambda path: within(allowed, path, repository.root))
+    # Checked again: a run that stopped early may not have got that far.
+    if violations := violations_of(job, proposal, permissions).violations:
+        report.status, report.proposal.state = "FAILED", "rejected"
+        report.notes += [f"The proposal is rejected. {each}" for each in violations]
+        return None
+    return repository.run("diff-tree", "-p", "--binary", "--full-index", proposal.base, proposal.tree)
+
+
+def _outcome(report: Report, job: Job) -> Outcome:
+    report.briefing = report.next_step = None  # a folder and a command on the worker
+    if "budget-spent" in report.reasons:
+        report.notes.append(
+            f"This run was allowed {job.settings.cost.per_task_limit:g} USD: "
+            "`cost.per_task_limit`, or what was left of the member's budget."
+        )
+    return Outcome(report)
