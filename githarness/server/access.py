@@ -9,11 +9,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from githarness.server.members import member_with
+from githarness.server.pages import sign_in_page
 from githarness.server.schema import Member
 from githarness.server.service import Service
 
 COOKIE = "githarness_token"
-OPEN = {("GET", "/healthz"), ("POST", "/webhooks/github")}
+OPEN = {("GET", "/healthz"), ("POST", "/sign-in"), ("POST", "/webhooks/github")}
 
 
 class Guard:
@@ -40,6 +41,8 @@ class Guard:
 
 
 def refusal(connection: HTTPConnection) -> Response:
+    if "text/html" in connection.headers.get("accept", ""):
+        return sign_in_page(f"{connection.url.path}?{connection.url.query}".removesuffix("?"))
     detail = "Send a token as `Authorization: Bearer TOKEN`."
     return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
 

@@ -13,6 +13,13 @@ from githarness.server.service import Service
 
 ROUTERS = (  # modules of this package that have a `router`
     "administration",
+    "embeddings",
+    "gateway",
+    "runs",
+    "spending",
+    "dashboard",
+    "metrics",
+    "sign_in",
     "webhooks",
 )
 
