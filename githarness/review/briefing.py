@@ -1,5 +1,6 @@
 """Adding to each piece the little unchanged code that it takes to judge it."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -9,11 +10,17 @@ from githarness.git.change import Edit
 from githarness.llm.budget import estimate_tokens
 from githarness.review.listing import plain_rows, snippet_text
 from githarness.review.plan import Plan
+from githarness.review.replies import Claim
 from githarness.review.units import Piece
 
 _LARGE_CHANGE_TOKENS = 20_000
 _MOST_LOOK_UPS = 4
-_LOOK_UP_TOKENS = 2400
+_LOOK_UP_TOKENS = 3600
+_CITED_TOKENS = 2400
+_CODE_NAME = re.compile(
+    r"\b(?:[A-Z]\w*\.)?(?:[A-Za-z_]\w*(?=\(\))|[a-z]+(?:_[a-z]+)+|[A-Za-z][a-z]+[A-Z]\w+)\b|\b[A-Z]\w+\.[a-z]\w{3,}\b"
+)
+_DEFINES = r"\b(?:def|func|function|fn|class|struct|type|const|let|var) (?:\([^)]*\) )?"
 
 
 class Briefing:
@@ -32,7 +39,8 @@ class Briefing:
         if tokens <= 0:
             return piece
         around = self._engine.enclosing(file, edits, tokens) if file.new else []
-        shown = {row.line for row in piece.rows if row.mark != "-"}
+        # Lines added in the file's other pieces are left out, since here they would read as unchanged.
+        shown = {row.line for row in piece.rows if row.mark != "-"} | file.added_lines
         added = {row for span in around for row in plain_rows(file.latest, span) if row.line not in shown}
         rows = sorted([*piece.rows, *added], key=lambda row: (row.line, row.mark != "-"))
         enclosing = Snippet(file.latest, tuple(around), "encloses the change") if added else None
@@ -49,6 +57,18 @@ class Briefing:
             each for name in wanted for each in self._engine.look_up(name[:200], near, tokens // len(wanted))
         ]
         return _within(found, tokens)
+
+    def cited(self, claims: Sequence[Claim], shown: str, room: int) -> list[Snippet]:
+        """The definitions that findings argue from: reflection would have to ask for them."""
+        names = (
+            name for claim in claims for name in _CODE_NAME.findall(f"{claim.title} {claim.scenario}"[:2000])
+        )
+        unseen = [
+            name
+            for name in names
+            if not re.search(_DEFINES + re.escape(name.rpartition(".")[2]) + r"\b", shown)
+        ]
+        return self.look_up(unseen, claims[0].path, min(room, _CITED_TOKENS)) if unseen else []
 
     @cached_property
     def _always_included(self) -> list[Snippet]:

@@ -33,7 +33,7 @@ class Packing:
         parts = [
             self.briefing.with_context(part, self.room) for piece in pieces for part in cut(piece, self.room)
         ]
-        self.units = pack(parts, self.room, concurrency)
+        self.units = pack(parts, self.room, concurrency, unhurried=plan.change.stage == "pr")
 
     def guidance_for(self, unit: Unit) -> str:
         return self.plan.guidance.for_paths([piece.file.path for piece in unit], self._guidance_tokens)

@@ -79,6 +79,14 @@ def with_look_ups(request: str, snippets: Sequence[Snippet]) -> str:
     )
 
 
+def with_cited(request: str, snippets: Sequence[Snippet]) -> str:
+    return (
+        _join(request, "# Code that the findings mention", *map(snippet_text, snippets))
+        if snippets
+        else request
+    )
+
+
 def _context(snippets: Sequence[Snippet]) -> list[str]:
     return ["# Context, not under review", *map(snippet_text, snippets)] if snippets else []
 

@@ -15,7 +15,7 @@ from githarness.review.outcome import Outcome
 from githarness.review.packing import Packing
 from githarness.review.placing import place, source_of
 from githarness.review.replies import Critique, Reflection
-from githarness.review.requests import reflection_request, with_look_ups
+from githarness.review.requests import reflection_request, with_cited, with_look_ups
 from githarness.review.units import Unit, halve
 from githarness.text import count
 from githarness.threads import side_by_side
@@ -74,6 +74,11 @@ class Supervisor:
         if len(candidates) > 1 and self._room_beside(request, unit) < 0:
             self._reflect_in_halves(candidates, unit, outcome)
             return
+        if most_files:
+            claims = [candidate.claim for candidate in candidates]
+            cited = self.packing.briefing.cited(claims, request, self._room_beside(request, unit))
+            outcome.context += [(piece.whole, each) for piece in unit for each in cited]
+            request = with_cited(request, cited)
         check = partial(_judges_each_once, len(candidates))
         try:
             reflection = self._ask(

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _PROSE = (".md", ".mdx", ".rst", ".adoc", "CHANGES", "CHANGELOG", "README", "LICENSE", "NEWS", "AUTHORS")
 # Small units are reviewed better, and sooner, since they are sent side by side.
 PIECE_TOKENS = 4000
+_UNHURRIED_UNIT_TOKENS = 14_000
 _UNIT_TOKENS = (2400, 3200, 4500, 6000, 7500, 9000)
 
 
@@ -62,10 +63,11 @@ def pieces_of(file: FileChange) -> list[Piece]:
     return [Piece(file, part.rows) for part in cut(Piece(file, diff_rows(file, around)), PIECE_TOKENS)]
 
 
-def pack(pieces: Sequence[Piece], room: int, concurrency: int) -> list[Unit]:
+def pack(pieces: Sequence[Piece], room: int, concurrency: int, *, unhurried: bool) -> list[Unit]:
     """The smallest units that can all be under way at once. Code stays beside code, for defects between files."""
     ordered = sorted(pieces, key=lambda each: (is_prose(each.file.path), is_test_or_example(each.file.path)))
-    for limit in _UNIT_TOKENS:
+    # A defect that spans two units is missed, or reported twice; only a quick answer is worth that.
+    for limit in (_UNHURRIED_UNIT_TOKENS,) if unhurried else _UNIT_TOKENS:
         if len(units := _filled(ordered, min(limit, room))) <= concurrency:
             break
     return units
