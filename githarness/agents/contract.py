@@ -2,14 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, PositiveInt
 from pydantic.alias_generators import to_camel
 
 from githarness.errors import UsageError
 from githarness.gates.commands import least_tests
-from githarness.policy.model import Policy, Text
+from githarness.policy.model import Gate, Policy, Text
 from githarness.secrets import mask
 from githarness.settings import Settings
 from githarness.state.runs import past_runs
@@ -27,7 +27,7 @@ class Contract(Table):
     goal: Text
     spec: str | list[str] | dict[str, Any]
     allowed_paths: list[Text] = Field(min_length=1)
-    required_checks: list[str]
+    required_checks: list[str] | Literal["policy"]  # its required gates, as the change calls for them
     max_attempts: PositiveInt
     timeout_ms: PositiveInt
     depends_on: list[str] = []
@@ -42,22 +42,31 @@ class Contract(Table):
     def brief(self) -> str:
         return f"{self.goal}\n\n{self.spec_text}".strip()
 
+    @property
+    def named_checks(self) -> list[str]:
+        """These run whatever the proposal changes."""
+        return [] if self.required_checks == "policy" else self.required_checks
+
+    def gates(self, settings: Settings, policy: Policy) -> list[Gate]:
+        if self.required_checks != "policy":
+            return [gate for gate in policy.gates if gate.id in self.required_checks]
+        return [
+            gate
+            for gate in policy.gates
+            if gate.required and (settings.hooks.auto_test or not least_tests(gate))
+        ]
+
     def masked(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True) | {"goal": mask(self.goal), "spec": mask(self.spec_text)}
 
 
 def plain_contract(goal: str, settings: Settings, policy: Policy) -> dict[str, Any]:
-    tests = [
-        gate.id
-        for gate in policy.gates
-        if gate.required and (settings.hooks.auto_test or not least_tests(gate))
-    ]
     return {
         "id": "task",
         "goal": goal,
         "spec": "",
         "allowedPaths": settings.permissions.allowed_paths,
-        "requiredChecks": tests,
+        "requiredChecks": "policy",
         "maxAttempts": 3,
         "timeoutMs": int((settings.review.deadline or 1800) * 1000),
     }
@@ -75,12 +84,12 @@ def checked(data: dict[str, Any], policy: Policy, state_dir: Path) -> Contract:
         contract = validate(Contract, data, "The contract")
     except UsageError as error:
         raise Incomplete(str(error)) from None
-    if unknown := set(contract.required_checks) - {gate.id for gate in policy.gates}:
+    if unknown := set(contract.named_checks) - {gate.id for gate in policy.gates}:
         raise Incomplete(f"The contract requires `{min(unknown)}`, which is not a gate of the policy.")
     waiting = set(contract.depends_on)
     for run in past_runs(state_dir) if waiting else ():
-        is_rejected = any(event.get("decision") == "rejected" for event in run.events)
-        if run.end.get("status") == "SUCCEEDED" and not is_rejected:
+        decisions = [event["decision"] for event in run.events if "decision" in event]
+        if run.end.get("status") == "SUCCEEDED" and decisions[-1:] != ["rejected"]:
             waiting -= {run.id, *(event.get("task") for event in run.events)}
     if waiting:
         raise Incomplete(f"The contract depends on `{min(waiting)}`, which has not succeeded in this clone.")

@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
@@ -50,6 +51,12 @@ class Desk:
         inside = (path for path in self.proposal.files if f"{path}/".startswith(f"{folder}/") or not folder)
         return sorted(filter(self.permissions.may_read, inside))
 
+    def where_to_write(self, *narrower: Sequence[str]) -> list[str]:
+        """Sentences for the agent: one for each list of paths that binds it."""
+        lists = [*self.permissions.allowed_paths, *narrower] if self.persona.writes else []
+        places = dict.fromkeys(", ".join(each) for each in lists if "." not in each)
+        return [f"Write only under: {each}." for each in places]
+
     def write(self, named: str, text: str) -> str:
         """Replace a whole file, keeping its line endings and its byte order mark."""
         path = self._writable(named)
@@ -90,12 +97,16 @@ class Desk:
 
     def _put(self, path: str, content: bytes) -> str:
         old = self.proposal.files.get(path)
-        if content.count(MASK.encode()) > (old.data.count(MASK.encode()) if old else 0):
+        if adds_a_mask(old, content):
             raise Refused(
                 f"Writing {MASK} would destroy the value that it stands for. Use edit_file around it."
             )
         self.proposal.write(self.persona.name, {path: (old.mode if old else "100644", content)})
         return f"Wrote {path}."
+
+
+def adds_a_mask(old: Version | None, content: bytes) -> bool:
+    return content.count(MASK.encode()) > (old.data.count(MASK.encode()) if old else 0)
 
 
 def _spelled_like(file: Version | None, text: str) -> bytes:

@@ -45,13 +45,21 @@ class Agent:
         steps = self.desk.bench.settings.permissions.max_iterations
         repeats: Counter[_Call] = Counter()
         failures: Counter[str] = Counter()
+        silences = 0
         try:
             for left in range(steps - 1, -1, -1):
                 message = self._decide()
-                if not message.get("tool_calls"):
-                    return Ending("answered", self.last_words if text_of(message).strip() else "")
-                if ending := self._act(message, repeats, failures):
-                    return ending
+                if message.get("tool_calls"):
+                    if ending := self._act(message, repeats, failures):
+                        return ending
+                elif text_of(message).strip():
+                    return Ending("answered", self.last_words)
+                else:
+                    self._messages.pop()  # providers refuse a history with an empty message
+                    self._messages[-1]["content"] += "\n\n[Your reply was empty. Call a tool, or report.]"
+                    silences += 1
+                    if silences >= _PATIENCE:
+                        return Ending("model-failed", "The model gave three empty replies.")
                 if left in (1, 2):
                     self._messages[-1]["content"] += f"\n\n[Turns left: {left}. End with your report.]"
             self.desk.bench.budget.check_time()

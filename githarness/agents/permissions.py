@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from posixpath import dirname, join, normpath
 from typing import Literal
@@ -37,6 +38,12 @@ class Permissions:
     root: Path
     scope: Scope
     task_allows: Callable[[str], bool]  # where this task may write
+    gate_files: frozenset[str] = frozenset()
+
+    @cached_property
+    def allowed_paths(self) -> list[list[str]]:
+        """A path must lie within each of these lists."""
+        return _lists(self.scope.settings, "allowed_paths")
 
     def resolve(self, named: str, files: Mapping[str, Version]) -> str:
         """The real path inside the repository; empty for its root."""
@@ -58,7 +65,7 @@ class Permissions:
     def why_unreadable(self, path: str) -> str | None:
         if _is_git(path):
             return "git's own files are off limits"
-        if not within(self.scope.settings.permissions.allowed_paths, path, self.root):
+        if not all(within(each, path, self.root) for each in self.allowed_paths):
             return "it is outside `permissions.allowed_paths`"
         withheld = self.scope.confined(path)
         return withheld[1] if withheld else None
@@ -74,12 +81,16 @@ class Permissions:
             _is_git(path)
             or is_secret_file(plain)
             or matches(_CI_FILES, plain.lower())
+            or plain.lower() in self.gate_files
             or is_protected(plain, self.scope.policy, folders)
         )
 
     def why_unwritable(self, path: str) -> str | None:
         if self.is_guarded(path):
-            return "secrets, git's files, the policy, settings and CI files are never changed by an agent"
+            return (
+                "secrets, git's files, the policy, settings, CI files and what a gate runs "
+                "are never changed by an agent"
+            )
         return self.why_unreadable(path) or (
             None if self.task_allows(path) else "it is outside this task's allowed paths"
         )
@@ -109,10 +120,13 @@ class Permissions:
 
 def with_users_own(settings: Settings, key: Literal["blocked_commands", "require_approval"]) -> list[str]:
     """A repository's settings can add to these lists; only the user can take from them."""
-    listed: list[str] = getattr(settings.permissions, key)
-    if settings.origin(f"permissions.{key}") not in SETTINGS_FILES:
-        return listed
-    return [*listed, *getattr(load_settings(lambda _: None).permissions, key)]
+    return [each for listed in _lists(settings, key) for each in listed]
+
+
+def _lists(settings: Settings, key: str) -> list[list[str]]:
+    is_repositorys = settings.origin(f"permissions.{key}") in SETTINGS_FILES
+    sources = [settings, load_settings(lambda _: None)] if is_repositorys else [settings]
+    return [getattr(each.permissions, key) for each in sources]
 
 
 def within(allowed: Sequence[str], path: str, root: Path) -> bool:

@@ -20,10 +20,7 @@ class Proposal:
         self.parts: list[tuple[str, str]] = []  # who worked on it, and the tree that they left
 
     def write(self, author: str, contents: Mapping[str, Content | None]) -> None:
-        entries = {
-            path: each and (each[0], store_blob(self.repository, each[1])) for path, each in contents.items()
-        }
-        self.put(author, entries)
+        self.put(author, self._stored(contents))
 
     def put(self, author: str, entries: Mapping[str, Entry | None]) -> None:
         if not entries:
@@ -56,9 +53,16 @@ class Proposal:
     def between(self, base: str, head: str) -> Change:
         return Change(self.repository, base, head, "push", self.origin.trusted)
 
-    def tree_without(self, is_hidden: Callable[[str], bool]) -> str:
-        hidden = dict.fromkeys(filter(is_hidden, self.files))
-        return edited_tree(self.repository, self.tree, hidden) if hidden else self.tree
+    def tree_without(
+        self, is_hidden: Callable[[str], bool], instead: Mapping[str, Content | None] | None = None
+    ) -> str:
+        entries = self._stored(instead or {}) | dict.fromkeys(filter(is_hidden, self.files))
+        return edited_tree(self.repository, self.tree, entries) if entries else self.tree
+
+    def _stored(self, contents: Mapping[str, Content | None]) -> dict[str, Entry | None]:
+        return {
+            path: each and (each[0], store_blob(self.repository, each[1])) for path, each in contents.items()
+        }
 
 
 def diff_of(change: Change, may_show: Callable[[str], bool] = lambda _: True) -> str:

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from githarness.agents.desk import Desk
+from githarness.agents.credential_files import masked_copies
+from githarness.agents.desk import Desk, adds_a_mask
 from githarness.agents.permissions import Refused
 from githarness.agents.proposal import diff_of
 from githarness.context.languages import is_lock_file
@@ -21,6 +22,7 @@ _CHARACTERS_PER_READ = 20_000
 _MOST_LISTED = 300
 _MOST_MATCHES = 60
 _LONGEST_COMMAND_SECONDS = 600
+_LONGEST_GREP_SECONDS = 20
 
 
 class Tool(BaseModel):
@@ -69,8 +71,9 @@ class Grep(Tool):
 
     def use(self, desk: Desk) -> str:
         proposal, folder = desk.proposal, desk.permissions.resolve(self.path, desk.proposal.files)
+        seconds = min(_LONGEST_GREP_SECONDS, desk.bench.budget.seconds_left)
         places = matching_lines(
-            proposal.repository, proposal.tree, self.pattern.replace("\\d", "[0-9]"), folder
+            proposal.repository, proposal.tree, self.pattern.replace("\\d", "[0-9]"), folder, seconds
         )
         allowed = (
             place
@@ -146,9 +149,10 @@ class RunShell(Tool):
             raise Refused(
                 "Refused: this command needs a person's approval, and did not get it. It was not run."
             )
+        masked = masked_copies(proposal, bench.budget)
         ran = run_confined(
             proposal.repository,
-            proposal.tree_without(permissions.hidden_from_commands),
+            proposal.tree_without(permissions.hidden_from_commands, masked),
             self.command,
             sandbox=bench.sandbox,
             timeout=min(_LONGEST_COMMAND_SECONDS, bench.budget.seconds_left),
@@ -159,7 +163,10 @@ class RunShell(Tool):
         kept = {
             path: each
             for path, each in ran.changes.items()
-            if keeps and (permissions.is_guarded(path) or not permissions.why_unwritable(path))
+            if keeps
+            and (permissions.is_guarded(path) or not permissions.why_unwritable(path))
+            and path not in masked
+            and not (each and adds_a_mask(proposal.files.get(path), each[1]))
         }
         proposal.write(desk.persona.name, kept)
         outcomes = (
@@ -167,6 +174,10 @@ class RunShell(Tool):
             ("Discarded", [path for path in ran.changes if path not in kept]),
         )
         effects = [f"{label}: {printable(', '.join(paths[:30]))}" for label, paths in outcomes if paths]
+        if masked.keys() & ran.changes.keys():
+            effects.append(
+                "Commands get a masked copy of a file that holds a credential. Use edit_file on it."
+            )
         if ran.overflow:
             effects.append("It changed too much, so none of it is kept.")
         ending = "It timed out." if ran.exit_code is None else f"Exit code {ran.exit_code}."

@@ -44,9 +44,13 @@ class Workbench:
     def sandbox(self) -> Sandbox | None:
         return find_sandbox(self.settings)
 
-    @cached_property
+    @property
     def remote_tools(self) -> Sequence[mcp_tools.RemoteTool]:
-        return [] if self.local_only else self.cleanup.enter_context(mcp_tools.connect(self.settings))
+        return [] if self.local_only else self._connected
+
+    @cached_property
+    def _connected(self) -> Sequence[mcp_tools.RemoteTool]:
+        return self.cleanup.enter_context(mcp_tools.connect(self.settings))
 
     @property
     def key_variables(self) -> list[str]:

@@ -2,6 +2,7 @@ import click
 
 from githarness.agents import saved
 from githarness.agents.proposal import diff_of
+from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.report.terminal import diff_lines, paint
 from githarness.report.wording import some_of
@@ -18,6 +19,10 @@ def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject:
     repository = Repository.find()
     chosen = saved.load(repository.state_dir, proposal_id)
     if reject:
+        if chosen.decision == "accepted":
+            raise UsageError(
+                f"Proposal {chosen.id} is already applied. To undo it, restore its files with git."
+            )
         applying.settle(repository, chosen, "rejected")
         click.echo(f"Rejected proposal {chosen.id}.")
         return
@@ -29,7 +34,11 @@ def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject:
         return
     click.echo("\n".join(diff_lines(diff_of(proposal.change))))
     if chosen.status != "SUCCEEDED":
-        click.echo(paint(f"Its run ended {chosen.status}: the work may be incomplete.", fg="yellow"))
+        click.echo(
+            paint(f"This proposal is {chosen.status}: the work may be incomplete or wrong.", fg="yellow")
+        )
+    if chosen.decision == "rejected":
+        click.echo(paint("You rejected this proposal earlier.", fg="yellow"))
     if not dry_run:
         paths = applying.accept(proposal, chosen, whole=not only)
         click.echo(paint(f"Applied proposal {chosen.id} to {some_of(paths)}. Nothing is staged."))

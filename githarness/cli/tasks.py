@@ -84,7 +84,8 @@ def _task(job: Job, command: str, options: dict[str, Any]) -> Task:
     agents = _agents(job, command, options, resumed)
     if resumed:
         skipped = _named(job, options.get("skip", ()))
-        resumed.plan = [name for name in resumed.plan if name not in skipped]
+        planned = resumed.plan if options["agent"] else _plan(command, resumed)
+        resumed.plan = [name for name in planned if name not in skipped]
     return Task(
         contract,
         agents,
@@ -106,9 +107,7 @@ def _agents(job: Job, command: str, options: dict[str, Any], resumed: Saved | No
         # A review speaks only for the code that it saw.
         again = [REVIEWER] if REVIEWER in finished and REVIEWER not in skipped else []
         return list(dict.fromkeys([*_named(job, [options["agent"]]), *again]))
-    plan = resumed.plan if resumed else []
-    if command == "pipeline" and len(plan) < 2:
-        plan = list(PIPELINE)
+    plan = _plan(command, resumed)
     wanted = [name for name in plan if name not in skipped]
     if plan and not wanted:
         raise UsageError("--skip leaves no stage to run.")
@@ -117,6 +116,11 @@ def _agents(job: Job, command: str, options: dict[str, Any], resumed: Saved | No
     if options["feedback"] and not (left and has_stopped):
         return wanted  # it is about work that was finished
     return left or wanted[-1:]
+
+
+def _plan(command: str, resumed: Saved | None) -> list[str]:
+    plan = resumed.plan if resumed else []
+    return list(PIPELINE) if command == "pipeline" and len(plan) < 2 else plan
 
 
 def _named(job: Job, names: Sequence[str]) -> list[str]:

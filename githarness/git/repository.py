@@ -57,8 +57,9 @@ class Repository:
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
         ok: tuple[int, ...] = (0,),
+        seconds: float | None = None,
     ) -> bytes:
-        return _run(self.root, {**self._env, **(env or {})}, arguments, stdin, ok)
+        return _run(self.root, {**self._env, **(env or {})}, arguments, stdin, ok, seconds)
 
     def text(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*arguments, ok=ok)).strip()
@@ -153,9 +154,15 @@ def _run(
     arguments: tuple[str, ...],
     stdin: bytes = b"",
     ok: tuple[int, ...] = (0,),
+    seconds: float | None = None,
 ) -> bytes:
     process = _start(folder, env, arguments)
-    output, errors = process.proc.communicate(stdin)
+    try:
+        output, errors = process.proc.communicate(stdin, seconds)
+    except subprocess.TimeoutExpired:
+        process.proc.kill()
+        process.proc.wait()
+        raise GitError(f"git {arguments[0]} took too long, and was stopped.") from None
     if process.proc.returncode not in ok:
         raise GitError(f"git failed: {decode(errors).strip() or ' '.join(arguments)}")
     return bytes(output)

@@ -4,9 +4,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
+from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.git.selectors import SNAPSHOT
 
@@ -32,11 +34,14 @@ def is_ignored(repository: Repository, path: str) -> bool:
     )
 
 
-def matching_lines(repository: Repository, tree: str, pattern: str, folder: str) -> Iterator[tuple[str, int]]:
+def matching_lines(
+    repository: Repository, tree: str, pattern: str, folder: str, seconds: float
+) -> Iterator[tuple[str, int]]:
     """The path and number of each line that an extended regular expression matches."""
     options = ("-InzE", "--no-color", "--no-column", "--no-textconv", "--no-recurse-submodules")
     limit = [f":(literal){folder}"] if folder else []
-    for line in repository.run("grep", *options, "-e", pattern, tree, "--", *limit, ok=(0, 1)).split(b"\n"):
+    found = repository.run("grep", *options, "-e", pattern, tree, "--", *limit, ok=(0, 1), seconds=seconds)
+    for line in found.split(b"\n"):
         name, number, *_ = [*line.split(b"\0", 2), b""]
         if number.isdigit():
             yield os.fsdecode(name).partition(":")[2], int(number)
@@ -53,21 +58,49 @@ def differing_on_disk(repository: Repository, tree: str, paths: Sequence[str]) -
 
 
 def check_out(repository: Repository, tree: str, written: Sequence[str], deleted: Sequence[str]) -> None:
-    """Every file is made ready first and then moved into place, so none is ever half written."""
+    """All or nothing. Each file is made ready and then moved into place, so none is ever half written."""
+    root = repository.root
     repository.state_dir.mkdir(exist_ok=True)
     with _index_of(repository, tree) as env, tempfile.TemporaryDirectory(dir=repository.state_dir) as folder:
+        new, old = Path(folder, "new"), Path(folder, "old")
         names = os.fsencode("".join(f"{path}\0" for path in written))
-        repository.run(
-            *SNAPSHOT, "checkout-index", f"--prefix={folder}/", "-z", "--stdin", stdin=names, env=env
-        )
-        for path in deleted:
-            (repository.root / path).unlink(missing_ok=True)
-        for path in written:
-            ready, target = Path(folder, path), repository.root / path
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if target.is_file() and os.access(target, os.X_OK) == os.access(ready, os.X_OK):
-                shutil.copymode(target, ready)  # git knows nothing of a file that only its owner may read
-            shutil.move(ready, target)
+        repository.run(*SNAPSHOT, "checkout-index", f"--prefix={new}/", "-z", "--stdin", stdin=names, env=env)
+        done = []
+        try:
+            for path in [*deleted, *written]:
+                if (root / path).is_file() or (root / path).is_symlink():
+                    (old / path).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(root / path, old / path, follow_symlinks=False)
+                _put(new, root, path)
+                done.append(path)
+        except OSError as error:
+            stuck = []
+            for each in reversed(done):
+                try:
+                    _put(old, root, each)
+                except OSError:
+                    stuck.append(each)
+            left = f"These stay applied: {', '.join(stuck)}." if stuck else "Nothing was applied."
+            raise UsageError(f"{path} could not be changed: {error.strerror}. {left}") from None
+
+
+def _put(source: Path, root: Path, path: str) -> None:
+    """Make the file under `root` as it is under `source`, where it may be absent."""
+    ready, target = source / path, root / path
+    if not (ready.is_file() or ready.is_symlink()):
+        target.unlink(missing_ok=True)
+        with suppress(OSError):  # as in git, the folders that this empties go too, except the current one
+            for folder in takewhile(lambda each: each not in (root, Path.cwd()), target.parents):
+                folder.rmdir()
+        return
+    if target.is_dir() and not target.is_symlink():
+        for empty, _, _ in os.walk(target, topdown=False):
+            os.rmdir(empty)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    is_plain = target.is_file() and not ready.is_symlink()
+    if is_plain and os.access(target, os.X_OK) == os.access(ready, os.X_OK):
+        shutil.copymode(target, ready)  # git knows nothing of a file that only its owner may read
+    shutil.move(ready, target)
 
 
 @contextmanager

@@ -19,10 +19,11 @@ class Plan:
     def __init__(
         self, files: Sequence[FileChange], scope: Scope, prompt: Callable[[str], str], model: str
     ) -> None:
-        self.files, self.scope, self._model = files, scope, model
-        self.change = files[0].change
+        self.files, self.change, self._model = files, files[0].change, model
+        self.scope = scope.across(self.change)
+        self.may_send = self.scope.may_send
         self.critique_prompt, self.reflection_prompt = prompt("critique"), prompt("reflection")
-        self.guidance = Guidance(self.change, scope)
+        self.guidance = Guidance(self.change, self.scope)
         self._blocks = cache(_blocks_around)
 
     @cached_property
@@ -34,11 +35,6 @@ class Plan:
         change, patterns = self.change, self.scope.settings.context.always_include
         versions = change.versions_in(change.head, lambda path: matches(patterns, path)) if patterns else []
         return [each for each in versions if self.may_send(each.path) and each.is_text]
-
-    def may_send(self, path: str) -> bool:
-        """A file that the change renames stays as confined as it was."""
-        file = self.change.by_path.get(path)
-        return self.scope.may_send(path) and not (file and self.scope.confined(file.paths[-1]))
 
     def mode_for(self, pieces: Sequence[Piece]) -> Mode:
         return self.scope.settings.review.mode or (

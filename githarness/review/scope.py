@@ -1,10 +1,11 @@
 """Which files a model may see, and which are worth its time."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from githarness.context.languages import is_lock_file
-from githarness.git.change import MAX_FILE_BYTES, FileChange, Version
+from githarness.git.change import MAX_FILE_BYTES, Change, FileChange, Version
 from githarness.globs import matches
 from githarness.policy.model import Policy
 from githarness.report.model import FileResult, FileState
@@ -26,6 +27,15 @@ class Scope:
     settings: Settings
     policy: Policy
     model_is_local: bool = False
+    earlier_names: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def across(self, change: Change) -> "Scope":
+        """A file that the change moves stays as confined as it was, since its content came from there."""
+        moved = {file.path: file.paths[-1] for file in change.files if len(file.paths) > 1}
+        return replace(self, earlier_names={**moved, **self.earlier_names})
+
+    def is_local_only(self, path: str) -> bool:
+        return any(matches(self.policy.local_only, name) for name in self._names(path))
 
     def may_send(self, path: str) -> bool:
         """Binds unchanged files as it binds the diff."""
@@ -42,14 +52,17 @@ class Scope:
         return self.confined(path) or (("skipped", "lock file") if is_lock_file(path) else None)
 
     def confined(self, path: str) -> tuple[FileState, str] | None:
-        """These also hold for a file's earlier name, since its content came from there."""
-        if is_secret_file(path):
+        names = self._names(path)
+        if any(map(is_secret_file, names)):
             return "checked", "may hold credentials, so it is never sent"
-        if matches(self.settings.context.always_exclude, path):
+        if any(matches(self.settings.context.always_exclude, name) for name in names):
             return "skipped", EXCLUDED
-        if not self.model_is_local and matches(self.policy.local_only, path):
+        if not self.model_is_local and self.is_local_only(path):
             return "checked", "localOnly, and there is no local model"
         return None
+
+    def _names(self, path: str) -> set[str]:
+        return {path, self.earlier_names.get(path, path)}
 
 
 def _unreviewable(file: FileChange) -> tuple[FileState, str] | None:

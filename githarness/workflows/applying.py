@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Literal, TypeVar
 
-from githarness.agents.permissions import Permissions, within
+from githarness.agents.permissions import within
 from githarness.agents.proposal import Proposal
 from githarness.agents.saved import Saved
 from githarness.errors import UsageError
@@ -15,11 +15,10 @@ from githarness.git import selectors
 from githarness.git.repository import Repository
 from githarness.git.trees import check_out, differing_on_disk
 from githarness.report.wording import some_of
-from githarness.review.scope import Scope
 from githarness.state.runs import add_event
 from githarness.threads import in_background
 from githarness.workflows.job import Job
-from githarness.workflows.stage import violations_of
+from githarness.workflows.stage import permissions_for, violations_of
 
 T = TypeVar("T")
 
@@ -33,7 +32,7 @@ def rebuilt(repository: Repository, saved: Saved, only: Sequence[str] = ()) -> P
         if not any(name == author or within([name], path, root) for author, path in entries):
             raise UsageError(f"Proposal {saved.id} has no part or file `{name}`.")
     saved.replay(proposal, lambda author, path: not only or author in only or within(only, path, root))
-    permissions = Permissions(root, Scope(job.settings, job.policy, model_is_local=True), lambda _: True)
+    permissions = permissions_for(job, lambda _: True, is_local=True)
     # Checked again: the run may have been killed first, and the policy may have changed.
     if violations := violations_of(job, proposal, permissions).violations:
         raise UsageError(f"Proposal {saved.id} is rejected, and nothing was applied. {' '.join(violations)}")
@@ -52,6 +51,10 @@ def apply(proposal: Proposal) -> list[str]:
     if blocked := [path for path in written if _is_obstructed(repository.root, path, existing)]:
         raise UsageError(
             f"A link or an ignored file is in the way of {some_of(blocked)}. Nothing was applied."
+        )
+    if locked := [path for path in [*written, *deleted] if _is_in_read_only_folder(repository.root / path)]:
+        raise UsageError(
+            f"The folder of {some_of(locked)} is read-only, so nothing was applied. Make it writable."
         )
     _uninterrupted(lambda: check_out(repository, proposal.tree, written, deleted))
     return [*written, *deleted]
@@ -78,10 +81,19 @@ def settle(
 
 
 def _is_obstructed(root: Path, path: str, replaced: Collection[str]) -> bool:
-    if path not in replaced and os.path.lexists(root / path):
+    target = root / path
+    if target.is_dir() and not target.is_symlink():
+        inside = (each for each in target.rglob("*") if each.is_symlink() or not each.is_dir())
+        if any(each.relative_to(root).as_posix() not in replaced for each in inside):
+            return True
+    elif path not in replaced and os.path.lexists(target):
         return True
     folders = (root / each for each in PurePosixPath(path).parents[:-1] if str(each) not in replaced)
     return any(each.is_symlink() or each.is_file() for each in folders)
+
+
+def _is_in_read_only_folder(target: Path) -> bool:
+    return not os.access(next(filter(os.path.isdir, target.parents)), os.W_OK | os.X_OK)
 
 
 def _uninterrupted(action: Callable[[], T]) -> T:

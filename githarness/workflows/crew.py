@@ -2,28 +2,27 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from githarness.agents.desk import Desk
 from githarness.agents.loop import Agent
-from githarness.agents.permissions import Permissions
 from githarness.agents.person import Person
 from githarness.agents.personas import load_personas
 from githarness.agents.proposal import Proposal, diff_of
 from githarness.agents.workbench import Workbench
 from githarness.context.languages import is_test
 from githarness.llm.budget import Budget
-from githarness.report.model import FileState, StageResult
+from githarness.report.model import StageResult
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
-from githarness.review.scope import Scope
 from githarness.review.units import is_prose
 from githarness.text import shorten
 from githarness.workflows.job import Job
 from githarness.workflows.model_pass import ModelPass
 from githarness.workflows.run import Progress, Run, silent
-from githarness.workflows.stage import Inspection, carry_out
+from githarness.workflows.stage import Inspection, carry_out, permissions_for
 
 NO_SANDBOX = "there is no sandbox here to run a model's code in"
+TEST_FILES = "test files: those in a `tests` folder, or named like `test_x.py`, `x_test.go` or `x.test.ts`"
 _DIFF_CHARACTERS = 30_000
 _ATTEMPTS = 2
 
@@ -39,12 +38,11 @@ class Crew:
         self.bench = Workbench(
             job.settings, job.policy, job.prompt, budget, run.record, person, cleanup, is_local
         )
-        earlier_names = {file.path: file.paths[-1] for file in change.files}
-        self._scope = _ScopeAcrossRenames(job.settings, job.policy, is_local, earlier_names)
+        self._permissions = permissions_for(self.job, lambda _: False, is_local=is_local)
         self._personas = load_personas(job.read_override)
         moment = "pr" if change.stage == "pr" else "push"
         self.gates = [gate for gate in job.policy.gates if gate.required and moment in gate.on]
-        guidance = Guidance(change, self._scope).for_paths(list(earlier_names), GUIDANCE_TOKENS)
+        guidance = Guidance(change, self._permissions.scope).for_paths(list(change.by_path), GUIDANCE_TOKENS)
         diff = diff_of(change, self.desk("scaffolder").may_search)
         room = min(_DIFF_CHARACTERS, job.settings.context.max_tokens)
         self.briefing = f"{guidance}\n\n# The change\n{shorten(diff, room)}"
@@ -56,13 +54,17 @@ class Crew:
             tools = [each for each in persona.tools if each != "run_shell"]
             persona = persona.model_copy(update={"tools": tools})
         allowed = may_write or (lambda path: _is_its_own(name, path))
-        permissions = Permissions(self.job.change.repository.root, self._scope, allowed)
+        permissions = replace(self._permissions, task_allows=allowed)
         return Desk(self.bench, persona, self.start.fork(), permissions)
 
-    def agent(self, desk: Desk, task: str) -> Agent:
+    def agent(self, desk: Desk, task: str, may_write: str | None = None) -> Agent:
+        """`may_write` puts into words what its desk was given."""
         turns = self.job.settings.permissions.max_iterations
-        limits = f"# Limits\nYou have {turns} turns, and nobody can answer questions."
-        return Agent(desk, f"{task}\n\n{limits}", self.briefing, lambda: None)
+        limits = ["# Limits", f"You have {turns} turns, and nobody can answer questions."]
+        if desk.persona.writes:
+            its_own = TEST_FILES if desk.persona.name == "test_engineer" else "files that are not tests"
+            limits += [f"You may write only {may_write or its_own}.", *desk.where_to_write()]
+        return Agent(desk, "\n".join([task, "", *limits]), self.briefing, lambda: None)
 
     def stage(self, desk: Desk, task: str, check: Callable[[], Inspection]) -> StageResult:
         agent = self.agent(desk, f"# Task\n{task}")
@@ -72,16 +74,6 @@ class Crew:
 def _is_its_own(agent: str, path: str) -> bool:
     """Only the Test Engineer writes tests, and nothing else: nobody can bend a test to fit their code."""
     return is_test(path) if agent == "test_engineer" else not is_test(path) or is_prose(path)
-
-
-@dataclass(frozen=True)
-class _ScopeAcrossRenames(Scope):
-    """As in the review, a file stays confined when the change moves it out of a confined place."""
-
-    earlier_names: dict[str, str] = field(default_factory=dict)
-
-    def confined(self, path: str) -> tuple[FileState, str] | None:
-        return super().confined(path) or super().confined(self.earlier_names.get(path, path))
 
 
 class _Bystander(Person):

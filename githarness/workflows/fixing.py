@@ -9,7 +9,7 @@ from githarness.findings import Finding
 from githarness.report.model import StageResult
 from githarness.workflows.crew import Crew
 from githarness.workflows.proof import FailingTest, Trial, described
-from githarness.workflows.stage import inspect, violations_of
+from githarness.workflows.stage import called_for, inspect, violations_of
 
 _TASK = "Fix these findings, and nothing else. Leave one alone if it is wrong, and say why."
 _TEST_LINES = 120
@@ -51,7 +51,8 @@ def propose_fix(crew: Crew, findings: Sequence[Finding], trials: Sequence[Trial]
 
 def passes_gates(crew: Crew, work: Proposal) -> bool | str | None:
     """None if no gate applies; in words, why they could not say."""
-    gates = inspect(crew.job, replace(crew.desk("scaffolder"), proposal=work), crew.gates).gates
+    desk = replace(crew.desk("scaffolder"), proposal=work)
+    gates = inspect(crew.job, desk, called_for(crew.gates, crew.job, work)).gates
     if any(gate.status == "failed" and gate.exit_code is not None for gate in gates):
         return False
     if unfinished := next((gate for gate in gates if gate.status != "passed"), None):

@@ -20,7 +20,7 @@ from githarness.review.listing import plain_rows, render
 from githarness.review.replies import Reflection
 from githarness.secrets import mask
 from githarness.text import shorten, squeeze
-from githarness.workflows.crew import Crew
+from githarness.workflows.crew import TEST_FILES, Crew
 from githarness.workflows.stage import run_gate, violations_of
 
 _ATTEMPTS = 2
@@ -80,7 +80,7 @@ class _NoProof(Exception):
 def attempt_proof(crew: Crew, finding: Finding) -> Trial:
     # Only new files: then the same test, and nothing else of the change, can be laid over the base.
     desk = crew.desk("test_engineer", lambda path: is_test(path) and path not in crew.start.files)
-    agent, feedback, obstacle = crew.agent(desk, _task(desk, finding)), None, ""
+    agent, feedback, obstacle = crew.agent(desk, _task(desk, finding), f"new {TEST_FILES}"), None, ""
     for _ in range(_ATTEMPTS):
         ending = agent.work(feedback)
         if not desk.proposal.change.files:

@@ -4,7 +4,9 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from githarness.agents.credential_files import masked_copies
 from githarness.agents.desk import Desk
+from githarness.agents.gate_files import gate_files
 from githarness.agents.loop import QUESTIONS, Agent, Ending
 from githarness.agents.permissions import Permissions
 from githarness.agents.proposal import Proposal
@@ -12,10 +14,12 @@ from githarness.agents.router import ESCALATED
 from githarness.checks.secret import check_secrets
 from githarness.findings import Finding
 from githarness.gates.confined import run_gate_confined
+from githarness.llm.errors import OutOfTime
 from githarness.policy.model import Gate
 from githarness.report.model import GateResult, Report, StageResult
 from githarness.report.wording import location, some_of
 from githarness.review.cache import ReviewCache
+from githarness.review.scope import Scope
 from githarness.text import count
 from githarness.workflows.checks import code_checks
 from githarness.workflows.gates import is_called_for, record_gate
@@ -45,6 +49,13 @@ class Inspection:
         return "gate-blocked" if "blocked" in statuses else None
 
 
+def permissions_for(job: Job, may_write: Callable[[str], bool], *, is_local: bool) -> Permissions:
+    """For agents that start from the head of `job.change`."""
+    change = job.change
+    scope = Scope(job.settings, job.policy, is_local).across(change)
+    return Permissions(change.repository.root, scope, may_write, gate_files(job.policy.gates, change))
+
+
 def violations_of(job: Job, proposal: Proposal, permissions: Permissions) -> Inspection:
     change, limits = proposal.change, job.settings.permissions
     refused = [path for file in change.files for path in file.paths if permissions.why_unwritable(path)]
@@ -69,9 +80,14 @@ def violations_of(job: Job, proposal: Proposal, permissions: Permissions) -> Ins
 def inspect(job: Job, desk: Desk, gates: Sequence[Gate]) -> Inspection:
     inspection = violations_of(job, desk.proposal, desk.permissions)
     if not inspection.violations:
-        judged = replace(job, change=desk.proposal.between(desk.proposal.origin.base, desk.proposal.tree))
-        inspection.gates = [run_gate(gate, desk) for gate in gates if is_called_for(gate, judged)]
+        inspection.gates = [run_gate(gate, desk) for gate in gates]
     return inspection
+
+
+def called_for(gates: Sequence[Gate], job: Job, proposal: Proposal) -> list[Gate]:
+    """Those whose `paths` the proposal touches, or the change that it builds on."""
+    judged = replace(job, change=proposal.between(proposal.origin.base, proposal.tree))
+    return [gate for gate in gates if is_called_for(gate, judged)]
 
 
 def run_gate(gate: Gate, desk: Desk) -> GateResult:
@@ -85,16 +101,35 @@ def run_gate(gate: Gate, desk: Desk) -> GateResult:
             attempts=0,
             reason="It runs the proposal's code, which needs a sandbox or a person's approval.",
         )
-    timed = gate.model_copy(
-        update={"timeout_ms": max(1, min(gate.timeout_ms, int(bench.budget.seconds_left * 1000)))}
-    )
     tree = proposal.tree_without(desk.permissions.hidden_from_gates)
-    result = run_gate_confined(
-        proposal.repository, tree, timed, sandbox=bench.sandbox, key_variables=bench.key_variables
-    )
+    result = _run_on(tree, gate, desk)
+    if result.status == "failed" and bench.sandbox:
+        result = _without_credentials(result, gate, desk)
     result = replace(result, required=True)
     record_gate(bench.record, result)
     return result
+
+
+def _run_on(tree: str, gate: Gate, desk: Desk) -> GateResult:
+    bench = desk.bench
+    timed = gate.model_copy(
+        update={"timeout_ms": max(1, min(gate.timeout_ms, int(bench.budget.seconds_left * 1000)))}
+    )
+    return run_gate_confined(
+        desk.proposal.repository, tree, timed, sandbox=bench.sandbox, key_variables=bench.key_variables
+    )
+
+
+def _without_credentials(failure: GateResult, gate: Gate, desk: Desk) -> GateResult:
+    """The real files decide. A model reads the output, so that comes from a run on masked ones."""
+    try:
+        masked = masked_copies(desk.proposal, desk.bench.budget)
+    except OutOfTime:
+        return failure  # no model is asked any more
+    if not masked:
+        return failure
+    again = _run_on(desk.proposal.tree_without(desk.permissions.hidden_from_gates, masked), gate, desk)
+    return replace(failure, output=again.output, reason=again.reason or "It passes with credentials masked.")
 
 
 def output_for_model(gate: GateResult, desk: Desk) -> str:
@@ -141,13 +176,23 @@ def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> t
     return result, inspection
 
 
+def review_of(job: Job, proposal: Proposal, *, local_only: bool = False) -> ModelPass:
+    """The proposal's own diff does not show what was moved before it."""
+    review = ModelPass.of(job, local_only=local_only)
+    review.scope = review.scope.across(proposal.origin)
+    return review
+
+
 def supervise(job: Job, run: Run, desk: Desk) -> tuple[StageResult, Report]:
     """The Supervisor's verdict always comes from the one review. With no proposal, of what is uncommitted."""
     proposal, name, review = desk.proposal, desk.persona.name, Report(run_id=run.report.run_id)
     change = proposal.change if proposal.parts else proposal.between(proposal.origin.base, proposal.tree)
     job = replace(job, change=change)
     run.record("stage.started", agent=name)
-    ModelPass.of(job, local_only=desk.bench.local_only).run(replace(run, report=review), ReviewCache(change))
+    model_pass = review_of(job, proposal, local_only=desk.bench.local_only)
+    model_pass.run(replace(run, report=review), ReviewCache(change))
+    if review.findings and job.policy.local_only and model_pass.scope.model_is_local:
+        desk.bench.local_only = True  # they may quote that code, and later agents read them
     apply_decisions(job, review, approves=lambda _: False, dismissed={})
     found = [f"{each.severity} {location(each)} {each.title}. {each.detail}" for each in review.findings]
     reason = next(iter(review.reasons), None)

@@ -18,14 +18,22 @@ from githarness.agents.saved import Saved
 from githarness.agents.workbench import Workbench
 from githarness.errors import UsageError
 from githarness.llm.errors import ModelError, NoModel
+from githarness.policy.model import Gate
 from githarness.report.model import Report, StageResult
-from githarness.review.scope import Scope
 from githarness.secrets import mask
 from githarness.settings import Mode
 from githarness.workflows import applying
 from githarness.workflows.job import Job
 from githarness.workflows.run import Run, running
-from githarness.workflows.stage import Inspection, carry_out, inspect, supervise, violations_of
+from githarness.workflows.stage import (
+    Inspection,
+    called_for,
+    carry_out,
+    inspect,
+    permissions_for,
+    supervise,
+    violations_of,
+)
 from githarness.workflows.task_briefing import (
     Briefing,
     brief_agents,
@@ -62,7 +70,7 @@ class _Conductor:
         self.job, self.task, self.contract, self.run, self.bench = job, task, contract, run, bench
         self.repository, self.started = job.change.repository, time.monotonic()
         self.personas = load_personas(job.read_override)
-        self.gates = [gate for gate in job.policy.gates if gate.id in contract.required_checks]
+        self.gates = contract.gates(job.settings, job.policy)
         self.mode: Mode = job.settings.review.mode or "standard"
         self.briefing, self.proposal = Briefing(), Proposal(job.change)
         self.inspected_tree: str | None = None
@@ -74,11 +82,15 @@ class _Conductor:
         self.state = TaskState(task, self.saved)
         self._note_feedback(task.feedback)
         named, brief = [*task.files, *contract.allowed_paths], brief_of(contract, self.saved)
-        self.saved.local_only |= is_about_local_code(job, named, brief, self.proposal.files)
-        bench.local_only = self.saved.local_only
-        root = self.repository.root
-        scope = Scope(job.settings, job.policy, bench.local_only or job.settings.models.privacy)
-        self.permissions = Permissions(root, scope, lambda path: within(contract.allowed_paths, path, root))
+        bench.local_only = self.saved.local_only or is_about_local_code(
+            job, named, brief, self.proposal.files
+        )
+
+    @property
+    def permissions(self) -> Permissions:
+        allows = partial(within, self.contract.allowed_paths, root=self.repository.root)
+        is_local = self.bench.local_only or self.job.settings.models.privacy
+        return permissions_for(self.job, allows, is_local=is_local)
 
     def conduct(self) -> None:
         store.prune(self.repository.state_dir)
@@ -159,7 +171,7 @@ class _Conductor:
         state.stages.append(result)
         self.saved.stages.append(result)
         self._save()
-        if result.reason is None and state.paths:
+        if result.reason is None and (state.paths or self.contract.named_checks):
             self._inspect(desk)  # a resumed proposal is checked even if this stage could not change it
         elif self.inspected_tree != self.proposal.tree:
             state.inspection = violations_of(self.job, self.proposal, self.permissions)
@@ -174,9 +186,16 @@ class _Conductor:
 
     def _inspect(self, desk: Desk) -> Inspection:
         if self.inspected_tree != self.proposal.tree or self.state.inspection.reason == "gate-blocked":
-            self.state.inspection = inspect(self.job, desk, self.gates)
+            self.state.inspection = inspect(self.job, desk, self._due_gates())
             self.inspected_tree = self.proposal.tree
         return self.state.inspection
+
+    def _due_gates(self) -> list[Gate]:
+        """A gate's `paths` excuse it only if nobody asked for it, and there is a change to match them with."""
+        if self.contract.named_checks or not self.proposal.change.files:
+            return self.gates
+        touched = called_for(self.gates, self.job, self.proposal)
+        return [gate for gate in self.gates if gate in touched or f"gate {gate.id}" in self.contract.goal]
 
     def _decide(self, stages: list[Persona]) -> None:
         state = self.state
@@ -217,6 +236,9 @@ class _Conductor:
 
     def _save(self) -> None:
         change = self.proposal.change
+        # Privacy mode shows `localOnly` code to the agents, and may be off when the task is resumed.
+        is_private = self.job.settings.models.privacy and bool(self.job.policy.local_only)
+        self.saved.local_only = self.bench.local_only or is_private
         self.saved.record(self.proposal)
         self.saved.save(self.repository.state_dir)
         self.state.paths, self.state.diff = [file.path for file in change.files], diff_of(change)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from githarness.agents.contract import Contract
 from githarness.agents.desk import Desk
+from githarness.agents.loop import QUESTIONS
 from githarness.agents.permissions import within
 from githarness.agents.proposal import diff_of
 from githarness.agents.saved import Saved
@@ -14,6 +15,7 @@ from githarness.context.briefing import FOUND_HEADING, write_briefing
 from githarness.globs import matches
 from githarness.policy.model import Gate
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
+from githarness.review.scope import Scope
 from githarness.text import shorten
 from githarness.workflows.job import Job
 from githarness.workflows.task_state import Task
@@ -35,7 +37,7 @@ class Briefing(NamedTuple):
 def is_about_local_code(job: Job, named: Sequence[str], brief: str, paths: Collection[str]) -> bool:
     """A folder that only holds some `localOnly` files does not count: they are hidden from the model."""
     patterns, root = job.policy.local_only, job.change.repository.root
-    private = {path for path in paths if matches(patterns, path)}
+    private = set(filter(Scope(job.settings, job.policy).across(job.change).is_local_only, paths))
     if any(path in brief for path in private):
         return True
     for name in named if patterns else ():
@@ -74,8 +76,12 @@ def instructions(desk: Desk, contract: Contract, saved: Saved, gates: Sequence[G
         parts.append(f"# The proposal so far\n{shorten(diff, min(_LONGEST_DIFF, window // 2))}")
     turns = desk.bench.settings.permissions.max_iterations
     limits = ["# Limits", f"You have {turns} turns, and may call several tools in each, which run in order."]
-    if desk.persona.writes and contract.allowed_paths != ["."]:
-        limits.append(f"Write only under: {', '.join(contract.allowed_paths)}.")
+    limits += desk.where_to_write(contract.allowed_paths)
+    if desk.persona.writes:
+        limits.append(
+            "If the task leaves open something that only the person can decide, change nothing and reply "
+            f"`{QUESTIONS}` followed by your questions."
+        )
     if desk.persona.writes and gates:
         limits.append(
             f"When you finish, the harness runs: {'; '.join(shlex.join(each.run) for each in gates)}"

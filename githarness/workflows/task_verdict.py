@@ -9,6 +9,7 @@ _FAILURES = {"proposal-rejected", "check-failed"}
 _ADVICE = {
     "interrupted": "To go on",
     "checkpoint": "To go on",
+    "unfinished": "To go on",
     "deadline": "To go on with a fresh time limit",
     "max-steps": "To go on (`permissions.max_iterations` allows more steps)",
     "budget-spent": "To go on (`[cost]` sets the limits)",
@@ -40,6 +41,12 @@ def report_on(job: Job, state: TaskState) -> Report:
         proposal=_view(state),
         briefing=str(state.briefing) if state.briefing else None,
     )
+    # Those of this run have given their own reasons, or are still to come.
+    settled = state.saved.finished_agents.union(state.task.agents)
+    unfinished = [agent for agent in state.saved.plan if agent not in settled]
+    if unfinished and not report.reasons and not state.task.dry_run:
+        report.reasons.append("unfinished")
+        report.notes.append(f"These stages have not finished: {', '.join(unfinished)}.")
     decide(job, report)
     if _FAILURES.intersection(report.reasons):
         report.status = "FAILED"

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from githarness.agents import saved as store
+from githarness.agents.contract import plain_contract
 from githarness.agents.desk import Desk
 from githarness.agents.proposal import Proposal, diff_of
 from githarness.findings import Finding, Proof
@@ -25,10 +26,10 @@ from githarness.threads import in_background, side_by_side
 from githarness.workflows.crew import NO_SANDBOX, Crew
 from githarness.workflows.fixing import Fix, passes_gates, propose_fix
 from githarness.workflows.job import Job
-from githarness.workflows.model_pass import ModelPass
 from githarness.workflows.proof import Trial, attempt_proof
 from githarness.workflows.run import Run
-from githarness.workflows.stage import Inspection, inspect
+from githarness.workflows.stage import Inspection, called_for, inspect, review_of
+from githarness.workflows.verdict import fails
 from githarness.workflows.waiting import awaited
 
 _MOST_PROOFS = 8
@@ -37,6 +38,7 @@ _PROOFS_AT_ONCE = 4
 _SHARE_OF_AGENTS = 0.85
 _SHARE_OF_PROOFS = 0.7
 _SHARE_OF_SUPERVISOR = 0.9
+_GOAL = "Finish the proposed fixes, tests and documentation for the latest change."
 
 
 def help_with(job: Job, run: Run, work: Mapping[str, str], findings: Sequence[Finding]) -> None:
@@ -57,8 +59,7 @@ def help_with(job: Job, run: Run, work: Mapping[str, str], findings: Sequence[Fi
             in_background(partial(_stage, crew, desk, work[desk.persona.name] + aside)) for desk in desks
         ]
         proposal = crew.start.fork()
-        if findings:
-            _prove_and_fix(crew, findings, proposal, report)
+        doubts = _prove_and_fix(crew, findings, proposal, report) if findings else set()
         for desk, stage in zip(desks, stages, strict=True):
             result = awaited(stage, share)
             if isinstance(result, str):
@@ -69,7 +70,8 @@ def help_with(job: Job, run: Run, work: Mapping[str, str], findings: Sequence[Fi
                 result = replace(result, detail="Its edits are left out of the proposal.")
             report.stages.append(result)
     if proposal.change.files:
-        _hand_over(crew.job, run, budget, proposal)
+        doubts |= _supervise(crew.job, run, budget, proposal)
+        _hand_over(crew, report, proposal, _GOAL + known, doubts)
 
 
 def _stopped(agent: str, why: str, budget: Budget) -> StageResult:
@@ -86,12 +88,13 @@ def _stage(crew: Crew, desk: Desk, task: str) -> StageResult:
             gates = [
                 gate for each in written if (gate := gate_for(each, desk.proposal.files, crew.job.policy))
             ]
-        return inspect(crew.job, desk, gates)
+        return inspect(crew.job, desk, called_for(gates, crew.job, desk.proposal))
 
     return crew.stage(desk, task, check)
 
 
-def _prove_and_fix(crew: Crew, findings: Sequence[Finding], proposal: Proposal, report: Report) -> None:
+def _prove_and_fix(crew: Crew, findings: Sequence[Finding], proposal: Proposal, report: Report) -> set[str]:
+    """Returns each status that the work deserves, other than success."""
     budget, has_sandbox = crew.bench.budget, bool(crew.bench.sandbox)
     tried = findings[:_MOST_PROOFS] if has_sandbox else []
     share = budget.within(budget.seconds_left * _SHARE_OF_PROOFS)
@@ -104,10 +107,16 @@ def _prove_and_fix(crew: Crew, findings: Sequence[Finding], proposal: Proposal, 
     if isinstance(fix, str):
         fix = Fix(stage=_stopped("scaffolder", fix, budget))
     report.stages += filter(None, [fix.stage])
-    is_sound = None
+    is_sound, doubts = None, set()
     if fix.work:
         _join(proposal, fix.work, report)
-        is_sound = _gates_on(crew, fix.work, report)
+        passes = _gates_on(crew, fix.work)
+        if isinstance(passes, str):
+            report.notes.append(passes)
+            doubts.add("BLOCKED")
+        elif (is_sound := passes) is False:
+            report.notes.append("The proposed fix does not pass the gates yet.")
+            doubts.add("FAILED")
 
     why_untried = f"only the {_MOST_PROOFS} gravest findings get a test" if has_sandbox else NO_SANDBOX
     outcomes = {each.id: replace(each, proof=Proof(note=f"Not tried: {why_untried}.")) for each in findings}
@@ -115,20 +124,18 @@ def _prove_and_fix(crew: Crew, findings: Sequence[Finding], proposal: Proposal, 
         outcome = outcomes[trial.finding.id] = trial.outcome(trial.finding.id in fix.cured, is_sound)
         if trial.failing and outcome.evidence == "reproduced":
             _join(proposal, trial.failing.written, report)
+            if trial.finding.id not in fix.cured:
+                doubts.add("FAILED")  # it holds a test that still fails
     report.findings = [outcomes.get(each.id, each) for each in report.findings]
+    return doubts
 
 
-def _gates_on(crew: Crew, fix: Proposal, report: Report) -> bool | None:
+def _gates_on(crew: Crew, fix: Proposal) -> bool | str | None:
+    """None if no gate applies; a note if they could not say."""
     if not crew.bench.sandbox:
-        report.notes.append(f"The proposed fix is untested: {NO_SANDBOX}.")
-        return None
+        return f"The proposed fix is untested: {NO_SANDBOX}."
     passes = awaited(in_background(partial(passes_gates, crew, fix)), crew.bench.budget)
-    if isinstance(passes, str):
-        report.notes.append(f"The gates did not judge the proposed fix: {passes}.")
-        return None
-    if passes is False:
-        report.notes.append("The proposed fix does not pass the gates yet.")
-    return passes
+    return f"The gates did not judge the proposed fix: {passes}." if isinstance(passes, str) else passes
 
 
 def _join(proposal: Proposal, work: Proposal, report: Report) -> None:
@@ -144,8 +151,8 @@ def _join(proposal: Proposal, work: Proposal, report: Report) -> None:
         proposal.absorb(author, work)
 
 
-def _hand_over(job: Job, run: Run, budget: Budget, proposal: Proposal) -> None:
-    report = run.report
+def _supervise(job: Job, run: Run, budget: Budget, proposal: Proposal) -> set[str]:
+    job, report, doubts = replace(job, change=proposal.change), run.report, set()
     # It ends a little early, so that it can stop a local model's server before the process ends.
     reviewing = replace(run, budget=budget.within(budget.seconds_left * _SHARE_OF_SUPERVISOR))
     review = awaited(in_background(partial(_review, job, reviewing, proposal)), budget)
@@ -154,11 +161,21 @@ def _hand_over(job: Job, run: Run, budget: Budget, proposal: Proposal) -> None:
             f"{each.severity.title()} in the proposal, {location(each)}: {each.title}"
             for each in review.findings
         ]
-    is_reviewed = not isinstance(review, str) and not review.reasons
-    if not is_reviewed:
+        doubts = {"FAILED" for each in review.findings if fails(job, each)}
+    if isinstance(review, str) or review.reasons:
         report.notes.append("The Supervisor could not finish reviewing the proposal.")
+        doubts.add("BLOCKED")
+    return doubts
+
+
+def _hand_over(crew: Crew, report: Report, proposal: Proposal, goal: str, doubts: set[str]) -> None:
+    job = crew.job
     saved = store.Saved(
-        id=report.run_id, status="SUCCEEDED" if is_reviewed else "BLOCKED", stages=report.stages
+        id=report.run_id,
+        contract=plain_contract(goal, job.settings, job.policy),
+        local_only=crew.bench.local_only,
+        status="FAILED" if "FAILED" in doubts else "BLOCKED" if doubts else "SUCCEEDED",
+        stages=report.stages,
     )
     saved.record(proposal)
     try:
@@ -172,5 +189,5 @@ def _hand_over(job: Job, run: Run, budget: Budget, proposal: Proposal) -> None:
 
 def _review(job: Job, run: Run, proposal: Proposal) -> Report:
     aside = replace(run, report=Report(run_id=run.report.run_id))
-    ModelPass.of(replace(job, change=proposal.change)).run(aside, ReviewCache(proposal.change))
+    review_of(job, proposal).run(aside, ReviewCache(proposal.change))
     return aside.report

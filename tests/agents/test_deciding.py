@@ -168,6 +168,15 @@ def test_a_checkpoint_reruns_its_stage_with_feedback(project, model):
     assert (exit_code, content(project)) == (0, FIXED)
 
 
+def test_running_one_stage_again_does_not_hide_an_unfinished_one(project, model):
+    model.script["scaffolder"] = [FIX, calling(("list_files", {}))]
+    assert pipeline(project, "Fix add")["reasons"] == ["repeated-call"]
+    report = pipeline(project, "--resume", "last", "--agent", "documenter", "--auto-approve")
+    assert (report["exit"], report["reasons"], content(project)) == (3, ["unfinished"], BUGGY)
+    model.script["scaffolder"] = "Done."
+    assert pipeline(project, "--resume", "last", "--auto-approve")["exit"] == 0 and content(project) == FIXED
+
+
 def test_a_critical_finding_stands_until_a_rerun_mends_it(project, model):
     model.finds("calc.py", "return a + b")
     assert pipeline(project, "Fix add", "--auto-approve")["reasons"] == ["critical-finding"]

@@ -62,6 +62,7 @@ def slow(request):
         (slow, {"deadline": 6}, "deadline", 2),
         (calling(read("calc.py")), {}, "repeated-call", 4),
         (failing, {}, "tool-failures", 4),
+        ("", {}, "model-failed", 4),
     ],
 )
 def test_each_ending_keeps_the_work_and_can_be_resumed(project, model, reply, settings, reason, requests):
@@ -192,6 +193,36 @@ def test_a_contract_waits_for_what_it_depends_on(under_contract, model):
     assert under_contract("--auto-approve")["proposal"]["files"] == ["calc.py"]
     assert "this task's allowed paths" in results(model)[1] and "It sums." in model.all_text
     assert under_contract(id="second", dependsOn=["first"])["exit"] == 0
+
+
+@sandboxed
+@pytest.mark.parametrize(
+    ("agent", "replies"),
+    [("scaffolder", ["Done."]), ("scaffolder", [calling(write("a.txt")), "Done."]), ("optimizer", ["Done."])],
+)
+def test_a_contracts_checks_always_run(project, under_contract, model, agent, replies):
+    project.commit(policy(gates=[CHECK | {"paths": ["*.py"]}]))
+    model.script[agent] = replies
+    report = under_contract("--agent", agent, requiredChecks=["unit"], allowedPaths=["."])
+    assert report["reasons"] == ["gate-failed"]
+
+
+@sandboxed
+def test_a_plain_task_follows_a_gates_paths_once_it_changes_something(project, model):
+    project.commit(policy(gates=[CHECK | {"paths": ["*.py"]}]))
+    model.script["scaffolder"] = "Done."
+    assert run(project)["reasons"] == ["gate-failed"]
+    assert attempt(project, model, write("a.txt"))[0]["reasons"] == []
+    assert project.report("Make the gate unit pass", command="run")["reasons"] == ["gate-failed"]
+
+
+def test_a_backtracking_pattern_ends_with_the_deadline(project, model):
+    project.commit({"a.txt": "a" * 61 + "cb\n"})
+    pattern = r"^(a*)(a*)(a*)(a*)(a*)\1\2\3\4\5.\1x?c\2b$"
+    model.script["scaffolder"] = [calling(("grep", {"pattern": pattern})), "Done."]
+    report = run(project, deadline=5)
+    assert report["reasons"] == ["deadline"]
+    assert [each["ok"] for each in events(project, report) if each["type"] == "tool.finished"] == [False]
 
 
 def test_a_dry_run_writes_the_briefing_and_sends_nothing(project, model):

@@ -118,6 +118,15 @@ def edit(path, old, new):
             "switched off",
             "skipTests",
         ),
+        *(
+            ("conftest.py", "os\n", f"os\n{hook}\n", "takes over", shown)
+            for hook, shown in [
+                ("def pytest_pyfunc_call(pyfuncitem):\n    return True", "pyfunc"),
+                ("def pytest_runtest_protocol(\n    item,\n):\n\n    return 1", "protocol"),
+                ("pytest_runtestloop = lambda session: True", "loop"),
+                ("def pytest_runtest_setup(item):\n    item.obj = lambda: None", "item.obj"),
+            ]
+        ),
         ("build.gradle", "()\n", "()\n  ignoreFailures = true\n", "no longer fail", "ignoreFailures"),
         ("build.gradle", "()\n", "()\n  enabled = false\n", "switched off", "enabled"),
         ("Cargo.toml", "[lib]\n", "[lib]\ntest = false\n", "switched off", "test = false"),
@@ -134,6 +143,10 @@ HARMLESS = {
     "moved": edit(CI, LINT_JOB, "") | {".github/workflows/lint.yml": "on: pull_request\njobs:\n" + LINT_JOB},
     "equivalent hook": edit(HOOKS, "black", "ruff"),
     "support module": edit("conftest.py", "os\n", 'os\ncollect_ignore = ["tests/server.py"]\n'),
+    "wrapping hook": edit("conftest.py", "os\n", "os\ndef pytest_pyfunc_call():\n    return (yield)\n"),
+    "watching hook": edit(
+        "conftest.py", "os\n", "os\ndef pytest_collection():\n    f()\ndef f():\n    return 1\n"
+    ),
     "job renamed": edit(CI, "  lint:", "  style:"),
     "equivalent tool": edit(CI, "flake8 src", "ruff check ."),
     "behind a task runner": edit(CI, LINT_JOB, "  lint:\n    steps:\n      - run: make ci\n"),

@@ -58,7 +58,7 @@ def test_a_test_that_hangs_is_no_proof(project, model):
 def test_with_no_sandbox_nothing_that_a_model_wrote_runs(project, model, tmp_path):
     trace = tmp_path / "ran"
     code = f"open({str(trace)!r}, 'w').close()\n"
-    regression(project, policy(["python", "shop.py"]))
+    regression(project, policy(["python", "-c", "import shop"]))
     script(model)
     attempts = [("write_file", {"path": "shop.py", "content": code + FIX["shop.py"]})]
     attempts += [("run_shell", {"command": ["python", "-c", code]})]

@@ -8,7 +8,7 @@ from githarness.git import selectors
 from githarness.workflows.assignments import assignments
 from githarness.workflows.job import Job
 from githarness.workflows.run import running
-from tests.proof.scenes import BROKEN, FIX, SOUND, TEST, TEST_PATH, is_first_turn, script, writes
+from tests.proof.scenes import BROKEN, FIX, SOUND, TEST, TEST_PATH, is_first_turn, policy, script, writes
 
 AGENTS = {"test_engineer", "documenter", "optimizer"}
 LOOP = "def total(prices):\n    result = 0\n    for price in prices:\n        result += price\n    return result\n"
@@ -64,7 +64,8 @@ def test_agents_work_side_by_side_and_the_supervisor_reviews_their_proposal(proj
     assert (code, meeting.broken) == (0, False)
     assert "Use sum." in shown
     assert "Critical in the proposal, guide.md:1: The page is vague" in shown
-    assert project.run("apply").returncode == 0
+    applied = project.run("apply")
+    assert applied.returncode == 0 and "is FAILED" in applied.stdout
     assert [(project.root / each).read_text() for each in (TEST_PATH, "guide.md")] == [TEST, NEW_PAGE]
 
 
@@ -126,9 +127,28 @@ def test_a_critical_finding_stops_the_push_with_its_proof_and_a_fix(project, mod
     code, shown = push({"shop.py": BROKEN})
     assert code != 0
     assert "passes on the base and with the proposed fix" in shown
-    assert project.run("apply", "--only", "scaffolder").returncode == 0
+    applied = project.run("apply", "--only", "scaffolder")
+    assert applied.returncode == 0 and "This proposal is" not in applied.stdout
+    assert "You may write only files that are not tests" in model.sent("scaffolder")[0].text
+    assert all("test files" in each.text for each in model.sent("test_engineer"))
+    assert "QUESTIONS" not in model.all_text
     assert project.git("status", "--short") == "M shop.py"
     assert (project.root / "shop.py").read_text() == SOUND
+
+
+def test_a_fix_that_fails_the_gates_is_applied_with_a_warning(project, model, push):
+    push(policy(["sh", "-c", "! grep -q unwanted *.py"]))
+    script(model, fix={"shop.py": f"{SOUND}# unwanted\n"})
+    assert "does not pass the gates" in push({"shop.py": BROKEN})[1]
+    assert "is FAILED" in project.run("apply", "--dry-run").stdout
+
+
+def test_the_proposal_of_a_push_can_be_resumed(project, model, push):
+    push({"shop.py": LOOP})
+    model.script |= {"route": {"agent": "documenter"}, "documenter": writes({"more.md": PAGE})}
+    env = {"GITHARNESS_CONTEXT_SEMANTIC": "false"}
+    report = project.report("--resume", "last", "--feedback", "Say more", command="run", env=env)
+    assert (report["exit"], report["proposal"]["files"]) == (0, ["guide.md", "more.md", TEST_PATH])
 
 
 def test_an_error_in_choosing_the_agents_is_only_a_note(project, model, monkeypatch):

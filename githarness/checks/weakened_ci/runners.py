@@ -13,6 +13,11 @@ _IGNORED = "Failing checks no longer fail the build"
 _PYTEST = r"pytest\.(ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml"
 _JAVASCRIPT = r"package\.json|(jest|vitest|vite)\.config\.\w+"
 _GRADLE = r"build\.gradle(\.kts)?"
+_IN_FUNCTION = r"(?:.|\n(?![\w@])){0,4000}?"
+# pytest skips its own work once one of these hooks returns a value. One that yields only wraps that work.
+_TAKING_OVER = r"pytest_(pyfunc_call|runtest_protocol|runtestloop|collection|cmdline_main)\b"
+_RETURNS = rf"(?!{_IN_FUNCTION}\byield\b)(?={_IN_FUNCTION}\breturn[ (]+(?!None\b)[^\s#])"
+_TAKEN_OVER = "A hook takes over the running of tests"
 
 # The file's name, the setting, and what it does.
 _FLAGS = [
@@ -31,6 +36,8 @@ _FLAGS = [
     (r"(GNUm|M|m)akefile", r"^\.IGNORE:", _IGNORED),
     (r"conftest\.py", r"\bitems(\[:\] *=.{0,200}\bif\b|\.(remove|pop|clear)\().*|del items\[.*", _LEFT_OUT),
     (r"conftest\.py", r"^def pytest_ignore_collect\b", _LEFT_OUT),
+    (r"conftest\.py", rf"^def {_TAKING_OVER}{_RETURNS}|(^|specname *= *.){_TAKING_OVER}", _TAKEN_OVER),
+    (r"conftest\.py", r"\.(obj|runtest) *= *lambda\b|\.force_result\((None|True|\[\])\)", _TAKEN_OVER),
     (r"conftest\.py", r"\.outcome *= *.(passed|skipped)|\.exitstatus *= *(0|\S{0,20}OK)", _IGNORED),
 ]
 _LISTS = [
