@@ -115,6 +115,18 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for kept in by_path.values() for finding in kept]
 
 
+def repeats_a_check(finding: Finding, checked: Iterable[Finding]) -> bool:
+    """Whether a built-in check has already said as much about these lines."""
+    return any(
+        each.rule in ("weakened-test", "weakened-ci", "broken-reference")
+        and each.path == finding.path
+        and each.line <= finding.end_line
+        and finding.line <= each.end_line
+        and each.reaches(finding.severity)
+        for each in checked
+    )
+
+
 def alike(one: str, other: str) -> bool:
     first, second = (set(re.findall(r"\w+", text.lower())) for text in (one, other))
     return 4 * len(first & second) >= 3 * len(first | second)

@@ -1,19 +1,20 @@
 """The model's part of a review: whether it runs, on which files, and what came of it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from githarness.git.change import FileChange
-from githarness.llm.errors import ModelError, NoModel
+from githarness.llm.errors import ModelError, NoModel, OutOfTime, TooLarge
 from githarness.llm.routing import Route, choose_route
 from githarness.report.model import FileResult
-from githarness.review.candidates import merged
+from githarness.review.candidates import merged, repeats_a_check
 from githarness.review.memory import Memory
 from githarness.review.outcome import Outcome
 from githarness.review.placing import place
-from githarness.review.plan import Plan
+from githarness.review.plan import TOO_MUCH_TEXT, Plan
 from githarness.review.scope import EXCLUDED, Scope
 from githarness.review.units import Piece
 from githarness.workflows.job import Job
@@ -61,11 +62,11 @@ class ModelPass:
         model = f"{self.route.primary.name} at {self.route.primary.base_url}" if self.route else ""
         return Plan(self.files, self.scope, self.job.prompt, model)
 
-    def packing(self, pieces: list[Piece], capacity: int) -> "Packing":
+    def packing(self, pieces: list[Piece], capacity: int, check_time: Callable[[], None] = lambda: None) -> "Packing":
         from githarness.review.packing import Packing
 
         usual = self.route.primary.provider.concurrency if self.route else 1
-        return Packing(self.plan, pieces, capacity, self.job.settings.review.concurrency or usual)
+        return Packing(self.plan, pieces, capacity, self.job.settings.review.concurrency or usual, check_time)
 
     def run(self, run: Run, memory: Memory) -> None:
         report, results = run.report, dict(self.left_out)
@@ -88,8 +89,9 @@ class ModelPass:
     def _review(self, route: Route, run: Run, memory: Memory) -> dict[str, ModelError]:
         plan, report, outcome = self.plan, run.report, Outcome()
         unseen = {}
-        for piece in plan.pieces:
-            key = plan.key(piece)
+        with run.checking():
+            keys = {piece: plan.key(piece) for piece in plan.pieces}
+        for piece, key in keys.items():
             claims = memory.recall(key, piece)
             if claims is None:
                 unseen[piece] = key
@@ -98,9 +100,17 @@ class ModelPass:
         run.record("review.planned", pieces=len(plan.pieces), reused=len(plan.pieces) - len(unseen))
         if unseen:
             outcome.add(self._ask(route, unseen, run, memory))
-        report.findings += merged(finding for findings in outcome.findings.values() for finding in findings)
+        found = merged(finding for findings in outcome.findings.values() for finding in findings)
+        report.findings += [each for each in found if not repeats_a_check(each, report.findings)]
         report.dropped |= outcome.dropped
-        return {piece.file.path: error for piece, error in outcome.failures.items()}
+        late = OutOfTime(
+            f"The review did not finish within the deadline of {self.job.deadline:g} s; "
+            "raise `review.deadline` or review less at once."
+        )
+        return {file.path: TooLarge(TOO_MUCH_TEXT) for file in plan.oversized} | {
+            piece.file.path: late if isinstance(error, OutOfTime) else error
+            for piece, error in outcome.failures.items()
+        }
 
     def _ask(self, route: Route, keys: dict[Piece, str], run: Run, memory: Memory) -> Outcome:
         from githarness.llm.client import Client, preload
@@ -112,11 +122,12 @@ class ModelPass:
         connect_seconds = _COMMIT_CONNECT_SECONDS if self.job.change.stage == "commit" else 10
         with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
             try:
-                packing = self.packing(list(keys), client.prompt_capacity(self.plan.mode_for(list(keys))))
+                capacity = client.prompt_capacity(self.plan.mode_for(list(keys)))
+                packing = self.packing(list(keys), capacity, budget.check_time)
             except ModelError as error:
                 return Outcome(failures=dict.fromkeys(keys, error))
             try:
-                outcome = Supervisor(packing, client, memory).review(run.progress)
+                outcome = Supervisor(packing, client, memory).review(budget, run.progress)
             finally:
                 run.report.usage = budget.usage
         run.report.model = ", ".join(sorted(client.answered_by)) or None

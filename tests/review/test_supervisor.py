@@ -339,3 +339,14 @@ def test_a_sample_credential_counts_once_it_is_moved_into_the_product(project):
     project.commit({"tests/keys.py": f'DB_PASSWORD = "{strong_password()}"\n'})
     project.git("mv", "tests/keys.py", "keys.py")
     assert project.report()["exit"] == 1
+
+
+@pytest.mark.parametrize(
+    ("severity", "rules"), [("major", ["weakened-test"]), ("critical", ["model", "weakened-test"])]
+)
+def test_the_model_does_not_repeat_a_built_in_check(project, model, severity, rules):
+    test = "def test_total():\n    assert total([1]) == 1\n"
+    project.commit({"tests/test_pay.py": f"import pytest\n\n{test}"})
+    project.stage({"tests/test_pay.py": f"import pytest\n\n@pytest.mark.skip\n{test}"})
+    model.finds("tests/test_pay.py", "@pytest.mark.skip", severity)
+    assert [each["rule"] for each in project.report()["findings"]] == rules
