@@ -13,13 +13,15 @@ def install(repository: Repository, hook: str) -> list[str]:
     script = original / hook
     notes = []
     if (lefthook := managers.lefthook_file(root)) and not managers.lefthook_lists(root, hook):
-        notes += managers.add_to_lefthook(lefthook, hook)
+        notes += managers.add_to_lefthook(root, lefthook, hook)
     scripts.write_launcher(repository)
 
     if lefthook and managers.is_lefthook_hook(script):
         return [*notes, f"lefthook runs githarness at {hook}."]
     if managers.is_framework_hook(script) and managers.framework_lists(root, hook):
         return [*notes, f"pre-commit runs githarness at {hook}."]
+    if managers.prek_runs(repository, hook):
+        return [*notes, f"prek runs githarness at {hook}."]
     if calls_githarness(script, hook):
         return [*notes, f"Your own hook, {script}, already calls githarness."]
 
@@ -48,6 +50,8 @@ def uninstall(repository: Repository, hook: str) -> list[str]:
 
 def is_installed(repository: Repository, hook: str) -> bool:
     """Whether the files say that git's hook leads to githarness."""
+    if managers.prek_runs(repository, hook):
+        return True
     script = repository.git_path("hooks") / hook
     if managers.is_framework_hook(script):
         legacy = script.with_suffix(".legacy")

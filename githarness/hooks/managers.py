@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from githarness.git.repository import Repository
 from githarness.hooks import scripts, yaml_edit
 
 FRAMEWORK_FILE = ".pre-commit-config.yaml"
@@ -20,6 +21,21 @@ def is_framework_hook(script: Path) -> bool:
 
 def is_lefthook_hook(script: Path) -> bool:
     return scripts.contains(script, "call_lefthook")
+
+
+def configured_hooks(repository: Repository, hook: str) -> list[str]:
+    """The names of those that git 2.54 and later take from its configuration. Older ones refuse to list."""
+    listed = repository.text("hook", "list", hook, ok=(0, 1, 129)).splitlines()
+    return [name for name in listed if name != "hook from hookdir" and "\t" not in name]
+
+
+def prek_runs(repository: Repository, hook: str) -> bool:
+    """Whether prek, registered in git's configuration and so without a script, leads to githarness."""
+    return (
+        scripts.PREK_PREFIX + hook in configured_hooks(repository, hook)
+        and not (repository.root / "prek.toml").exists()  # it would be read instead
+        and framework_lists(repository.root, hook)
+    )
 
 
 def framework_ids(root: Path) -> list[str]:
@@ -57,10 +73,14 @@ def lefthook_lists(root: Path, hook: str) -> bool:
     return file is not None and scripts.contains(file, f"githarness hook {hook}")
 
 
-def add_to_lefthook(file: Path, hook: str) -> list[str]:
-    job: dict[str, Any] = {"run": scripts.command(hook)}
+def add_to_lefthook(root: Path, file: Path, hook: str) -> list[str]:
+    # On Windows, lefthook cuts a command at its double quotes. With splitting and globbing off, none is needed.
+    run = "IFS=; set -f; " + scripts.command(hook).replace('"', "")
+    job: dict[str, Any] = {"run": run}
     if hook == "pre-push":
-        job = {"run": f"set -- {{1}} {{2}}; {job['run']}", "use_stdin": True}
+        # A command with no files of its own is skipped when HEAD equals its upstream, whatever is pushed.
+        files = "echo " + file.relative_to(root).as_posix()
+        job = {"files": files, "run": f"true {{files}}; set -- '{{1}}'; {run}", "use_stdin": True}
     addition = {hook: {"commands": {LEFTHOOK_JOB: job}}}
     if file.suffix not in (".yml", ".yaml"):
         raise yaml_edit.cannot_edit(file, addition)

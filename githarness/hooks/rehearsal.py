@@ -26,22 +26,31 @@ def rehearse(repository: Repository, hook: str) -> Rehearsal:
     record = scratch.git_path("index").with_name("probe")
     record.touch()
     env = {probe.VARIABLE: str(record)}
-    options: list[str] = []
+    by_prek = managers.prek_runs(repository, hook)
+    options = [
+        part
+        for name in managers.configured_hooks(repository, hook)
+        if not (by_prek and name == scripts.PREK_PREFIX + hook)
+        for part in ("-c", f"hook.{name}.enabled=false")
+    ]
     command = ["hook", "run", hook] if hook == "pre-commit" else _DRY_PUSH
-    if not scripts.is_ours(script):
+    if by_prek or not scripts.is_ours(script):
         # Hook managers take unstaged edits off the disk while they run. In this index there are none.
         scratch.run("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}", "add", "--update")
-    if managers.is_lefthook_hook(script):
+    if by_prek or managers.is_framework_hook(script):
+        others = set(managers.framework_ids(repository.root)) - {scripts.FRAMEWORK_IDS[hook]}
+        env["SKIP"] = ",".join([*others, os.environ.get("SKIP", "")])
+    if by_prek:
+        options += ["-c", f"core.hooksPath={os.devnull}"]  # a script may be the user's own
+    elif managers.is_lefthook_hook(script):
         given = [".", "."] if hook == "pre-push" else []
         only_ours = ["--command", managers.LEFTHOOK_JOB, "--force", "--no-auto-install"]
         command = ["hook", "run", hook, "--", *given, *only_ours]
     elif managers.is_framework_hook(script):
-        others = set(managers.framework_ids(repository.root)) - {scripts.FRAMEWORK_IDS[hook]}
-        env["SKIP"] = ",".join([*others, os.environ.get("SKIP", "")])
         legacy = script.with_suffix(".legacy")
         if legacy.exists() and not scripts.is_ours(legacy):
             shutil.copy(script, record.parent)  # away from the user's own hook, which it would call
-            options = ["-c", f"core.hooksPath={record.parent}"]
+            options += ["-c", f"core.hooksPath={record.parent}"]
     errors = ""
     try:
         scratch.run(*options, *command, env=env)

@@ -13,6 +13,7 @@ from githarness.resources import templates
 FRAMEWORK_IDS = {"pre-commit": "githarness-review", "pre-push": "githarness-pipeline"}
 KEPT_SUFFIX = ".before-githarness"
 FORWARDING_FOLDER = "githarness-hooks"
+PREK_PREFIX = "prek-managed-"
 _LAUNCHER = "githarness-launcher"
 _MARK = "Written by `githarness install`."
 
@@ -34,6 +35,8 @@ def hook_script(hook: str, *, forwards: bool = False, reviews: bool = True) -> s
         reads_input=hook == "pre-push",
         command=command(hook),
         framework_id=FRAMEWORK_IDS.get(hook),
+        prek=PREK_PREFIX + hook,
+        wrapped=list(FRAMEWORK_IDS),
         mark=_MARK,
         kept=KEPT_SUFFIX,
         folder=FORWARDING_FOLDER,

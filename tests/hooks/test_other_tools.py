@@ -70,6 +70,59 @@ def test_the_pre_commit_framework_runs_it_once(project, commit, order):
     assert (result.reviews, result.output.count("oldest")) == (0, 1)
 
 
+@pytest.fixture
+def push(project, tmp_path):
+    """Push a branch that is not checked out, and count the reviews. The remote's path needs quoting."""
+    project.git("init", "-q", "--bare", str(tmp_path / "the (remote).git"))
+    project.git("remote", "add", "origin", str(tmp_path / "the (remote).git"))
+
+    def run():
+        project.git("push", "-q", "--no-verify", "-u", "origin", "main")
+        project.git("switch", "-qc", "side")
+        project.commit({"side.py": "value = 0\n"})
+        project.git("switch", "-q", "main")
+        result = project.execute("git", "push", "origin", "side", env={"GITHARNESS_SKIP": "model,agents"})
+        assert result.returncode == 0, result.stdout + result.stderr
+        return (result.stdout + result.stderr).count("Built-in checks passed")
+
+    return run
+
+
+def test_a_wrapped_commit_hook_does_not_double_the_push_hook(project, commit, push):
+    executable(project.root / ".git/hooks/pre-commit", "#!/bin/sh\n")
+    succeed(project, "install")
+    succeed(project, "install", "--pre-push")
+    assert (commit().reviews, push()) == (1, 1)
+
+
+@pytest.mark.skipif(not shutil.which("prek"), reason="needs prek")
+@pytest.mark.parametrize("order", ["prek first", "githarness first"])
+def test_prek_runs_it_once(project, commit, push, order):
+    project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG})
+    set_up = ("prek", "install", "-t", "pre-commit", "-t", "pre-push")
+    if order == "prek first":
+        project.execute(*set_up)
+    succeed(project, "init")
+    succeed(project, "install", "--pre-push")
+    assert project.execute(*set_up).returncode == 0
+    project.git("add", "-A")
+    project.commit()
+
+    project.write({"README.md": "Unstaged.\n"})
+    assert succeed(project, "doctor", "--offline").count("git ran it") == 2
+    assert not (project.root / "theirs-ran").exists()
+    assert (project.root / "README.md").read_text() == "Unstaged.\n"
+    assert (commit().reviews, push()) == (1, 1)
+
+
+def test_doctor_leaves_out_hooks_from_gits_configuration(project, commit):
+    project.git("config", "hook.theirs.event", "pre-commit")
+    project.git("config", "hook.theirs.command", "touch theirs-ran")
+    succeed(project, "install")
+    assert "git ran it" in succeed(project, "doctor", "--offline")
+    assert not (project.root / "theirs-ran").exists()
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
 @pytest.mark.parametrize(
@@ -84,13 +137,15 @@ def test_the_pre_commit_framework_runs_it_once(project, commit, order):
     ],
     ids=["husky", "lefthook"],
 )
-def test_real_hook_managers_run_it_once_after_their_reinstall(project, commit, package, set_up, files):
+def test_real_hook_managers_run_it_once_after_their_reinstall(project, commit, push, package, set_up, files):
     project.commit(files | {"package.json": json.dumps({"private": True}), ".gitignore": "node_modules\n"})
     assert project.execute("npm", "install", "--no-save", "--ignore-scripts", package).returncode == 0
     manager = [f"{project.root}/node_modules/.bin/{set_up[0]}", *set_up[1:]]
     assert project.execute(*manager).returncode == 0
     succeed(project, "install")
+    succeed(project, "install", "--pre-push")
     assert project.execute(*manager).returncode == 0
+    assert '"' not in project.git("diff")  # lefthook mangles them on Windows
     assert str(project.root.parent) not in project.git("diff")
 
     project.stage({"README.md": "Staged.\n"})
@@ -102,6 +157,7 @@ def test_real_hook_managers_run_it_once_after_their_reinstall(project, commit, p
     result = commit()
     assert (result.returncode, result.reviews) == (0, 1), result.output
     assert (project.root / "theirs-ran").exists()
+    assert push() == 1
     succeed(project, "uninstall")
     assert {name: (project.root / name).read_text() for name in files} == files
     assert commit().reviews == 0
