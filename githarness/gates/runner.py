@@ -22,6 +22,7 @@ from githarness.workspace.layout import Workspace
 _NOT_FOUND = re.compile(
     r"([^\s:'\u2018]+)['\u2019]?: (?:(?:command )?not found|No such file or directory)$", re.MULTILINE
 )
+_NOT_RECOGNIZED = re.compile(r"^'(.+)' is not recognized as an internal or external command", re.MULTILINE)
 _NO_MODULE = re.compile(r".*python[\w.]*: No module named (\S+)\s*")
 
 
@@ -89,7 +90,8 @@ def _missing_program(finished: Finished) -> str | None:
     """One that the command itself tried to start, as `npm test` starts jest."""
     last_words = finished.output[-1000:]
     missing = _NOT_FOUND.search(last_words) if finished.exit_code == 127 else None
-    missing = missing or (_NO_MODULE.fullmatch(last_words) if finished.exit_code else None)
+    if finished.exit_code and not missing:  # Python and cmd.exe have no exit code of their own for it
+        missing = _NO_MODULE.fullmatch(last_words) or _NOT_RECOGNIZED.search(last_words)
     return f"`{missing[1]}` was not found. Install the project's dependencies." if missing else None
 
 

@@ -1,5 +1,6 @@
 """Running one test file with the project's own runner, and telling a failed test from one that never ran."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -12,6 +13,7 @@ from githarness.report.model import GateResult
 Files = Mapping[str, Version]
 
 _TIMEOUT_MS = 120_000
+_PYTHON = "python" if os.name == "nt" else "python3"  # environments on Windows have no python3
 _PYTEST_SETTINGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _JAVASCRIPT_RUNNERS = {
     "node:test": ["node", "--test", "--test-reporter=spec"],
@@ -70,7 +72,7 @@ def _pytest(path: PurePosixPath, files: Files, policy: Policy) -> Gate:
         if ends and path.is_relative_to(folder := PurePosixPath(gate.cwd)):
             return _gate([*gate.run[: ends[-1]], *options, _from(folder, path)], folder, gate.env)
     root = PurePosixPath()
-    return _gate(["python3", "-m", "pytest", *options, _from(root, path)], root)
+    return _gate([_PYTHON, "-m", "pytest", *options, _from(root, path)], root)
 
 
 def _javascript_runner(test: Version, files: Files) -> list[str]:

@@ -99,7 +99,9 @@ class Repository:
 
     def scratch(self) -> "Repository":
         """A view with its own index and object store, so that snapshots leave the user's untouched."""
-        folder = Path(tempfile.mkdtemp(prefix="githarness-"))
+        # Unlike rmtree, its cleanup removes git's read-only objects on Windows too.
+        temporary = tempfile.TemporaryDirectory(prefix="githarness-", ignore_cleanup_errors=True)
+        folder = Path(temporary.name)
         (folder / "objects/info").mkdir(parents=True)
         (folder / "objects/info/alternates").write_bytes(
             os.fsencode(self._env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects"))
@@ -110,7 +112,7 @@ class Repository:
             shutil.copy2(index, folder / "index")
         env = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_OBJECT_DIRECTORY": str(folder / "objects")}
         view = Repository(self.root, self.git_dir, self.common_dir, self._env | env)
-        weakref.finalize(view, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(view, temporary.cleanup)
         return view
 
     def _read_blob(self, blob_id: str) -> bytes:

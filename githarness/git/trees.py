@@ -1,5 +1,6 @@
 """Making trees, and putting their files into the working tree. All of it uses a scratch repository."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -100,7 +101,12 @@ def _put(source: Path, root: Path, path: str) -> None:
     is_plain = target.is_file() and not ready.is_symlink()
     if is_plain and os.access(target, os.X_OK) == os.access(ready, os.X_OK):
         shutil.copymode(target, ready)  # git knows nothing of a file that only its owner may read
-    shutil.move(ready, target)
+    try:
+        ready.replace(target)  # shutil.move would copy over an existing file on Windows
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        shutil.move(ready, target)
 
 
 @contextmanager

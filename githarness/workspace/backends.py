@@ -2,6 +2,7 @@
 
 import glob
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -160,7 +161,7 @@ def container(
     arguments += [] if settings.network else ["--network=none"]
     if engine == "podman":
         arguments += ["--userns=keep-id", "--http-proxy=false"]
-    elif hasattr(os, "getuid"):
+    elif sys.platform != "win32":
         arguments.append(f"--user={os.getuid()}:{os.getgid()}")
     for path, kind in view.rules():
         source = [] if kind == "hidden" and path.is_dir() else [os.devnull if kind == "hidden" else path]

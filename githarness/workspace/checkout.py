@@ -17,6 +17,7 @@ _OWN_CONFIG = {
     "core.ignoreStat": "false",
     "core.trustCtime": "true",
     "core.checkStat": "default",
+    "core.longPaths": "true",  # for Windows: the copy lies deeper than the working tree
     "submodule.recurse": "false",
     "gc.auto": "0",
 } | ({} if os.name == "nt" else {"core.symlinks": "true", "core.fileMode": "true"})

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from githarness.git.repository import Repository
-from githarness.processes import CannotStart, Finished, find_program
+from githarness.processes import CannotStart, Finished, find_program, run_command
 from githarness.workspace.backends import View
 from githarness.workspace.files import defuse, is_folder, remove
 from githarness.workspace.layout import Workspace, root_in
@@ -93,27 +94,17 @@ class ConfinedWorkspace(Workspace):
         env = {name: value for name, value in env.items() if not INHERITED.fullmatch(name)}
         return env | {"PATH": ":".join(folders)} | dict(extra or {})
 
-    def run(
-        self,
-        arguments: list[str],
-        *,
-        cwd: Path,
-        env: dict[str, str],
-        timeout: float,
-        on_line: Callable[[str], None] | None = None,
-    ) -> Finished:
+    @contextmanager
+    def _launching(self, program: str, cwd: Path, env: dict[str, str]) -> Iterator[Callable[..., Finished]]:
         if self._sandbox:
             view = self._view(self._sandbox)
             if not self._sandbox.has_own_programs:
-                _require_program(arguments[0], cwd, env, self._sandbox.widen(view))
-            finished = self._sandbox.run(
-                arguments, view, cwd=cwd, env=env, timeout=timeout, on_line=on_line, secrets=self._secrets
-            )
+                _require_program(program, cwd, env, self._sandbox.widen(view))
+            yield partial(self._sandbox.run, view=view)
         else:
-            finished = super().run(arguments, cwd=cwd, env=env, timeout=timeout, on_line=on_line)
+            yield run_command
         defuse(self.root)
         defuse(self.scratch)
-        return finished
 
     def _view(self, sandbox: Sandbox) -> View:
         trees = self._redirect.origins

@@ -122,9 +122,15 @@ class Workspace:
         timeout: float,
         on_line: Callable[[str], None] | None = None,
     ) -> Finished:
-        return run_command(
-            arguments, cwd=cwd, env=env, timeout=timeout, on_line=on_line, secrets=self._secrets
-        )
+        with self._launching(arguments[0], cwd, env) as launch:
+            return launch(
+                arguments, cwd=cwd, env=env, timeout=timeout, on_line=on_line, secrets=self._secrets
+            )
+
+    @contextmanager
+    def _launching(self, program: str, cwd: Path, env: dict[str, str]) -> Iterator[Callable[..., Finished]]:
+        """Gives `run_command`, or what takes its place, for one command."""
+        yield run_command
 
     def redirect(self, value: str) -> str:
         """An absolute path into the working tree or a virtual environment, as its counterpart here."""

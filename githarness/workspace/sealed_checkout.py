@@ -35,6 +35,9 @@ class SealedCheckout(Checkout):
     def __init__(self, source: Repository, tree: str, root: Path, slot: Path) -> None:
         super().__init__(source, tree, root, slot)
         self._slot, self._own = slot, slot / "git"
+        self._no_file = (
+            self._own / "absent"
+        )  # Git for Windows does not always take the null device for a file
         self.pack_folder = slot / "objects"  # the tree's objects alone, for git inside the copy
         self._files = {
             (each.root / path).relative_to(root).as_posix(): f"{mode} {blob}"
@@ -205,7 +208,7 @@ class SealedCheckout(Checkout):
         ok: tuple[int, ...] = (0,),
     ) -> list[str]:
         stdin = os.fsencode("".join(f"{path}\0" for path in paths))
-        own_rules = ("-c", f"core.excludesFile={os.devnull}", "-c", f"core.attributesFile={os.devnull}")
+        own_rules = ("-c", f"core.excludesFile={self._no_file}", "-c", f"core.attributesFile={self._no_file}")
         output = self._repository(work_tree or self.root).run(
             *OVERRIDES, *own_rules, *arguments, stdin=stdin, ok=ok
         )
@@ -218,7 +221,7 @@ class SealedCheckout(Checkout):
             "GIT_COMMON_DIR": str(self._own),
             "GIT_INDEX_FILE": str(self._own / "index"),
             "GIT_OBJECT_DIRECTORY": str(self._own / "objects"),
-            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_GLOBAL": str(self._no_file),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_CONFIG_PARAMETERS": "",
             "GIT_CONFIG_COUNT": "0",

@@ -1,8 +1,8 @@
 """`apply` does all of its work or none, and says which."""
 
 import os
-import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,9 +13,9 @@ from tests.agents.driving import BUGGY, FIXED, attempt, content, run, sandboxed,
 from tests.support.model import calling
 
 KILLED_AFTER_ONE_FILE = """
-import os, runpy, shutil
-move = shutil.move
-shutil.move = lambda *paths: (move(*paths), os._exit(9))
+import os, pathlib, runpy
+move = pathlib.Path.replace
+pathlib.Path.replace = lambda *paths: (move(*paths), paths[1].name == "new.txt" and os._exit(9))
 runpy.run_module("githarness", run_name="__main__")
 """
 
@@ -39,14 +39,14 @@ def test_a_read_only_folder_is_noticed_first(project, waiting, monkeypatch):
 
 
 def test_a_failure_halfway_is_rolled_back(project, waiting, monkeypatch):
-    before, move = snapshot(project), shutil.move
+    before, move = snapshot(project), Path.replace
 
     def failing(source, target):
         if target.name == "last.txt":
             raise OSError(28, "No space left on device")
         move(source, target)
 
-    monkeypatch.setattr(shutil, "move", failing)
+    monkeypatch.setattr(Path, "replace", failing)
     with pytest.raises(UsageError, match=r"No space left on device\. Nothing was applied"):
         applying.apply(waiting)
     assert snapshot(project) == before and not (project.root / "a").exists()

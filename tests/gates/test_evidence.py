@@ -99,6 +99,7 @@ def writes(xml):
 
 def test_weighs_each_kind_of_evidence(project):
     flaky = "import os, sys; seen = os.path.exists('../seen'); open('../seen', 'w'); sys.exit(not seen)"
+    from_cmd = "'jest' is not recognized as an internal or external command,"
     cases = [
         (writes("<testsuites><testcase/><testcase><skipped/></testcase></testsuites>"), "passed", 1, ""),
         (writes("<testsuite><testcase><failure/></testcase></testsuite>"), "failed", 1, "exited with 0"),
@@ -109,6 +110,7 @@ def test_weighs_each_kind_of_evidence(project):
         ({"run": script("print('3 passed in 0.1s')"), "minTests": 4}, "failed", 3, "Only 3"),
         ({"run": script(flaky), "retries": 2}, "passed", None, "attempt 2"),
         ({"run": ["no-such-program"], "retries": 2}, "blocked", None, "not found"),
+        ({"run": script(f"raise SystemExit({from_cmd!r})")}, "blocked", None, "`jest` was not found"),
         ({"run": script(""), "cwd": "nowhere"}, "blocked", None, "nowhere"),
         ({"run": script(""), "paths": ["docs/**"]}, "skipped", None, "paths"),
     ]
