@@ -5,7 +5,9 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
@@ -31,9 +33,10 @@ RETRY_PAUSES = (0.5, 1.5)
 _REPLY_TOKENS: dict[Mode, int] = {"standard": 8_192, "think": 32_768, "think_max": 65_536}
 _FRAMING_TOKENS = 64  # a chat template's own tokens
 _PROBE_SECONDS = 0.25
+_BOOKING_SECONDS = 5
 _LASTING_FAILURES = {
     401: "check the key",
-    402: "add credit to the account",
+    402: "check the account's credit or budget",
     403: "check what the key may use",
     404: "check the model's name and `models.base_url`",
 } | dict.fromkeys((301, 302, 303, 307, 308), "redirects are not followed, so set the final `models.base_url`")
@@ -58,6 +61,7 @@ class Endpoint:
         self._transport: Transport | None = None
         self._failure: ModelError | None = None
         self._closed = threading.Event()
+        self._unbooked: set[Future[None]] = set()
 
     @property
     def seconds_unanswered(self) -> float:
@@ -107,12 +111,24 @@ class Endpoint:
             raise failure
 
     def close(self) -> None:
+        """Cuts off the calls that other threads have under way, and waits until those are booked."""
         self._failure = ModelError("The run ended before the model answered.")
         self._closed.set()
         if self._server:
             self._server.stop()
         if self._transport:
             self._transport.close()
+        wait(self._unbooked.copy(), _BOOKING_SECONDS)
+
+    @contextmanager
+    def _holding_up_close(self) -> Iterator[None]:
+        booked: Future[None] = Future()
+        self._unbooked.add(booked)
+        try:
+            yield
+        finally:
+            self._unbooked.remove(booked)
+            booked.set_result(None)
 
     def _check_alive(self) -> None:
         if self._failure:
@@ -139,7 +155,8 @@ class Endpoint:
 
         with self._lock:
             self._check_alive()
-            self._transport = self._transport or Transport(self.model, self._budget, self._connect_seconds())
+            if not self._transport:
+                self._transport = Transport(self.model, self._budget, self._connect_seconds(), self._closed)
             return self._transport
 
     def _send(
@@ -155,17 +172,18 @@ class Endpoint:
         """The response (None: send it again without a rejected parameter), and whether the budget cut `room`."""
         held = self._budget.reserve(self.model, size, room)
         transport, response, started = None, None, time.monotonic()
-        try:
-            body = self._dialect.body(messages, mode, reply, held.output_tokens, tools)
-            transport = self._connection()
-            response = transport.post(body, stage)
-        finally:
-            # A request abandoned at the deadline is still billed.
-            abandoned = Tokens(size, 0) if transport and transport.was_reached else None
-            used = response.tokens(size) if response else abandoned
-            cost = self._budget.settle(held, used, stage)
-            if transport:
-                self._report(stage, response, used or Tokens(0, 0), cost, time.monotonic() - started)
+        with self._holding_up_close():
+            try:
+                body = self._dialect.body(messages, mode, reply, held.output_tokens, tools)
+                transport = self._connection()
+                response = transport.post(body, stage)
+            finally:
+                # A request abandoned at the deadline or by Ctrl-C is still billed.
+                abandoned = Tokens(size, 0) if transport and transport.was_reached else None
+                used = response.tokens(size) if response else abandoned
+                cost = self._budget.settle(held, used, stage)
+                if transport:
+                    self._report(stage, response, used or Tokens(0, 0), cost, time.monotonic() - started)
         is_mendable = not response.is_overflow and self._dialect.learn(body, response.blame)
         return None if is_mendable else response, held.output_tokens < room
 

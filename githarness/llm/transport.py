@@ -28,10 +28,11 @@ class _Sdk(openai.OpenAI):
 
 
 class Transport:
-    def __init__(self, model: Model, budget: Budget, connect_seconds: float) -> None:
+    def __init__(self, model: Model, budget: Budget, connect_seconds: float, closed: threading.Event) -> None:
+        """Once `closed` is set, nothing is sent or waited for."""
         self._model = model
         self._budget = budget
-        self._closed = False
+        self._closed = closed
         self._reached = threading.Event()
         self._authorization = f"Bearer {model.key}" if model.key else openai.omit
         try:
@@ -59,15 +60,17 @@ class Transport:
     def post(self, body: Mapping[str, Any], stage: str) -> Response:
         """The SDK's timeouts cover neither DNS nor keep-alive bytes, so the waiting is done here."""
         exchange = in_background(lambda: self._exchange(body, stage))
-        while not self.was_reached and not wait([exchange], 0.01).done:
+        while not wait([exchange], 0.05 if self.was_reached else 0.01).done:
             self._budget.check_time()
-            self.seconds_unanswered = time.monotonic() - self._opened
-            if self.seconds_unanswered > self._connect_seconds and not self.was_reached:
-                return Response(None, f"no connection within {self._connect_seconds:.2g} s".encode())
-        return self._budget.wait_for(exchange)
+            if self._closed.is_set():
+                raise ModelError("The run ended before the model answered.")
+            if not self.was_reached:
+                self.seconds_unanswered = time.monotonic() - self._opened
+                if self.seconds_unanswered > self._connect_seconds:
+                    return Response(None, f"no connection within {self._connect_seconds:.2g} s".encode())
+        return exchange.result()
 
     def close(self) -> None:
-        self._closed = True
         self._sdk.close()
 
     def _trace(self, event: str, details: dict[str, Any]) -> None:
@@ -76,7 +79,7 @@ class Transport:
             self._reached.set()
 
     def _exchange(self, body: Mapping[str, Any], stage: str) -> Response:
-        if self._closed:
+        if self._closed.is_set():
             raise ModelError("The run ended before the model was asked.")
         seconds = min(self._budget.seconds_left, 86_400) + 1
         try:
@@ -106,6 +109,6 @@ class Transport:
         for chunk in response.iter_bytes():
             self._budget.check_time()
             content += chunk
-            if self._closed or len(content) > _LARGEST_RESPONSE:
+            if self._closed.is_set() or len(content) > _LARGEST_RESPONSE:
                 raise ModelError(f"The reply of {self._model.label} did not end; check `models.base_url`.")
         return bytes(content)

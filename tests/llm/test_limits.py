@@ -19,6 +19,25 @@ def at(url):
     return Model("m", PROVIDERS["compatible"], url, window=9000)
 
 
+def test_calls_under_way_are_booked_before_the_client_has_closed(connect, model):
+    arrived, release = threading.Barrier(3), threading.Event()
+
+    def silent(_request):
+        arrived.wait(20)
+        release.wait(20)
+        return GOOD
+
+    model.script["critique"] = silent
+    client = connect()
+    side_by_side([partial(ask, client)] * 2, 2)
+    arrived.wait(20)
+    client.__exit__()
+    outcomes, usage = [each["outcome"] for each in client.events], client.budget.usage
+    release.set()
+    assert outcomes == ["abandoned"] * 2
+    assert usage.input_tokens == sum(each["inputTokens"] for each in client.events) > 0
+
+
 def test_keep_alive_bytes_do_not_outlast_the_deadline_and_the_reader_stops(connect, model):
     hung_up = threading.Event()
 

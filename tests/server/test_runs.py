@@ -157,8 +157,7 @@ def test_cancelling_hangs_up_on_the_model(server, model, order):
     ada.post(f"/api/runs/{run}/cancel").raise_for_status()
     assert server.finished(run).status == "CANCELED"
     assert hung_up.wait(30) and len(model.requests) == 1
-    if order is TASK:  # the engine records no call that a review abandons
-        assert ada.get("/api/members/ada/spending").json()["spentUsd"] > 0
+    assert ada.get("/api/members/ada/spending").json()["spentUsd"] > 0
 
 
 @needs_sandbox
