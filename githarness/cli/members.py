@@ -1,7 +1,7 @@
 """Members and tokens, straight in the server's database: this is also how a lost admin token is replaced."""
 
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import click
 
@@ -38,14 +38,20 @@ def list_members() -> None:
 
 @members.command("set")
 @click.argument("name")
-@click.option("--role", type=click.Choice(["member", "admin"]), default="member", show_default=True)
-@click.option("--budget", type=float, help="USD a month. Without it there is no limit.")
-def set_member(name: str, role: Literal["member", "admin"], budget: float | None) -> None:
-    """Add a member, or replace the role and budget of one."""
+@click.option("--role", type=click.Choice(["member", "admin"]), help="A new member's is `member`.")
+@click.option("--budget", type=float, help="USD a month. A new member has no limit.")
+@click.option("--no-budget", is_flag=True, help="Lift the limit.")
+def set_member(name: str, role: str | None, budget: float | None, no_budget: bool) -> None:
+    """Add a member, or change the role or budget of one."""
+    if no_budget and budget is not None:
+        raise click.UsageError("Give either --budget or --no-budget.")
+    terms: dict[str, object] = {"role": role} if role else {}
+    if no_budget or budget is not None:
+        terms["monthly_budget"] = budget
     with _transaction() as session:
         from githarness.server.members import save_member
 
-        save_member(session, name, role, budget)
+        save_member(session, name, **terms)
     click.echo(f"Saved. `githarness members token {name}` makes a token.")
 
 

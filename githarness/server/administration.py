@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 
 from githarness.server import members
 from githarness.server.access import Admin, Caller, TheService
+from githarness.server.bodies import read_body
 from githarness.server.schema import Member, Role
 
 router = APIRouter(prefix="/api")
@@ -24,9 +26,14 @@ def list_members(service: TheService, _admin: Admin) -> list[dict[str, Any]]:
 
 
 @router.put("/members/{name}")
-def save_member(name: str, terms: Terms, service: TheService, _admin: Admin) -> dict[str, Any]:
-    with service.database.begin() as session:
-        return _shown(members.save_member(session, name, terms.role, terms.monthly_budget))
+async def save_member(name: str, request: Request, service: TheService, _admin: Admin) -> dict[str, Any]:
+    terms = await read_body(request, Terms, 2**14)
+
+    def save() -> Member:
+        with service.database.begin() as session:
+            return members.save_member(session, name, **terms.model_dump(exclude_unset=True))
+
+    return _shown(await run_in_threadpool(save))
 
 
 @router.delete("/members/{name}", status_code=204)

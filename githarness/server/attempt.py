@@ -3,6 +3,8 @@
 import os
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from pkgutil import resolve_name
@@ -12,8 +14,10 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from githarness.errors import UsageError
+from githarness.git.repository import Repository
 from githarness.secrets import mask
 from githarness.server import jobs
+from githarness.server.clones import clone_of
 from githarness.server.config import PREFIX, Config
 from githarness.server.database import open_database
 from githarness.server.results import Outcome, store_events, store_report
@@ -40,10 +44,18 @@ class Attempt:
         self._done, self._reporting = Event(), Lock()
         self._renewed = time.monotonic()
 
-    def follow(self, state_dir: Path) -> None:
-        """From now on, copy the events of new runs in `state_dir`, which must be this attempt's alone."""
-        self._earlier = set(state_dir.glob("runs/*.jsonl"))
-        self._records = state_dir
+    @contextmanager
+    def clone(self, pool: str) -> Iterator[Repository]:
+        """A clone of the run's repository. What the engine records there meanwhile becomes the run's events."""
+        with clone_of(self.config, self.run.repository, pool) as clone:
+            self._earlier = set(clone.state_dir.glob("runs/*.jsonl"))
+            self._records = clone.state_dir
+            try:
+                yield clone
+            finally:
+                with self._reporting:  # later records are those of whoever has the clone next
+                    self._find_records()
+                    self._records = None
 
     def conduct(self, handler: str) -> None:
         if self._renew() is None:
@@ -99,11 +111,16 @@ class Attempt:
             self._copied = copied
             return run
 
+    def _find_records(self) -> None:
+        for path in set(self._records.glob("runs/*.jsonl")) - self._earlier if self._records else ():
+            self._copied.setdefault(path, 0)
+
     def _copy_events(self, session: Session) -> dict[Path, int]:
+        self._find_records()
         copied = dict(self._copied)
-        for path in sorted(set(self._records.glob("runs/*.jsonl")) - self._earlier) if self._records else ():
+        for path in sorted(copied):
             entries = list(journal.entries(path))
-            store_events(session, self.run, entries[copied.get(path, 0) :])
+            store_events(session, self.run, entries[copied[path] :])
             copied[path] = len(entries)
         return copied
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from threading import Event
+from threading import Event, Semaphore
 
 from celery import Celery, signals
 from kombu.exceptions import OperationalError
@@ -12,7 +12,7 @@ from githarness.errors import UsageError
 from githarness.server.config import PREFIX, Config, load_config
 from githarness.server.database import open_database
 from githarness.server.installation import app_auth
-from githarness.server.working import keep_sweeping, work_once
+from githarness.server.working import in_threads, keep_sweeping, work_once
 
 _TASK = "githarness.work"
 _TIMEOUTS = {"socket_timeout": 2, "socket_connect_timeout": 2, "max_retries": 0}
@@ -27,26 +27,33 @@ def waker(config: Config) -> Callable[[], None]:
         try:
             celery.send_task(_TASK, retry=False, expires=60)
         except (OperationalError, RedisError) as error:
-            _log.warning("Redis does not answer. Queued runs start when it does. %s", error)
+            _log.warning("Redis does not answer. Workers find queued runs within seconds. %s", error)
 
     return wake
 
 
 def work() -> None:
     config = load_config()
-    celery, wake, stopping = _celery(config), waker(config), Event()
+    # An acknowledgement that failed while Redis was down would hold its slot for ever, so none goes there.
+    celery = _celery(config, broker_transport_options={"ack_emulation": False})
+    wake, stopping, slots = waker(config), Event(), Semaphore(config.concurrency)
     if config.app_id:
         app_auth(config)
     database = open_database(config)
 
     def drain() -> None:
-        while not stopping.is_set() and work_once(config, database, wake):
-            pass
+        if slots.acquire(blocking=False):
+            try:
+                while not stopping.is_set() and work_once(config, database, wake):
+                    pass
+            finally:
+                slots.release()
 
     celery.task(name=_TASK)(drain)
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     signals.worker_ready.connect(lambda **_: _log.warning("Ready for runs."), weak=False)
-    keep_sweeping(config, database, wake)
+    # What the sweep finds starts here, so that no run depends on Redis.
+    keep_sweeping(config, database, in_threads(drain, config.concurrency))
     # Threads only wait here: each run has a process of its own.
     celery.Worker(
         pool="threads",
@@ -56,6 +63,9 @@ def work() -> None:
         without_mingle=True,
         without_heartbeat=True,
     ).start()
+    stopping.set()
+    for _ in range(config.concurrency):  # Celery has waited only for the runs that it started
+        slots.acquire()
 
 
 def _celery(config: Config, **settings: object) -> Celery:

@@ -15,16 +15,15 @@ _CONCLUSIONS = {"SUCCEEDED": "success", "FAILED": "failure", "BLOCKED": "failure
 class CheckRun:
     def __init__(self, installation: Installation, run: Run, head: str) -> None:
         own = f"{run.lane} {run.id}"
-        earlier = [each for each in _checks(installation, head) if each[1].startswith(f"{run.lane} ")]
-        check_id, made_by, status = max(earlier, default=(0, "", ""))
+        check_id, made_by, status = _latest(installation, run, head)
         # A finished check cannot be set running again, so a re-run takes a new one.
         if not check_id or (run.payload.get("again") and made_by != own and status == "completed"):
             body = {"name": NAME, "head_sha": head, "status": "in_progress", "external_id": own}
             check_id, status = installation.api.write("POST", "check-runs", body)["id"], "in_progress"
-        self._path, self._has_verdict = f"check-runs/{check_id}", status == "completed"
+        self._path, self.has_verdict = f"check-runs/{check_id}", status == "completed"
 
     def finish(self, installation: Installation, status: Status, summary: str) -> None:
-        if status == "CANCELED" and self._has_verdict:
+        if status == "CANCELED" and self.has_verdict:
             return
         text = summary.encode(errors="replace")[:_LONGEST_SUMMARY].decode(errors="ignore")
         output = {"title": status.capitalize(), "summary": text}
@@ -32,7 +31,12 @@ class CheckRun:
         installation.api.write("PATCH", self._path, body)
 
 
-def _checks(installation: Installation, head: str) -> list[tuple[int, str, str]]:
+def is_pending(installation: Installation, run: Run, head: str) -> bool:
+    return _latest(installation, run, head)[2] not in ("", "completed")
+
+
+def _latest(installation: Installation, run: Run, head: str) -> tuple[int, str, str]:
+    """The id, maker and status of the newest check from the run's lane."""
     query = {"check_name": NAME, "app_id": installation.app_id, "filter": "all", "per_page": 100}
     found = []
     for page in count(1):
@@ -40,4 +44,4 @@ def _checks(installation: Installation, head: str) -> list[tuple[int, str, str]]
         found += [(each["id"], each["external_id"] or "", each["status"]) for each in checks]
         if len(checks) < 100:
             break
-    return found
+    return max((each for each in found if each[1].startswith(f"{run.lane} ")), default=(0, "", ""))

@@ -27,6 +27,7 @@ class Config(BaseModel, frozen=True):
     github_url: str = Field(default="https://github.com", pattern=r"^https?://")
     concurrency: int = Field(default=2, ge=1)
     lease_seconds: float = Field(default=60, ge=1)
+    keep_days: int = Field(default=366, ge=32, le=36_500)  # budgets need the whole month's spending
 
     @field_validator("repositories", mode="before")
     @classmethod

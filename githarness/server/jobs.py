@@ -10,7 +10,7 @@ from githarness.errors import UsageError
 from githarness.report.model import Report, Status
 from githarness.server.database import take_turn
 from githarness.server.results import Outcome, storable, store_report
-from githarness.server.schema import Event, Run, now
+from githarness.server.schema import Event, OpenCheck, Run, now
 
 MOST_ATTEMPTS = 4
 
@@ -63,9 +63,10 @@ def claim(session: Session, lease_seconds: float) -> Run | None:
 def next_ready(session: Session) -> Run | None:
     take_turn(session, "queue")
     busy = select(Run.held_lane).where(Run.held_lane.is_not(None))
+    closing = select(OpenCheck.lane).where(OpenCheck.held_until > now())
     waiting = select(Run.id, Run.depends_on).where(
         Run.state == "queued",
-        or_(Run.lane.is_(None), Run.lane.not_in(busy)),
+        or_(Run.lane.is_(None), Run.lane.not_in(busy) & Run.lane.not_in(closing)),
         or_(Run.lease_until.is_(None), Run.lease_until <= now()),
     )
     for run_id, needed in session.execute(waiting.order_by(Run.created_at)).all():

@@ -24,7 +24,7 @@ from githarness.report.model import Report
 from githarness.review.scope import Scope
 from githarness.server import budgets, jobs
 from githarness.server.attempt import Attempt
-from githarness.server.clones import clone_of, job_for
+from githarness.server.clones import job_for
 from githarness.server.installation import installation_on
 from githarness.server.orders import ReviewOrder, TaskOrder
 from githarness.server.results import Outcome
@@ -86,8 +86,7 @@ def _job(attempt: Attempt, order: ReviewOrder | TaskOrder, base: str | None) -> 
     """Only commit ids go on from here. The rules come from a branch, never from a commit that is named."""
     config, run = attempt.config, attempt.run
     token = installation_on(config, run.repository).token if config.app_id else None
-    with interruptible(), clone_of(config, run.repository, "members") as clone:
-        attempt.follow(clone.state_dir)
+    with interruptible(), attempt.clone("members") as clone:
         origin = _Origin(clone, config.github_url, token)
         default = origin.default_tip()  # first, since this one says why a repository cannot be read
         head = order.head or default

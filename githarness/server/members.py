@@ -3,25 +3,26 @@
 import re
 import secrets
 from hashlib import sha256
+from typing import Any
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from githarness.errors import UsageError
 from githarness.server.database import take_turn
-from githarness.server.schema import Member, Role, Token, now
+from githarness.server.schema import Member, Token, now
 
 
-def save_member(
-    session: Session, name: str, role: Role = "member", monthly_budget: float | None = None
-) -> Member:
-    """Add a member, or replace the role and budget of one. Revoked tokens stay revoked."""
+def save_member(session: Session, name: str, **terms: Any) -> Member:
+    """Add a member, or change the `role` or `monthly_budget` of one. Revoked tokens stay revoked."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._@-]{0,99}", name):
         raise UsageError("A member's name is up to 100 letters, digits and `._@-`.")
-    if monthly_budget is not None and not 0 <= monthly_budget < float("inf"):
+    if not 0 <= (terms.get("monthly_budget") or 0) < float("inf"):
         raise UsageError("A budget is a number of dollars, zero or more.")
     take_turn(session, "members")
-    member = session.merge(Member(name=name, role=role, monthly_budget=monthly_budget, revoked_at=None))
+    if (former := session.get(Member, name)) and former.revoked_at:
+        terms = {"role": "member"} | terms
+    member = session.merge(Member(name=name, revoked_at=None, **terms))
     session.flush()
     return member
 
@@ -67,7 +68,7 @@ def first_admin_token(session: Session) -> str | None:
     take_turn(session, "members")
     if session.scalar(select(Member).limit(1)):
         return None
-    return create_token(session, save_member(session, "admin", "admin").name)[1]
+    return create_token(session, save_member(session, "admin", role="admin").name)[1]
 
 
 def _active(session: Session, name: str) -> Member:

@@ -54,9 +54,8 @@ class _Scrape:
     def runs(self) -> None:
         finished = self._gauge("runs_finished", "Runs that ended in the window.", "window", "status")
         for window, start in self._windows():
-            # Only `created_at` has an index. This leaves out a run that took longer than a day.
-            recent = (Run.created_at >= start - timedelta(days=1), Run.finished_at >= start)
-            rows = self._rows(select(Run.status, func.count()).where(*recent).group_by(Run.status))
+            recent = Run.finished_at >= start
+            rows = self._rows(select(Run.status, func.count()).where(recent).group_by(Run.status))
             for status in get_args(Status):
                 finished.labels(window, status.lower()).set(sum(row[1] for row in rows if row[0] == status))
 

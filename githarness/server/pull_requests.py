@@ -13,9 +13,10 @@ from githarness.github.pull_request import Occasion, is_outsider, review_pull_re
 from githarness.report import markdown
 from githarness.report.model import GateResult, Report, Status
 from githarness.secrets import mask
+from githarness.server import open_checks
 from githarness.server.attempt import Attempt
 from githarness.server.check_run import CheckRun
-from githarness.server.clones import clone_of, job_for
+from githarness.server.clones import job_for
 from githarness.server.gates import confined_gates
 from githarness.server.installation import installation_on
 from githarness.server.jobs import MOST_ATTEMPTS
@@ -25,6 +26,9 @@ from githarness.workflows.job import Job
 
 
 def review(attempt: Attempt) -> Outcome:
+    if attempt.run.head:  # before GitHub is asked anything, since it may never answer
+        with attempt.database.begin() as session:
+            open_checks.owe(session, attempt.run, attempt.run.head)
     return _Review(attempt).conduct()
 
 
@@ -42,6 +46,7 @@ class _Review:
         with self.attempt.database.begin() as session:
             row = session.get_one(Run, self.run.id)
             row.head, row.title = head, storable(mask(pull["title"])) if pull else row.title
+            open_checks.owe(session, self.run, str(head))
         check = CheckRun(self.app, self.run, str(head))
         try:
             outcome, page = self._review(pull, str(head))
@@ -56,12 +61,13 @@ class _Review:
         # An interruption that nobody asked for is a worker shutting down: the next one finishes the check.
         if outcome.report.reasons != ["interrupted"] or self._is_canceled():
             check.finish(self.app, outcome.report.status, page)
+            with self.attempt.database.begin() as session:
+                open_checks.settle(session, self.run, str(head))
         return outcome
 
     def _review(self, pull: Json | None, head: str) -> tuple[Outcome, str]:
         payload, pool = self.run.payload, "forks" if pull and is_outsider(pull) else "team"
-        with clone_of(self.config, self.run.repository, pool) as clone:
-            self.attempt.follow(clone.state_dir)
+        with self.attempt.clone(pool) as clone:
             remote = Remote(clone, self.config.github_url, self.app.token)
             base = (remote.tip(pull["base"]["ref"]) or pull["base"]["sha"]) if pull else payload["base"]
             job = job_for(clone, remote, base, head)

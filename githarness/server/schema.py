@@ -65,7 +65,7 @@ class Run(Base):
     report: Mapped[dict[str, Any] | None]  # as `--format json` prints it
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
     started_at: Mapped[datetime | None]
-    finished_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None] = mapped_column(index=True)
 
 
 class Event(Base):
@@ -96,7 +96,7 @@ class Finding(Base):
     title: Mapped[str]
     needs_approval: Mapped[bool] = mapped_column(default=False)
     outcome: Mapped[str | None]  # dismissed or approved
-    created_at: Mapped[datetime] = mapped_column(default=now)
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
 
 class Spend(Base):
@@ -107,7 +107,7 @@ class Spend(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     time: Mapped[datetime] = mapped_column(default=now, index=True)
-    run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"))
+    run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"), index=True)
     member: Mapped[str | None] = mapped_column(ForeignKey("members.name"))
     repository: Mapped[str | None]
     stage: Mapped[str]  # or the agent
@@ -146,8 +146,19 @@ class Delivery(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     event: Mapped[str]
-    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
     received_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class OpenCheck(Base):
+    """A commit whose check a run has yet to finish."""
+
+    __tablename__ = "open_checks"
+
+    lane: Mapped[str] = mapped_column(primary_key=True)
+    head: Mapped[str] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
+    held_until: Mapped[datetime | None]  # by a worker that is finishing it
 
 
 class Embedding(Base):
@@ -157,3 +168,4 @@ class Embedding(Base):
     model: Mapped[str] = mapped_column(primary_key=True)
     digest: Mapped[str] = mapped_column(primary_key=True)  # of the text
     vector: Mapped[bytes]
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)

@@ -3,11 +3,12 @@
 import re
 from urllib.parse import parse_qsl
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import RedirectResponse, Response
 
 from githarness.server.access import COOKIE, TheService
+from githarness.server.bodies import read_bytes
 from githarness.server.members import member_with
 from githarness.server.pages import sign_in_page
 from githarness.server.service import Service
@@ -22,11 +23,10 @@ router = APIRouter(include_in_schema=False)
 async def sign_in(request: Request, service: TheService) -> Response:
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin":
         return sign_in_page("/", "That form came from another site. Use this one.")
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LONGEST_FORM:
-            return sign_in_page("/", "That is too long to be a token.")
+    try:
+        body = await read_bytes(request, _LONGEST_FORM)
+    except HTTPException:
+        return sign_in_page("/", "That is too long to be a token.")
     form = dict(parse_qsl(body.decode(errors="replace")))
     token, asked = form.get("token", "").strip(), form.get("destination", "")
     destination = asked if _OWN_PAGE.fullmatch(asked) else "/"

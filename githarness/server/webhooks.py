@@ -5,11 +5,10 @@ import re
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
-from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect
 
 from githarness.server.access import TheService
+from githarness.server.bodies import parse_body, read_bytes
 from githarness.server.config import PREFIX
 from githarness.server.deliveries import Payload, accept
 from githarness.server.service import Service
@@ -33,27 +32,15 @@ async def _signed_body(request: Request, service: Service) -> bytes:
     refusal = HTTPException(401, f"A delivery must be signed with the secret in {PREFIX}WEBHOOK_SECRET.")
     if not (secret and re.fullmatch(r"sha256=[0-9a-f]{64}", signature)):
         raise refusal
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > LARGEST_BODY:
-                raise HTTPException(413, f"A delivery may have at most {LARGEST_BODY:,} bytes.")
-    except ClientDisconnect:
-        raise refusal from None
+    body = await read_bytes(request, LARGEST_BODY)
     expected = hmac.digest(secret.get_secret_value().encode(), body, "sha256").hex()
     if not hmac.compare_digest(signature, f"sha256={expected}"):
         raise refusal
-    return bytes(body)
+    return body
 
 
 def _queue(service: Service, delivery_id: str, event: str, body: bytes) -> dict[str, Any]:
-    try:
-        payload = Payload.model_validate_json(body)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"])) or "the body"
-        raise HTTPException(400, f"This is not a GitHub event in JSON: {where}: {problem['msg']}.") from None
+    payload = parse_body(body, Payload)
     if not service.config.serves(payload.repository):
         return {"runs": [], "note": f"The event is about no repository in {PREFIX}REPOSITORIES."}
     with service.database.begin() as session:

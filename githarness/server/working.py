@@ -3,8 +3,9 @@
 import logging
 import multiprocessing
 import sys
+import time
 from collections.abc import Callable
-from threading import Event, Semaphore, Thread
+from threading import Semaphore, Thread
 
 from sqlalchemy.exc import DBAPIError
 
@@ -12,6 +13,8 @@ from githarness.server import jobs
 from githarness.server.attempt import HANDLERS, attempt
 from githarness.server.config import Config
 from githarness.server.database import Database
+from githarness.server.open_checks import finish_abandoned
+from githarness.server.pruning import prune
 
 _log = logging.getLogger(__name__)
 
@@ -48,15 +51,26 @@ def keep_sweeping(config: Config, database: Database, wake: Callable[[], None]) 
         for _ in range(config.concurrency if is_ready else 0):
             wake()
 
-    _repeat(sweep, lambda: Event().wait(min(config.lease_seconds / 6, 5)))
+    pause = min(config.lease_seconds / 6, 5)
+    _repeat(sweep, lambda: time.sleep(pause))
+    # Threads of their own, so that a slow GitHub or a long deletion delays no run.
+    _repeat(lambda: prune(database, config.keep_days), lambda: time.sleep(pause * 12))
+    if config.app_id:
+        _repeat(lambda: finish_abandoned(config, database), lambda: time.sleep(pause))
 
 
 def start_built_in_worker(config: Config, database: Database) -> Callable[[], None]:
     """Returns how to wake it."""
+    wake: Callable[[], None] = in_threads(lambda: work_once(config, database, wake), config.concurrency)
+    keep_sweeping(config, database, wake)
+    return wake
+
+
+def in_threads(step: Callable[[], object], number: int) -> Callable[[], None]:
+    """Returns a function that has one of `number` threads take the step."""
     calls = Semaphore(0)
-    for _ in range(config.concurrency):
-        _repeat(lambda: work_once(config, database, calls.release), calls.acquire)
-    keep_sweeping(config, database, calls.release)
+    for _ in range(number):
+        _repeat(step, calls.acquire)
     return calls.release
 
 

@@ -27,6 +27,33 @@ def test_tokens_are_personal_hashed_and_revocable(server):
     assert status(server, first) == 401
 
 
+def test_a_change_keeps_what_it_does_not_name(server):
+    def put(**terms):
+        shown = server.client.put("/api/members/dev", json=terms).json()
+        return shown["role"], shown["monthlyBudget"]
+
+    def by_command(*options):
+        env = {"GITHARNESS_SERVER_DATA_DIR": str(server.config.data_dir)}
+        assert CliRunner().invoke(cli, ["members", "set", "dev", *options], env=env).exit_code == 0
+        return put()
+
+    assert put(monthlyBudget=5) == ("member", 5)
+    assert by_command("--role", "admin") == ("admin", 5)
+    assert by_command("--budget", "0") == ("admin", 0)
+    assert by_command("--no-budget") == ("admin", None)
+    assert [put(monthlyBudget=7), put(monthlyBudget=None)] == [("admin", 7), ("admin", None)]
+    server.client.delete("/api/members/dev")
+    assert put() == ("member", None)
+
+
+def test_a_members_terms_are_read_like_every_other_body(server):
+    def put(content):
+        return server.client.put("/api/members/dev", content=content).status_code
+
+    bodies = [b'\xef\xbb\xbf{"monthlyBudget": 5}', b'{"role": NaN}', b'{"monthlyBudget": NaN}', b" " * 2**15]
+    assert list(map(put, bodies)) == [200, 400, 400, 413]
+
+
 def test_the_first_token_is_shown_once_and_the_command_line_makes_more(server):
     server.process.kill()
     server.start()

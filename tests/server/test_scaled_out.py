@@ -12,7 +12,8 @@ from tests.support.server import running_server, wait_for
 @pytest.mark.skipif(
     bool(MISSING), reason=f"Redis and PostgreSQL are needed; not on PATH: {', '.join(MISSING)}"
 )
-def test_two_workers_lose_nothing_to_a_kill_and_a_restart_of_redis(app, model, tmp_path):
+@pytest.mark.parametrize("redis_returns", [True, False])
+def test_two_workers_lose_nothing_to_a_kill_and_the_loss_of_redis(app, model, tmp_path, redis_returns):
     settings = app.settings | {"concurrency": 1, "lease_seconds": 6}
     with (
         running_postgres() as database,
@@ -29,13 +30,13 @@ def test_two_workers_lose_nothing_to_a_kill_and_a_restart_of_redis(app, model, t
         redis.kill()
         runs += server.deliver(deliveries[2])
         release.set()
-        wait_for(lambda: server.run(runs[2]).state == "finished")
-        redis.start()
-        assert [server.finished(each).status for each in runs] == ["FAILED"] * 3
+        assert [server.finished(each).status for each in runs] == ["FAILED"] * 3  # while Redis is down
+        if redis_returns:
+            redis.start()
         assert sorted(server.run(each).attempts for each in runs) == [1, 1, 2]
         assert [server.deliver(each)[0] for each in deliveries] == runs
 
-        # The idle worker hears the new Redis, and finishes its run when it is told to stop.
+        # The idle worker takes a new run, and finishes it when it is told to stop.
         release, calls = hold_model(model), len(model.sent())
         pulls.append(app.hub.open_pull({"pay.py": f"{PAY}# Not in any cache.\n"}))
         (last,) = server.deliver(app.delivery("pull_request", "opened", pulls[-1]))
@@ -43,5 +44,6 @@ def test_two_workers_lose_nothing_to_a_kill_and_a_restart_of_redis(app, model, t
         threading.Timer(2, release.set).start()
         assert survivor.stop(signal.SIGTERM) == 0
         assert server.run(last).status == "FAILED"
+        assert "Couldn't ack" not in survivor.log.read_text()  # which can leave a worker deaf
         assert [posted(pull) for pull in pulls] == [(1, 1)] * 4
         assert [each["conclusion"] for each in app.hub.check_runs] == ["failure"] * 4
