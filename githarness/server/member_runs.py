@@ -11,7 +11,7 @@ from sqlalchemy import delete, select
 
 from githarness.agents import saved
 from githarness.agents.contract import plain_contract
-from githarness.agents.permissions import Permissions, within
+from githarness.agents.permissions import within
 from githarness.agents.person import Person
 from githarness.agents.proposal import Proposal
 from githarness.errors import UsageError
@@ -21,7 +21,6 @@ from githarness.llm.errors import NoModel
 from githarness.llm.routing import Model, choose_route
 from githarness.processes import interruptible
 from githarness.report.model import Report
-from githarness.review.scope import Scope
 from githarness.server import budgets, jobs
 from githarness.server.attempt import Attempt
 from githarness.server.clones import job_for
@@ -32,7 +31,7 @@ from githarness.server.schema import Hold, Member, Patch, Run
 from githarness.settings import Mcp, Role, Settings
 from githarness.workflows.job import Job
 from githarness.workflows.review import review_change
-from githarness.workflows.stage import violations_of
+from githarness.workflows.stage import permissions_for, violations_of
 from githarness.workflows.task import run_task
 from githarness.workflows.task_state import Task
 from githarness.workspace.sandbox import find_sandbox
@@ -146,8 +145,7 @@ def _patch(job: Job, report: Report, allowed: list[str]) -> bytes | None:
         return None
     repository, proposal = job.change.repository, Proposal(job.change)
     saved.load(repository.state_dir, report.run_id).replay(proposal)
-    scope = Scope(job.settings, job.policy, model_is_local=True)
-    permissions = Permissions(repository.root, scope, lambda path: within(allowed, path, repository.root))
+    permissions = permissions_for(job, lambda path: within(allowed, path, repository.root), is_local=True)
     # Checked again: a run that stopped early may not have got that far.
     if violations := violations_of(job, proposal, permissions).violations:
         report.status, report.proposal.state = "FAILED", "rejected"
