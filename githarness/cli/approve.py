@@ -4,8 +4,9 @@ from collections.abc import Iterator
 import click
 
 from githarness.checks.protected_path import ProtectedEdit
-from githarness.cli.options import selects_change
+from githarness.cli.options import names_a_change, selects_change
 from githarness.errors import UsageError
+from githarness.git import selectors
 from githarness.git.change import Change
 from githarness.git.pushing import upcoming
 from githarness.report.terminal import paint, prose
@@ -22,18 +23,17 @@ _ROW_STYLES = {"+": "green", "-": "red", " ": None}
 @click.command()
 @selects_change
 def approve(change: Change) -> None:
-    """Accept a change to protected files: what is staged, or else what is not pushed yet.
+    """Accept a change to protected files, such as the policy.
 
-    It asks at a terminal. The approval holds for that exact content, at the commit and at the push.
+    Unless you name a change, it takes what is staged, or else what is not pushed yet, or else your unstaged
+    edits. It asks at a terminal. The approval holds for that exact content, at the commit and at the push.
     """
-    edits = unapproved_edits(Job.of(change))
-    if not edits and change.stage == "commit" and (push := upcoming(change.repository)):
-        edits = unapproved_edits(Job.of(push.change))
+    edits = next(filter(None, (unapproved_edits(Job.of(each)) for each in _candidates(change))), [])
     if not edits:
-        click.echo("Nothing needs approval. Stage the change first, or name it: `githarness approve A..B`.")
+        click.echo("Nothing needs approval. For a range of commits, name it: `githarness approve A..B`.")
         return
     if problem := next((edit.problem for edit in edits if edit.problem), None):
-        raise UsageError(f"{problem}\nCorrect it and stage it again before it is approved.")
+        raise UsageError(f"{problem}\nCorrect it and stage it before it is approved.")
     for edit in edits:
         click.echo("\n".join([*_describe(edit), ""]))
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
@@ -45,6 +45,14 @@ def approve(change: Change) -> None:
     for edit in edits:
         decisions.approve(edit.path, edit.content, edit.replaced)
     click.echo("Approved, for the commit and the push. Any further edit needs approval again.")
+
+
+def _candidates(change: Change) -> Iterator[Change]:
+    yield change
+    if not names_a_change():
+        if push := upcoming(change.repository):
+            yield push.change
+        yield selectors.worktree(change.repository)  # a `git commit -a` that is stopped leaves nothing staged
 
 
 def _describe(edit: ProtectedEdit) -> Iterator[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from githarness.cli.options import format_option
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.secrets import mask
@@ -13,7 +14,7 @@ from githarness.text import printable, shorten
 
 
 @click.command()
-@click.option("--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@format_option("text", "json")
 def config(output: str) -> None:
     """Show every setting, its value and where it came from."""
     try:

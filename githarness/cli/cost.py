@@ -25,7 +25,7 @@ Row = dict[str, Any]
 @click.option("--detail", is_flag=True, help="List the month's runs too, newest first.")
 @format_option("text", "json")
 def cost(detail: bool, output: str) -> None:
-    """Show what models cost you today and this month, in all repositories."""
+    """Show what you have spent on models, in all repositories."""
     from githarness.llm.ledger import LedgerError, calls_this_month, ledger_file
 
     try:

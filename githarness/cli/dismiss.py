@@ -14,10 +14,14 @@ from githarness.state.runs import past_runs
 
 @click.command()
 @click.argument("finding_id", metavar="ID")
-@click.option("--reason", help="Why the finding is wrong or acceptable.")
+@click.option("--reason", help="Why the finding is wrong or acceptable. Required.")
 @click.option("--undo", is_flag=True, help="Show the finding again.")
 def dismiss(finding_id: str, reason: str | None, undo: bool) -> None:
-    """Silence a finding in this clone, for as long as its code stays the same and it gets no graver."""
+    """Silence a finding in this clone.
+
+    ID is the eight characters after the finding's file and line. The finding returns if its code changes
+    or it is graded more severely.
+    """
     state_dir, finding_id = Repository.find().state_dir, finding_id.lower()
     decisions = Decisions(state_dir)
     if undo:

@@ -10,7 +10,10 @@ from githarness.workflows.draft import draft_for
 @click.option("--base", metavar="BRANCH", help="The branch to merge into, if not the remote's default.")
 @click.option("--open", "opens", is_flag=True, help="Open it on GitHub as a draft pull request.")
 def draft(branch: str | None, base: str | None, opens: bool) -> None:
-    """Print a pull request's title and description, with the evidence from the push."""
+    """Print a title and description for a pull request.
+
+    They come from the branch's commits and the evidence of its last push. No model is asked.
+    """
     written = draft_for(Repository.find(), branch, base)
     if opens:
         from githarness.github.opening import open_draft

@@ -13,9 +13,10 @@ from githarness.workflows.job import Job
 @selects_change
 @format_option(*RENDERERS)
 def gates(change: Change, output: str) -> None:
-    """Run the policy's gates on a copy of a change: what is staged, unless you name another.
+    """Run the policy's gates, such as your tests.
 
-    Exits 0 if they pass, 1 if a required one fails, 2 on a usage error and 3 if one could not run.
+    They run on a copy of what is staged, unless you name another change. Exits 0 if they pass, 1 if a
+    required one fails, 2 on a usage error and 3 if one could not run.
     """
     from githarness.workflows.gates import check_gates  # `--help` imports every command
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from githarness.cli.output import progress_line, show
+from githarness.cli.output import progress_line, show_review
 from githarness.git import selectors
 from githarness.git.repository import Repository
 from githarness.hooks import probe
@@ -45,7 +45,7 @@ def pre_commit() -> None:
 @click.argument("remote", required=False)
 @click.argument("url", required=False)
 def pre_push(remote: str | None, url: str | None) -> None:
-    """Judge what is about to be pushed, and have the agents look at it."""
+    """Run the gates, the review and the agents on a push."""
     if probe.answer("pre-push"):
         return
     from githarness.git.pushing import outgoing
@@ -99,6 +99,6 @@ def _finish(jobs: list[Job], report: Report, going_ahead: str) -> None:
     exit_code = hook_exit_code(report, any(job.policy.review.require_model for job in jobs))
     if report.status == "BLOCKED" and exit_code == 0:
         report.notes.append(going_ahead)
-    show(report)
+    show_review(report)
     if exit_code:
         sys.exit(exit_code)

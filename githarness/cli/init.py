@@ -43,7 +43,10 @@ def init(
     action: str | None,
     yes: bool,
 ) -> None:
-    """Set this repository up: a model, a settings file, a policy and the hook. Overwrites nothing."""
+    """Set up a model, settings, a policy and the commit hook.
+
+    Files and hooks that are already there are kept.
+    """
     if action is not None and not github:
         raise UsageError("--action names the action in the workflow. Add --github.")
     action = workflow_file.find_action(action) if github else None
@@ -160,6 +163,8 @@ def _next_steps(repository: Repository, choice: Choice | None) -> list[str]:
         steps.insert(0, f"Put your API key in the environment variable {variable}")
     if unstaged:
         steps.append(f"git add {' '.join(prefix + name for name in unstaged)}")
+        if POLICY_FILE in unstaged and repository.read_file("HEAD", POLICY_FILE) is not None:
+            steps.append("githarness approve")
         steps.append('git commit -m "Set up githarness"')
     lines = ["Next:", *(f"  {step}" for step in steps)]
     if not installation.is_installed(repository, "pre-push"):

@@ -43,7 +43,10 @@ class Selectors(Table):
 @click.command()
 @click.argument("folder", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path))
 def mcp(folder: Path) -> None:
-    """Offer `review` and `gates` for the repository at FOLDER to a coding agent, over MCP on stdio."""
+    """Offer `review` and `gates` to a coding agent, over MCP.
+
+    It serves the repository at FOLDER, by default the current one, on stdio.
+    """
     import asyncio
 
     from githarness.agents.mcp_tools import require_sdk

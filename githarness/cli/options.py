@@ -36,7 +36,18 @@ def selects_change(command: Command) -> Command:
     return select
 
 
+def names_a_change() -> bool:
+    """Whether a selector was given, and not left to the default."""
+    given = click.get_current_context().params
+    return any(given[name] for name in ("revision", "staged", "worktree", "base"))
+
+
 def format_option(*formats: str) -> Callable[[Command], Command]:
     return click.option(
-        "--format", "output", type=click.Choice(formats), default=formats[0], show_default=True
+        "--format",
+        "output",
+        type=click.Choice(formats),
+        default=formats[0],
+        show_default=True,
+        help="How to print the result.",
     )

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from threading import Event, Thread
 
@@ -25,6 +26,15 @@ _LOG_EVERY_SECONDS = 15.0
 
 def show(report: Report, output: str = "text") -> None:
     click.echo(import_module(f"githarness.report.{RENDERERS[output]}").render(report))
+
+
+def show_review(report: Report, output: str = "text") -> None:
+    """As `show`, and tells a person what a finding's id is for."""
+    ids = [finding.id for finding in report.findings if finding.rule == "model"]
+    if ids and output == "text" and not report.next_step:
+        named = ids[0] if len(ids) == 1 else "ID"
+        report = replace(report, next_step=f'Wrong or intended? githarness dismiss {named} --reason "…"')
+    show(report, output)
 
 
 @contextmanager

@@ -4,8 +4,8 @@ from typing import get_args
 
 import click
 
-from githarness.cli.options import format_option, selects_change
-from githarness.cli.output import RENDERERS, progress_line, show
+from githarness.cli.options import format_option, names_a_change, selects_change
+from githarness.cli.output import RENDERERS, progress_line, show_review
 from githarness.errors import UsageError
 from githarness.findings import Threshold
 from githarness.git.change import Change
@@ -76,5 +76,9 @@ def review(
         )
     if output == "text" and report.proposal:  # its tests are shown under their findings
         report.proposal.diff = ""
-    show(report, output)
+    if output == "text" and not change.files and not names_a_change():
+        report.notes.append(
+            "Nothing is staged. Add `--worktree` for your edits, or `HEAD` for the last commit."
+        )
+    show_review(report, output)
     sys.exit(EXIT_CODES[report.status])

@@ -26,7 +26,7 @@ _BUDGET_HITS = {"budget-spent", "deadline", "max-steps"}
 @click.option("--stats", is_flag=True, help="Show rates and times over all kept runs, by command.")
 @format_option("text", "json")
 def runs(run_id: str | None, limit: int, stats: bool, output: str) -> None:
-    """List this clone's runs, newest first, or show one as a timeline."""
+    """List this clone's runs, or show one as a timeline."""
     state_dir = Repository.find().state_dir
     if stats:
         if run_id:

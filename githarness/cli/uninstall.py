@@ -7,7 +7,10 @@ from githarness.text import printable
 
 @click.command()
 def uninstall() -> None:
-    """Remove the git hooks, and put back any that were there before."""
+    """Remove the git hooks, and put back any earlier ones.
+
+    Settings, the policy, the workflow and saved runs stay.
+    """
     repository = Repository.find()
     notes = [note for hook in scripts.FRAMEWORK_IDS for note in installation.uninstall(repository, hook)]
     for note in notes or ["No githarness hook is installed."]:
