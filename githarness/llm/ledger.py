@@ -133,7 +133,7 @@ def _transaction() -> Iterator[sqlite3.Connection]:
     path = ledger_file()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, _LOCK_SECONDS, isolation_level=None)) as books:
+        with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)) as books:
             books.execute("PRAGMA synchronous = OFF")  # still safe against a kill; a commit must not wait
             books.execute("BEGIN IMMEDIATE")
             _prepare(books, path)

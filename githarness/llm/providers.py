@@ -75,8 +75,8 @@ _TABLE = (
         concurrency=4,
         price_list="anthropic",
         modes={
-            "think": {"thinking": {"type": "enabled", "budget_tokens": 8_000}},
-            "think_max": {"thinking": {"type": "enabled", "budget_tokens": 32_000}},
+            "think": {"thinking": {"type": "adaptive"}, "reasoning_effort": "medium"},
+            "think_max": {"thinking": {"type": "adaptive"}, "reasoning_effort": "high"},
         },
     ),
     Provider(
