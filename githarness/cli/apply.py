@@ -15,7 +15,10 @@ from githarness.workflows import applying
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option("--reject", is_flag=True, help="Turn the proposal down.")
 def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject: bool) -> None:
-    """Put a saved proposal, by default the newest, into the working tree. Nothing is staged or committed."""
+    """Put an agent's saved proposal into the working tree.
+
+    Without ID it takes the newest that is waiting. Nothing is staged or committed.
+    """
     repository = Repository.find()
     chosen = saved.load(repository.state_dir, proposal_id)
     if reject:
