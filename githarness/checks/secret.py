@@ -10,6 +10,8 @@ from githarness.secrets import Secret, find_secrets
 from githarness.text import decode
 
 _LARGEST_BINARY_READ = 256 * 1024
+_LARGEST_READ_WHOLE = 1024 * 1024
+_MARGIN_LINES = 500  # more than the longest private key has
 
 
 def check_secrets(change: Change) -> Iterator[Finding]:
@@ -32,17 +34,27 @@ def check_secrets(change: Change) -> Iterator[Finding]:
 def _added_secrets(file: FileChange) -> list[Secret]:
     if file.new is None:
         return []
-    found = secrets_in(file.new)
-    if (
-        len(file.paths) > 1 or not file.new.is_text
-    ):  # under a new name, old lines may count for the first time
-        return found
+    # Under a new name, old lines may count for the first time.
+    if len(file.paths) > 1 or not file.new.is_text:
+        return secrets_in(file.new)
+    is_large = file.new.size > _LARGEST_READ_WHOLE
+    found = find_secrets(_near_edits(file), file.path) if is_large else secrets_in(file.new)
     # An allow comment may stand on the line before.
     return [
         each
         for each in found
         if not file.added_lines.isdisjoint(range(each.line - each.allowed, each.end_line + 1))
     ]
+
+
+def _near_edits(file: FileChange) -> str:
+    """The new text, with the lines far from any edit left empty."""
+    lines = file.latest.text.split("\n")
+    kept, reached = [""] * len(lines), 0
+    for edit in file.edits:
+        start, reached = max(reached, edit.new.start - _MARGIN_LINES), edit.new.stop + _MARGIN_LINES
+        kept[start:reached] = lines[start:reached]
+    return "\n".join(kept)
 
 
 def secrets_in(version: Version) -> list[Secret]:

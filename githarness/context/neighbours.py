@@ -1,6 +1,7 @@
 """The code next to an edit in the call graph: what it calls, what calls it, and its tests."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
@@ -19,6 +20,7 @@ from githarness.git.change import Edit, FileChange
 _SYMBOLS = 4
 _CALLERS_PER_SYMBOL = 2
 _CALLEES = 6
+_TRIES_PER_NAME = 20  # each costs as much as its parent node has children
 _CALLS_RESOLVED = 24
 # Parsing is what takes time, so callers and tests are sought in only so much code.
 _CALLER_BYTES = 60_000
@@ -124,13 +126,14 @@ class Neighbours:
 
 def _calls_on(source: Source, lines: set[int]) -> Iterator[Use]:
     """The first call of each name."""
-    rows, seen = source.data.split(b"\n"), set[bytes]()
+    rows, tries = source.data.split(b"\n"), Counter[bytes]()
     for line in sorted(lines):
         for match in _CALLED.finditer(rows[line - 1] if line <= len(rows) else b""):
-            if match[0] not in seen and (root := source.root):
+            tries[match[0]] += 1
+            if tries[match[0]] <= _TRIES_PER_NAME and (root := source.root):
                 token = root.descendant_for_point_range((line - 1, match.start(1)), (line - 1, match.end(1)))
                 if token and token.type.endswith("identifier") and token != root:
                     use = read_use(root, token, source.family)
                     if use.arguments and not use.is_local:
-                        seen.add(match[0])
+                        tries[match[0]] = _TRIES_PER_NAME
                         yield use

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from io import BytesIO
 from typing import Literal, NamedTuple
 
 from githarness.git.repository import Repository
@@ -16,6 +17,10 @@ Stage = Literal["commit", "push", "pr"]
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 _BINARY_PROBE_BYTES = 8000  # as in git
+_MANY_FILES = 50
+_SMALL_BYTES = 256 * 1024
+_LARGE_BYTES = 2 * 1024 * 1024
+_PRELOADED_BYTES = 64 * 1024 * 1024
 _PAIRING = ("-r", "-M", "-l1000", "--ignore-submodules=none")
 _PATCH = ("-p", "-U0", "--full-index", "--no-color", "--no-ext-diff", "--no-textconv", "--indent-heuristic")
 _HUNK = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
@@ -38,6 +43,7 @@ class Version:
     id: str
     mode: str = "100644"
     known_credentials: Callable[[], Set[str]] = field(default=frozenset, compare=False)
+    preloaded: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def is_submodule(self) -> bool:
@@ -45,6 +51,8 @@ class Version:
 
     @cached_property
     def size(self) -> int:
+        if self.id in self.preloaded:
+            return len(self.data)
         found = None if self.is_submodule else self.repository.info(self.id)
         return found.size if found else 0
 
@@ -66,6 +74,10 @@ class Version:
 
     @property
     def data(self) -> bytes:
+        if self.id in self.preloaded:
+            return self.preloaded[self.id]
+        if self.size > _LARGE_BYTES:
+            return _large_blob(self.repository, self.id)
         return b"" if self.is_submodule else self.repository.blob(self.id)
 
     @property
@@ -119,6 +131,11 @@ class FileChange:
     def added_lines(self) -> frozenset[int]:
         return frozenset(number for edit in self.edits for number in edit.new)
 
+    @property
+    def old_if_lines_removed(self) -> Version | None:
+        """The old version, if the change removes a line of it. Otherwise the new one holds it all."""
+        return self.old if any(edit.old for edit in self.edits) else None
+
     def new_position(self, old_line: int) -> int:
         """Where a line of the old version is now, or what took its place."""
         shift = 0
@@ -138,6 +155,7 @@ class Change:
     head: str
     stage: Stage
     trusted: str | None  # the commit whose policy and guidance apply; None before the first commit
+    _preloaded: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def files(self) -> list[FileChange]:
@@ -151,6 +169,11 @@ class Change:
             old = None if status == "A" else self.version(old_path, old_id, old_mode)
             new = None if status == "D" else self.version(new_path, new_id, new_mode)
             files.append(FileChange(self, old, new))
+        if len(files) > _MANY_FILES:
+            versions = (each for file in files for each in (file.old, file.new) if each)
+            self._preloaded.update(
+                _small_blobs(self.repository, (v.id for v in versions if not v.is_submodule))
+            )
         return files
 
     @cached_property
@@ -158,13 +181,14 @@ class Change:
         return {file.path: file for file in self.files}
 
     def version(self, path: str, blob_id: str, mode: str = "100644") -> Version:
-        return Version(self.repository, path, blob_id, mode, lambda: self._credentials)
+        return Version(self.repository, path, blob_id, mode, lambda: self._credentials, self._preloaded)
 
     @cached_property
-    def _credentials(self) -> set[str]:
+    def _credentials(self) -> frozenset[str]:
         """A value that one version gives away as a credential is masked in every file."""
-        versions = (version for file in self.files for version in (file.old, file.new) if version)
-        return {value for version in versions for value in credentials_in(version.text)}
+        versions = [file.new for file in self.files if file.new]
+        versions += (file.old for file in self.files if file.old and not _is_large_and_only_grew(file))
+        return frozenset(value for version in versions for value in credentials_in(version.text))
 
     def version_in(self, tree: str | None, path: str) -> Version | None:
         found = self.repository.info(f"{tree}:{path}") if tree else None
@@ -190,6 +214,29 @@ class Change:
         command = ("-c", f"core.bigFileThreshold={MAX_FILE_BYTES}", "diff-tree", "--diff-filter=MR")
         with self.repository.stream(*command, *_PAIRING, *_PATCH, self.base, self.head) as patch:
             return dict(parse_patch(patch))
+
+
+def _is_large_and_only_grew(file: FileChange) -> bool:
+    return file.latest.size > _LARGE_BYTES and bool(file.edits) and not file.old_if_lines_removed
+
+
+@lru_cache(maxsize=2)  # the repository keeps dozens of blobs, whatever their size
+def _large_blob(repository: Repository, blob_id: str) -> bytes:
+    return repository.run("cat-file", "blob", blob_id)
+
+
+def _small_blobs(repository: Repository, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """In two commands: asked one by one, git and this process spend their time waking each other."""
+    listing = repository.run("cat-file", "--batch-check", stdin="\n".join(dict.fromkeys(ids)).encode())
+    sizes, room = {}, _PRELOADED_BYTES
+    for blob_id, *_, size in map(bytes.split, listing.splitlines()):
+        if size.isdigit() and int(size) <= min(room, _SMALL_BYTES):
+            sizes[blob_id] = int(size)
+            room -= int(size)
+    contents = BytesIO(repository.run("cat-file", "--batch", stdin=b"\n".join(sizes)))
+    for blob_id, length in sizes.items():
+        contents.readline()
+        yield blob_id.decode(), contents.read(length + 1)[:-1]
 
 
 def parse_patch(lines: Iterable[bytes]) -> Iterator[tuple[tuple[str, str], list[Edit]]]:

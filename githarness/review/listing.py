@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from githarness.git.change import FileChange, Version
 from githarness.secrets import mask
-from githarness.text import printable
+from githarness.text import printable, split_lines
 
 if TYPE_CHECKING:
     from githarness.context.engine import Snippet
@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 def diff_rows(file: FileChange, around: Iterable[range]) -> list[Row]:
     """Every changed line, with the unchanged lines that `around` names."""
-    old, new = (version.lines if version else [] for version in (file.old, file.new))
+    old, new = (version.lines if version else [] for version in (file.old_if_lines_removed, file.new))
     shown = file.added_lines.union(
         *(range(max(span.start, 1), min(span.stop, len(new) + 1)) for span in around)
     )
@@ -35,6 +35,16 @@ def diff_rows(file: FileChange, around: Iterable[range]) -> list[Row]:
     rows += [Row("+" if line in file.added_lines else " ", line, new[line - 1]) for line in shown]
     rows.sort(key=lambda row: (row.line, row.mark != "-"))
     return [part for row in rows for part in _wrapped(row)]
+
+
+def changed_characters(file: FileChange) -> int:
+    """Counted before masking, which is slow on a file that is then not sent."""
+    old, new = (
+        split_lines(version.text) if version else [] for version in (file.old_if_lines_removed, file.new)
+    )
+    changed = [old[line - 1] for edit in file.edits for line in edit.old]
+    changed += [new[line - 1] for edit in file.edits for line in edit.new]
+    return sum(len(_ENCODED_DATA.sub("", line) if len(line) > _ROW_CHARACTERS else line) for line in changed)
 
 
 def plain_rows(version: Version, span: range) -> list[Row]:

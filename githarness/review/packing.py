@@ -1,6 +1,6 @@
 """Fitting pieces, their context and the team's guidance into a model's window."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from githarness.llm.budget import estimate_tokens
 from githarness.llm.errors import TooLarge
@@ -15,7 +15,14 @@ _LEAST_ROOM = 350
 
 
 class Packing:
-    def __init__(self, plan: Plan, pieces: Sequence[Piece], capacity: int, concurrency: int) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        pieces: Sequence[Piece],
+        capacity: int,
+        concurrency: int,
+        check_time: Callable[[], None],
+    ) -> None:
         """`capacity` is the number of tokens that one request may hold."""
         self.plan, self.concurrency = plan, concurrency
         self._paths = [file.path for file in plan.files]
@@ -30,9 +37,10 @@ class Packing:
                 "Raise the server's context size, `models.context_window` or `context.max_tokens`."
             )
         self.briefing = Briefing(plan, pieces)
-        parts = [
-            self.briefing.with_context(part, self.room) for piece in pieces for part in cut(piece, self.room)
-        ]
+        parts = []
+        for piece in pieces:
+            check_time()
+            parts += [self.briefing.with_context(part, self.room) for part in cut(piece, self.room)]
         self.units = pack(parts, self.room, concurrency, unhurried=plan.change.stage == "pr")
 
     def guidance_for(self, unit: Unit) -> str:

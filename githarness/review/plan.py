@@ -9,10 +9,15 @@ from githarness import __version__
 from githarness.git.change import FileChange, Version
 from githarness.globs import matches
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
-from githarness.review.listing import heading_of
-from githarness.review.scope import Scope
+from githarness.review.listing import changed_characters, heading_of
+from githarness.review.scope import MOST_CHANGED_CHARACTERS, Scope
 from githarness.review.units import Piece, pieces_of
 from githarness.settings import Mode
+
+TOO_MUCH_TEXT = (
+    "Its changed lines hold more than 1 MB of text, too much to send to a model. "
+    "Split the change, or list the file under `ignore` in the policy."
+)
 
 
 class Plan:
@@ -27,8 +32,17 @@ class Plan:
         self._blocks = cache(_blocks_around)
 
     @cached_property
+    def oversized(self) -> set[FileChange]:
+        """Each would take hundreds of requests, and the time and money of the other files."""
+        most = MOST_CHANGED_CHARACTERS
+        large = (
+            file for file in self.files if sum(each.size for each in (file.old, file.new) if each) > most
+        )
+        return {file for file in large if changed_characters(file) > most}
+
+    @cached_property
     def pieces(self) -> list[Piece]:
-        return [piece for file in self.files for piece in pieces_of(file)]
+        return [piece for file in self.files if file not in self.oversized for piece in pieces_of(file)]
 
     @cached_property
     def always_included(self) -> list[Version]:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import as_completed
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from githarness.llm.budget import estimate_tokens
+from githarness.llm.budget import Budget, estimate_tokens
 from githarness.llm.client import Client
-from githarness.llm.errors import ModelError, TooLarge
+from githarness.llm.errors import ModelError, OutOfTime, TooLarge
 from githarness.review.candidates import Candidate, without_repeats
 from githarness.review.memory import Memory
 from githarness.review.outcome import Outcome
@@ -21,6 +22,7 @@ from githarness.text import count
 from githarness.threads import side_by_side
 
 _MOST_SPLITS = 2
+_GRACE_SECONDS = 3
 _FINDINGS_PER_REFLECTION = 8
 
 Reply = TypeVar("Reply", Critique, Reflection)
@@ -32,15 +34,19 @@ class Supervisor:
     client: Client
     memory: Memory
 
-    def review(self, progress: Callable[[str], None]) -> Outcome:
+    def review(self, budget: Budget, progress: Callable[[str], None]) -> Outcome:
         units = self.packing.units
         futures = side_by_side([partial(self._review_unit, unit) for unit in units], self.packing.concurrency)
         progress(f"reviewing {count(len({piece.file for unit in units for piece in unit}), 'file')}")
-        for done, _ in enumerate(as_completed(futures), 1):
-            progress(f"reviewing, {done} of {len(units)} parts done")
-        total = Outcome()
-        for future in futures:
-            total.add(future.result())
+        # Requests end at the deadline by themselves. This is for a thread that is stuck elsewhere.
+        with suppress(TimeoutError):
+            for done, _ in enumerate(as_completed(futures, budget.seconds_left + _GRACE_SECONDS), 1):
+                progress(f"reviewing, {done} of {len(units)} parts done")
+        total, late = Outcome(), OutOfTime("The deadline came first.")
+        for unit, future in zip(units, futures, strict=True):
+            total.add(
+                future.result() if future.done() else Outcome(failures={piece.whole: late for piece in unit})
+            )
         return total
 
     def _review_unit(self, unit: Unit, splits: int = 0) -> Outcome:

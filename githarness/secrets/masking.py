@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_right
 from collections.abc import Iterator, Set
+from functools import lru_cache
 
 from githarness.secrets.candidates import MASK, pattern
 from githarness.secrets.scanning import scan
@@ -44,9 +45,9 @@ def _spans(text: str) -> list[tuple[int, int]]:
 
 def _mask_once(text: str, known: Set[str]) -> str:
     spans = _spans(text)
-    values = {text[start:end] for start, end in spans} | _own_credentials() | known
-    values = {value for value in values if len(value) >= _SHORTEST_REPEAT and value not in MASK}
-    spans += (span for span in _occurrences(text, values) if not _is_inside_a_name(text, *span))
+    own = {text[start:end] for start, end in spans} | _own_credentials()
+    for values in (_Values(own - known), _known_values(frozenset(known))):
+        spans += (span for span in values.occurrences(text) if not _is_inside_a_name(text, *span))
     parts, reached = [], 0
     for start, end in sorted(spans):
         if start >= reached:
@@ -69,20 +70,31 @@ def _is_inside_a_name(text: str, start: int, end: int) -> bool:
     return bool(pattern(r"(?:(?<!\\)\w|\w\.|import )\Z").search(before) or pattern(r"\.?\w|\(").match(after))
 
 
-def _occurrences(text: str, values: set[str]) -> Iterator[tuple[int, int]]:
-    by_length = sorted(values, key=len, reverse=True)
-    for value in by_length[:_FEW_VALUES]:
-        start = text.find(value)
-        while start >= 0:
-            yield start, start + len(value)
-            start = text.find(value, start + len(value))
-    if rest := by_length[_FEW_VALUES:]:
-        yield from _occurrences_of_many(text, sorted({value[:_LONGEST_REPEAT] for value in rest}))
+class _Values:
+    """Values to look for. Sorted once, since those of a whole change are looked for in each of its files."""
+
+    def __init__(self, values: Set[str]) -> None:
+        wanted = (value for value in values if len(value) >= _SHORTEST_REPEAT and value not in MASK)
+        by_length = sorted(wanted, key=len, reverse=True)
+        self._longest = by_length[:_FEW_VALUES]
+        self._rest = sorted({value[:_LONGEST_REPEAT] for value in by_length[_FEW_VALUES:]})
+        self._heads = {value[:_SHORTEST_REPEAT] for value in self._rest}
+
+    def occurrences(self, text: str) -> Iterator[tuple[int, int]]:
+        for value in self._longest:
+            start = text.find(value)
+            while start >= 0:
+                yield start, start + len(value)
+                start = text.find(value, start + len(value))
+        if self._rest:
+            yield from _occurrences_of_many(text, self._rest, self._heads)
 
 
-def _occurrences_of_many(text: str, values: list[str]) -> Iterator[tuple[int, int]]:
+_known_values = lru_cache(maxsize=4)(_Values)
+
+
+def _occurrences_of_many(text: str, values: list[str], heads: set[str]) -> Iterator[tuple[int, int]]:
     """One pass over the text, where a search for each value would take quadratic time."""
-    heads = {value[:_SHORTEST_REPEAT] for value in values}
     for start in range(len(text)):
         if text[start : start + _SHORTEST_REPEAT] not in heads:
             continue

@@ -13,7 +13,7 @@ Entry = dict[str, Any]
 def append(path: Path, entry: Entry) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     line = json.dumps({"time": datetime.now(UTC).isoformat(timespec="milliseconds")} | entry).encode() + b"\n"
-    with path.open("ab+", buffering=0) as file:
+    with path.open("ab+") as file:  # buffered, so that a write cut short by a full disk is an error
         if file.tell():
             file.seek(-1, 2)
             line = line if file.read(1) == b"\n" else b"\n" + line

@@ -4,9 +4,10 @@ from githarness.errors import UsageError
 from githarness.llm.budget import estimate_tokens
 from githarness.llm.errors import ModelError
 from githarness.llm.prices import price
-from githarness.report.model import PlannedRequest, Preview
+from githarness.report.model import FileResult, PlannedRequest, Preview
 from githarness.review.cache import ReviewCache
 from githarness.review.packing import Packing
+from githarness.review.plan import TOO_MUCH_TEXT
 from githarness.review.requests import related_to
 from githarness.review.units import Unit
 from githarness.secrets import mask
@@ -24,6 +25,9 @@ def preview(job: Job, model_off_by: str | None = None) -> Preview:
     result = Preview(left_out=list(model_pass.left_out.values()))
     if model_pass.files:
         plan, cache = model_pass.plan, ReviewCache(job.change, read=job.uses_cache)
+        result.left_out += [
+            FileResult(file.path, "failed", TOO_MUCH_TEXT) for file in plan.files if file in plan.oversized
+        ]
         try:
             packing = model_pass.packing(
                 plan.pieces, job.settings.models.context_window or job.settings.context.max_tokens

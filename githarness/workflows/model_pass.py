@@ -62,7 +62,9 @@ class ModelPass:
         model = f"{self.route.primary.name} at {self.route.primary.base_url}" if self.route else ""
         return Plan(self.files, self.scope, self.job.prompt, model)
 
-    def packing(self, pieces: list[Piece], capacity: int, check_time: Callable[[], None] = lambda: None) -> "Packing":
+    def packing(
+        self, pieces: list[Piece], capacity: int, check_time: Callable[[], None] = lambda: None
+    ) -> "Packing":
         from githarness.review.packing import Packing
 
         usual = self.route.primary.provider.concurrency if self.route else 1

@@ -38,6 +38,7 @@ def judge_push(
         checked = [_passes_checks(ref) for ref in refs]
         is_sound = all(checked) and all(_passes_gates(ref, skip) for ref in refs)
         if is_sound:
+            run.seconds_checking = sum(ref.run.seconds_checking for ref in refs)
             for ref in refs:
                 ref.run.budget = run.budget_for(ref.job.settings, ref.job.deadline)
                 _review(ref, skip)
@@ -58,7 +59,8 @@ def _passes_checks(ref: _Ref) -> bool:
     if run_checks(ref.job, ref.run):
         report.files = [FileResult(file.path, "checked") for file in ref.job.change.files]
     ref.run.progress("scanning the commits for secrets")
-    in_history = {finding.id: finding for finding in check_pushed_secrets(ref.push)}
+    with ref.run.checking():
+        in_history = {finding.id: finding for finding in check_pushed_secrets(ref.push)}
     at_head = [
         replace(each, detail=in_history.pop(each.id).detail) if each.id in in_history else each
         for each in report.findings

@@ -40,13 +40,15 @@ def run_checks(job: Job, run: Run) -> bool:
     """Run the built-in checks. False if the change is too large to go on with."""
     report, files = run.report, job.change.files
     report.files = [FileResult(file.path, "failed", "The run ended first.") for file in files]
-    report.findings += guarding_checks(job)
-    if limit := limit_passed(job):
+    with run.checking():
+        report.findings += guarding_checks(job)
+        limit = limit_passed(job)
+        report.findings += [] if limit else code_checks(job)
+    if limit:
         report.reasons.append("limit-passed")
         report.notes.append(limit)
         report.files = [FileResult(file.path, "failed", "The change is too large.") for file in files]
         return False
-    report.findings += code_checks(job)
     run.record("checks.finished", files=len(files), findings=len(report.findings))
     return True
 

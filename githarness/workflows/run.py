@@ -13,6 +13,7 @@ from githarness.report.data import camel_keys
 from githarness.report.model import Report
 from githarness.settings import Settings
 from githarness.state.runs import RunRecord
+from githarness.workflows.address_space import share_one_heap
 
 Progress = Callable[[str], None]  # told what is being waited for
 
@@ -28,19 +29,28 @@ class Run:
     progress: Progress
     root: Path
     budget: Budget | None = None
+    seconds_checking: float = 0
 
     def budget_for(self, settings: Settings, seconds: float) -> Budget:
-        """One budget covers the run; whoever asks first sets its deadline."""
+        """One budget covers the run; whoever asks first sets its deadline. Gates have limits of their own."""
         self.budget = self.budget or Budget(
-            settings.cost, seconds, run_id=self.record.id, repository=self.root
+            settings.cost, seconds - self.seconds_checking, run_id=self.record.id, repository=self.root
         )
         return self.budget
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Work before the model counts towards the deadline, but is never cut short: it may find a secret."""
+        started = time.monotonic()
+        yield
+        self.seconds_checking += time.monotonic() - started
 
 
 @contextmanager
 def running(change: Change, command: str, progress: Progress = silent) -> Iterator[Run]:
     """Ctrl-C ends the block and leaves a `CANCELED` report; an error is recorded and raised."""
     started = time.monotonic()
+    share_one_heap()
     record = RunRecord(
         change.repository.state_dir, command, stage=change.stage, base=change.base, head=change.head
     )
