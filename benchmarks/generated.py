@@ -20,9 +20,9 @@ def repository(folder: Path, files: int) -> None:
     git(folder, "reset", "--quiet", "--hard")
 
 
-def typical_change(folder: Path) -> Staged:
-    """In each of three files, a function that another file calls is edited, and a new one is added."""
-    for number in (10, 20, 30):
+def typical_change(folder: Path, files: int = 3) -> Staged:
+    """In each file, a function that another file calls is edited, and a new one is added."""
+    for number in range(10, 10 * files + 1, 10):
         edited = _module(number).replace("return total\n", "return max(total, minimum or 0)\n", 1)
         edited = edited.replace("(rows, rate):", "(rows, rate, minimum=None):", 1)
         (folder / _path(number)).write_text(edited + _function(number, _FUNCTIONS))
