@@ -38,3 +38,8 @@ def test_a_review_of_nothing_says_how_to_name_a_change(project):
     project.write({"README.md": "Edited.\n"})
     assert "--worktree" in project.run("review").stdout
     assert "--worktree" not in project.run("review", "HEAD..HEAD").stdout
+
+
+def test_a_mistyped_command_gets_a_suggestion(project):
+    result = project.run("reveiw")
+    assert (result.returncode, "Did you mean 'review'?" in result.stderr) == (2, True)

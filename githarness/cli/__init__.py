@@ -45,6 +45,10 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
+            from difflib import get_close_matches
+
+            if not ctx.resilient_parsing and (close := get_close_matches(cmd_name, COMMANDS, n=1)):
+                ctx.fail(f"No such command {cmd_name!r}. Did you mean {close[0]!r}?")
             return None
         command: click.Command = getattr(import_module(f"githarness.cli.{cmd_name}"), cmd_name)
         for each in [command, *getattr(command, "commands", {}).values()]:

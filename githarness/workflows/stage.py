@@ -17,7 +17,7 @@ from githarness.gates.confined import run_gate_confined
 from githarness.llm.errors import OutOfTime
 from githarness.policy.model import Gate
 from githarness.report.model import GateResult, Report, StageResult
-from githarness.report.wording import location, some_of
+from githarness.report.wording import gate_output, location, some_of
 from githarness.review.cache import ReviewCache
 from githarness.review.scope import Scope
 from githarness.text import count
@@ -163,7 +163,9 @@ def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> t
         if attempt >= attempts:
             failed = [f"gate {gate.id}" for gate in inspection.gates if gate.status == "failed"]
             problem = " ".join(inspection.violations) or f"Still failing: {some_of(failed) or 'a check'}."
-            advice = bench.answers([f"{problem} After {count(attempt, 'attempt')}, what should {name} try?"])
+            output = [line for gate in inspection.gates for line in gate_output(gate)[-15:]]
+            question = f"{problem} After {count(attempt, 'attempt')}, what should {name} try?"
+            advice = bench.answers(["\n".join([*output, question])])
             if not advice:
                 break
             feedback += f"\n\nThe person you work for says: {advice}"

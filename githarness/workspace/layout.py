@@ -56,6 +56,7 @@ class Workspace:
         remove(self.scratch)
         self.scratch.mkdir()
         self._checkout.create()
+        python.borrow_version_files(self._repository, self.root, self._checkout.paths())
 
         self._borrowed = installed = dict(self._installed(self._repository.root))
         modules = {real: copy for real, copy in installed.items() if real.name == "node_modules"}

@@ -24,6 +24,7 @@ def borrow_modules(folders: Mapping[Path, Path], redirect: Redirection, store: P
     # dependency it would therefore reach the project's packages in the working tree.
     deep = bool(local) or any(_own_package(each, redirect) for real in folders for each in _packages(real))
     deep = deep or any(any(real.glob(".pnpm/@prisma+client*")) for real in folders)
+    deep = deep or any(_checks_types_with_vitest(real) for real in folders)
     for real, copy in folders.items():
         if deep and store:
             stored = store / copy.relative_to(redirect.copy)
@@ -37,6 +38,11 @@ def borrow_modules(folders: Mapping[Path, Path], redirect: Redirection, store: P
             if is_direct(each.parent) and each.exists():  # some installers copy these
                 remove(each)
                 link(target, each)
+
+
+def _checks_types_with_vitest(modules: Path) -> bool:
+    manifest = modules.parent / "package.json"
+    return (modules / "vitest").is_dir() and manifest.is_file() and b"--typecheck" in manifest.read_bytes()
 
 
 def _packages(modules: Path) -> Iterator[Path]:
@@ -77,9 +83,15 @@ def _mirror(real: Path, copy: Path, redirect: Redirection, deep: bool, share: bo
         if entry.is_symlink() or (os.name == "nt" and is_link(source)):
             link((deep and redirect(source)) or source, path)
         elif entry.is_dir():
-            if _is_written_to(source):
+            # vitest keeps the compiler's build record in its own package.
+            is_vitest = entry.name.partition("@")[0] == "vitest" and real.name in ("node_modules", ".pnpm")
+            if _is_written_to(source) or (is_vitest and (deep or not redirect(source))):
                 _mirror(source, path, redirect, deep=True, share=False)
-            elif deep or entry.name.startswith(("@", ".bin")):
+            elif (
+                deep
+                or entry.name.startswith(("@", ".bin"))
+                or (entry.name == ".pnpm" and not redirect(source))
+            ):
                 _mirror(source, path, redirect, deep, share)
             else:
                 link(source, path)

@@ -16,7 +16,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from githarness.workspace.files import is_plain_file, link, remove
+from githarness.git.repository import Repository
+from githarness.workspace.files import is_direct, is_plain_file, link, remove
 from githarness.workspace.import_guard import SNAPSHOT, plain_name, source_folder
 from githarness.workspace.redirection import Redirection
 
@@ -37,6 +38,16 @@ raise ImportError({cause!r})
 
 def is_venv(folder: Path) -> bool:
     return os.path.isfile(folder / "pyvenv.cfg")
+
+
+def borrow_version_files(repository: Repository, root: Path, paths: Iterable[Path]) -> None:
+    """setuptools-scm and hatch-vcs write one at install. Git ignores it, yet the package imports it."""
+    packages = (path.parent for path in paths if path.name == "__init__.py")
+    for copy in (package / name for package in packages for name in ("_version.py", "version.py")):
+        name = copy.relative_to(root).as_posix()
+        is_missing = is_plain_file(repository.root / name) and not os.path.lexists(copy) and is_direct(copy)
+        if is_missing and repository.run("check-ignore", "--", f"./{name}", ok=(0, 1, 128)):
+            shutil.copyfile(repository.root / name, copy)
 
 
 def find_projects(root: Path, paths: Iterable[Path]) -> dict[str, Path]:
