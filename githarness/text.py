@@ -1,6 +1,7 @@
 """Turning bytes into text, and keeping untrusted text inert."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters, line separators, direction overrides, and the surrogates of undecodable paths.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,6 +33,12 @@ def squeeze(text: str) -> str:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """How far two sequences start alike."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (first, second) in pairs if first != second), min(len(one), len(other)))
 
 
 def count(number: int, noun: str) -> str:

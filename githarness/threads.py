@@ -1,5 +1,6 @@
 """Background work that never holds up the exit: a stalled request must not outlast Ctrl-C or a deadline."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -8,6 +9,8 @@ from threading import Thread
 from typing import TypeVar
 
 T = TypeVar("T")
+
+_M_ARENA_MAX = -8
 
 
 def in_background(job: Callable[[], T]) -> Future[T]:
@@ -30,3 +33,15 @@ def side_by_side(jobs: Sequence[Callable[[], T]], workers: int) -> list[Future[T
     for _ in range(min(workers, len(jobs))):
         Thread(target=work, daemon=True).start()
     return futures
+
+
+def share_one_heap() -> None:
+    """glibc reserves 64 MiB of addresses for each thread's heap, so a dozen idle threads would fill a 1 GiB cap."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+            import ctypes
+
+            if set_option := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has neither it nor the habit
+                set_option(_M_ARENA_MAX, 1)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from posixpath import basename, commonprefix, dirname, splitext
+from posixpath import basename, dirname, splitext
 from threading import RLock
 
 from githarness.context.contracts import Broken, broken_in, called_as
@@ -12,6 +12,7 @@ from githarness.context.resolution import Resolver
 from githarness.context.sources import Snapshot, Source
 from githarness.git.change import Change, Edit, FileChange
 from githarness.git.search import files_mentioning, is_large_checkout
+from githarness.text import shared_length
 
 FILES_PER_BROKEN_NAME = 30
 FILES_WITH_CALLERS = 100
@@ -56,7 +57,7 @@ class References:
             for path in self._mentions.get(name, ())
             if family_of(path) == family and not is_foreign(path)
         ]
-        paths.sort(key=lambda path: (-len(commonprefix([path.split("/"), folders])), path.count("/"), path))
+        paths.sort(key=lambda path: (-shared_length(path.split("/"), folders), path.count("/"), path))
         sources = [each for each in self.head.sources(paths[:_FILES_READ_PER_NAME]) if each.is_handwritten]
         return sorted(
             sources,

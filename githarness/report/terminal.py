@@ -28,6 +28,7 @@ _COLOURS = {"critical": "red", "major": "yellow", "minor": "cyan"}
 _STATUS_COLOURS = {"SUCCEEDED": "green", "FAILED": "red", "BLOCKED": "yellow", "CANCELED": "yellow"}
 _GATE_COLOURS = {"passed": "green", "failed": "red", "blocked": "yellow", "skipped": None}
 _STATE_LABELS = {"failed": "Files not reviewed", "skipped": "Skipped", "checked": "Built-in checks only"}
+_MOST_FINDINGS = 50
 _LONGEST_EXCERPT = 12
 _LONGEST_CODE_LINE = 240
 
@@ -35,7 +36,11 @@ _LONGEST_CODE_LINE = 240
 def render(report: Report) -> str:
     lines = [line for stage in report.stages for line in _stage(stage)]
     lines += [*diff_lines(report.proposal.diff), ""] if report.proposal and report.proposal.diff else []
-    lines += [line for finding in report.findings for line in (*_finding(finding), "")]
+    lines += [line for finding in report.findings[:_MOST_FINDINGS] for line in (*_finding(finding), "")]
+    if more := len(report.findings[_MOST_FINDINGS:]):
+        lines.append(
+            paint(f"… and {more:,} more, no graver than these. --format json lists them all.", bold=True)
+        )
     lines += [line for gate in report.gates for line in _gate(gate)]
     lines += _left_out(report.files)
     lines += [line for note in report.notes for line in prose(note, fg="yellow")]

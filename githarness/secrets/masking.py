@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from githarness.secrets.candidates import MASK, pattern
 from githarness.secrets.scanning import scan
+from githarness.text import shared_length
 
 __all__ = ["MASK", "credentials_in", "mask"]
 
@@ -105,4 +106,4 @@ def _occurrences_of_many(text: str, values: list[str], heads: set[str]) -> Itera
             if ahead.startswith(nearest):
                 yield start, start + len(nearest)
                 break
-            ahead = os.path.commonprefix([ahead, nearest])  # noqa: RUF071 (these are not paths)
+            ahead = ahead[: shared_length(ahead, nearest)]

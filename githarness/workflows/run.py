@@ -13,7 +13,7 @@ from githarness.report.data import camel_keys
 from githarness.report.model import Report
 from githarness.settings import Settings
 from githarness.state.runs import RunRecord
-from githarness.workflows.address_space import share_one_heap
+from githarness.threads import share_one_heap
 
 Progress = Callable[[str], None]  # told what is being waited for
 

@@ -1,5 +1,6 @@
 """What stops a push, and what a push leaves alone."""
 
+import os
 import re
 
 import pytest
@@ -121,3 +122,15 @@ def test_agents_that_fail_do_not_change_the_verdict(plain, model):
     plain.commit({"mean.py": FIXED})
     assert "No findings" in plain.passes(env={"GITHARNESS_SKIP": ""})
     assert {request.stage for request in model.requests} - {"critique", "reflection"}
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_does_not_let_a_push_through(plain, project, tmp_path):
+    (tmp_path / "full").symlink_to("/dev/full")
+    (mktemp := tmp_path / "mktemp").write_text(f"#!/bin/sh\necho '{tmp_path / 'full'}'\n")
+    mktemp.chmod(0o755)
+    project.commit({"a.py": "x = 1\n"})
+    result = project.execute(
+        "git", "push", "origin", "main", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    )
+    assert (result.returncode, "No space left" in result.stderr) == (1, True)

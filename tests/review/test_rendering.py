@@ -82,3 +82,12 @@ def test_text_stays_text_in_markdown(text):
     assert not {token.type for token in tokens + inline} & {"html_block", "html_inline", "image", "link_open"}
     assert [token.type for token in tokens].count("heading_open") == 1
     assert not any(re.search(r"@\w|://|www\.", token.content) for token in inline if token.type == "text")
+
+
+def test_a_flood_of_findings_is_counted_not_printed():
+    report = report_with(*["x"] * 5)
+    report.findings *= 60
+    shown = terminal.render(report)
+    assert "and 10 more" in shown
+    assert "60 Critical" in shown
+    assert shown.count("Suggested fix") == 50
