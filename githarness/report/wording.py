@@ -102,7 +102,7 @@ def follow_ups(report: Report) -> list[str]:
         files = count(len(proposal.files), "file")
         lines.append(
             {
-                "saved": f"A proposal for {files} is saved; nothing is applied. To apply it: githarness apply {proposal.id}",
+                "saved": f"A proposal for {files} is saved, not applied. To apply it: githarness apply {proposal.id}",
                 "applied": f"The proposal is applied to {files}. Nothing is staged.",
                 "rejected": "The proposal is rejected; nothing is applied.",
             }[proposal.state]
