@@ -115,7 +115,7 @@ def test_existing_files_keep_their_content(project):
     policy = b'\xef\xbb\xbf{\r\n\t"protectedPaths": [\r\n\t\t"a]"\r\n\t],\r\n\t"ignore":["x"]\r\n}'
     project.commit({"quality-gates.json": policy, WORKFLOW_FILE: "mine\n"})
     assert "githarness approve" in set_up(project)
-    assert "githarness approve" not in set_up(project)
+    assert "githarness approve" in set_up(project)  # the edit is made once, and still awaits approval
     assert (project.root / WORKFLOW_FILE).read_text() == "mine\n"
     added = f'"a]",\r\n\t\t"{WORKFLOW_FILE}"'.encode()
     assert (project.root / "quality-gates.json").read_bytes() == policy.replace(b'"a]"', added)

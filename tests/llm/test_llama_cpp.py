@@ -114,7 +114,8 @@ def test_a_staged_change_is_reviewed_from_end_to_end(project):
     env = {
         "GITHARNESS_PROVIDER": "local",
         "GITHARNESS_MODEL": os.environ["TEST_GGUF"],
-        "GITHARNESS_COST_PER_TASK_TOKENS": "4000",
+        "GITHARNESS_MODELS_CONTEXT_WINDOW": "2048",  # or it may ramble until the deadline
+        "GITHARNESS_COST_PER_TASK_TOKENS": "2000",
     }
     report = project.report("--deadline", "240", env=env)
     assert (report["status"], report["files"][0]["state"]) in [
