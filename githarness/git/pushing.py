@@ -9,6 +9,7 @@ from typing import NamedTuple
 from githarness.git.change import Change
 from githarness.git.remotes import BRANCHES, Remote, current_branch
 from githarness.git.repository import GitError, Repository
+from githarness.git.selectors import merged_tree
 
 _RAW = ("--root", "-r", "-c", "--raw", "-z", "--no-abbrev", "--no-renames")
 _ANYONE = {f"GIT_{role}_{key}": "githarness" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
@@ -116,8 +117,7 @@ def _joined(repository: Repository, starts: list[str]) -> str:
     base, *others = repository.text("merge-base", "--independent", *starts).split()
     with suppress(GitError):  # before git 2.38, more is reviewed instead
         for other in others:
-            merge = ("merge-tree", "--write-tree", "--allow-unrelated-histories", base, other)
-            tree = repository.text(*merge, ok=(0, 1)).partition("\n")[0]
+            tree = merged_tree(repository, base, other)
             commit = ("commit-tree", "--no-gpg-sign", "-m", "Merge", "-p", base, "-p", other, tree)
             base = repository.run(*commit, env=_ANYONE).decode().strip()
     return base

@@ -59,6 +59,12 @@ def resolve(repository: Repository, name: str) -> str:
     raise UsageError(f"`{name}` is not a commit in this repository. Check its spelling, or fetch it first.")
 
 
+def merged_tree(repository: Repository, *commits: str) -> str:
+    """What git alone makes of merging these, conflict markers included. It needs git 2.38."""
+    command = ("merge-tree", "--write-tree", "--allow-unrelated-histories", *commits)
+    return repository.text(*command, ok=(0, 1)).partition("\n")[0]
+
+
 def _uncommitted(scratch: Repository) -> Change:
     try:
         tree = scratch.text(*SNAPSHOT, "write-tree", "--missing-ok")
@@ -79,7 +85,5 @@ def _automatic_merge(scratch: Repository) -> str | None:
     if merge_head.exists():
         # Octopus merges and git before 2.38 fail here, and the whole merge is reviewed instead.
         with suppress(GitError):
-            merged = merge_head.read_text().split()
-            command = ("merge-tree", "--write-tree", "--allow-unrelated-histories", "HEAD", *merged)
-            return scratch.text(*command, ok=(0, 1)).partition("\n")[0]
+            return merged_tree(scratch, "HEAD", *merge_head.read_text().split())
     return None
