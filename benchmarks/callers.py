@@ -20,10 +20,10 @@ from git.cmd import Git
 
 from githarness.git.change import Change
 from githarness.git.repository import Repository
-from githarness.text import inert
-from githarness.workflows.checks import code_checks
-from githarness.workflows.dry_run import preview
-from githarness.workflows.job import Job
+from githarness.pipeline.checks import code_checks
+from githarness.pipeline.dry_run import preview
+from githarness.pipeline.job import Job
+from githarness.text import escape_for_log
 
 
 def incomplete_change(repository: Repository, commit: str, leave_out: str) -> Change:
@@ -87,7 +87,7 @@ def main(cases: Path, clones: Path, only: str) -> None:
                 tokens.append(used)
                 if not flagged:
                     place = f"{case['commit'][:10]} {case['symbol']} {case['leave_out']}:{case['line']}"
-                    click.echo(inert(f"  {'sent' if sent else 'MISSED'} {place}"))
+                    click.echo(escape_for_log(f"  {'sent' if sent else 'MISSED'} {place}"))
         click.echo(f"{name}: {summary(tally)}")
         total += tally
     click.echo(f"Total: {summary(total)}; median prompt {statistics.median(tokens or [0]):,.0f} tokens")

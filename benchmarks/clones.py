@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from githarness.evaluation.case import GitCase
-from githarness.evaluation.staging import open_clone
+from githarness.evaluation.checkout import open_clone
 from githarness.git import selectors
 from githarness.git.repository import Repository
-from githarness.text import count
+from githarness.text import plural
 
 
 def find_clone(clones: Path, repository: str) -> Repository | None:
@@ -18,4 +18,4 @@ def find_clone(clones: Path, repository: str) -> Repository | None:
 def size_of(case: GitCase, clone: Repository) -> str:
     files = selectors.branch(clone, case.git.base, case.git.head).files
     lines = sum(len(edit.old) + len(edit.new) for file in files for edit in file.edits)
-    return f"{count(len(files), 'file')}, {count(lines, 'line')}, {len(case.expected)} expected"
+    return f"{plural(len(files), 'file')}, {plural(lines, 'line')}, {len(case.expected)} expected"

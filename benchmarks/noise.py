@@ -13,10 +13,10 @@ import click
 from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.repository import Repository
+from githarness.pipeline.job import Job
+from githarness.pipeline.run import review_change
 from githarness.report.model import Report
-from githarness.text import inert
-from githarness.workflows.job import Job
-from githarness.workflows.review import review_change
+from githarness.text import escape_for_log
 
 
 def reviews(clone: Path, commits: int, skip: int) -> Iterator[tuple[str, Report]]:
@@ -49,7 +49,9 @@ def measure(clone: Path, commits: int, skip: int) -> Counter[str]:
         if stopped or serious:
             click.echo(f"  {commit[:10]} {report.status} {', '.join(report.reasons)}".rstrip())
             for each in report.findings:
-                click.echo(inert(f"    {each.severity} {each.rule} {each.path}:{each.line} {each.title}"))
+                click.echo(
+                    escape_for_log(f"    {each.severity} {each.rule} {each.path}:{each.line} {each.title}")
+                )
     return tally
 
 

@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import click
 
-from githarness.context.briefing import write_briefing
-from githarness.context.search import Search
+from githarness.agents.first_message import write_briefing
 from githarness.git import selectors
 from githarness.git.change import Change
 from githarness.git.repository import Repository
-from githarness.settings import Context, Settings
-from githarness.text import decode, inert
+from githarness.search import Search
+from githarness.settings import ContextSettings, Settings
+from githarness.text import decode, escape_for_log
 
 _BUMP = re.compile(
     r"(?i)\bbump|^(\w+(\(.*\))?: )?(prepare|release|start|version)\b.*\d\.\d|^v?\d+\.\d+\S*$"
@@ -49,7 +49,7 @@ def cases(repository: Repository) -> Iterator[Case]:
 
 def search_at(folder: Path, commit: str, semantic: bool) -> Search:
     change = Change(Repository.find(folder), commit, commit, "commit", commit)
-    return Search(change, commit, lambda _: True, Settings(context=Context(semantic=semantic)))
+    return Search(change, commit, lambda _: True, Settings(context=ContextSettings(semantic=semantic)))
 
 
 def briefing_seconds(folder: Path, case: Case, semantic: bool) -> float:
@@ -75,7 +75,9 @@ def measure(folder: Path, commits: int, semantic: bool, misses: bool) -> list[in
             next((rank for rank, hit in enumerate(hits, 1) if hit.version.path in case.changed), None)
         )
         if misses and ranks[-1] is None:
-            click.echo(inert(f"  missed: {case.message.splitlines()[:1]} {sorted(case.changed)[:3]}"))
+            click.echo(
+                escape_for_log(f"  missed: {case.message.splitlines()[:1]} {sorted(case.changed)[:3]}")
+            )
     return ranks
 
 

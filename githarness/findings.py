@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Literal
 
-from githarness.text import squeeze
+from githarness.text import collapse_whitespace
 
 Severity = Literal["critical", "major", "minor"]
 Threshold = Literal["critical", "major", "minor", "never"]
@@ -70,4 +70,4 @@ class Finding:
 
 def finding_id(rule: Rule, path: str, code: str) -> str:
     """Stable while the code is: it depends on neither line numbers nor anyone's wording."""
-    return sha256(f"{rule}\0{path}\0{squeeze(code)}".encode(errors="replace")).hexdigest()[:8]
+    return sha256(f"{rule}\0{path}\0{collapse_whitespace(code)}".encode(errors="replace")).hexdigest()[:8]

@@ -54,13 +54,13 @@ class Models(Table):
     privacy: bool = False
 
 
-class Review(Table):
+class ReviewSettings(Table):
     mode: Mode | None = None
     deadline: PositiveFloat | None = None
     concurrency: PositiveInt | None = None
 
 
-class Context(Table):
+class ContextSettings(Table):
     max_files: NonNegativeInt = 20
     max_tokens: PositiveInt = 180_000
     always_include: list[Pattern] = []
@@ -68,7 +68,7 @@ class Context(Table):
     semantic: bool = True
 
 
-class Permissions(Table):
+class PermissionSettings(Table):
     allowed_paths: list[str] = ["."]
     blocked_commands: list[str] = []
     require_approval: list[str] = ["write_file", "run_shell"]
@@ -85,7 +85,7 @@ class Hooks(Table):
     block_on_critical: bool = False
 
 
-class Cost(Table):
+class CostSettings(Table):
     monthly_budget: NonNegativeFloat = 100
     alert_threshold: float = Field(default=80, ge=0, le=100)
     per_task_limit: NonNegativeFloat = 2
@@ -130,12 +130,12 @@ class SandboxSettings(Table):
 class Settings(Table):
     project: Project = Field(default_factory=Project.model_construct)
     models: Models = Field(default_factory=Models.model_construct)
-    review: Review = Field(default_factory=Review.model_construct)
-    context: Context = Field(default_factory=Context.model_construct)
-    permissions: Permissions = Field(default_factory=Permissions.model_construct)
+    review: ReviewSettings = Field(default_factory=ReviewSettings.model_construct)
+    context: ContextSettings = Field(default_factory=ContextSettings.model_construct)
+    permissions: PermissionSettings = Field(default_factory=PermissionSettings.model_construct)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings.model_construct)
     hooks: Hooks = Field(default_factory=Hooks.model_construct)
-    cost: Cost = Field(default_factory=Cost.model_construct)
+    cost: CostSettings = Field(default_factory=CostSettings.model_construct)
     prompts: Prompts = Field(default_factory=Prompts.model_construct)
     mcp: Mcp = Field(default_factory=Mcp.model_construct)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 # Control characters, line separators, direction overrides, and the surrogates of undecodable paths.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -22,12 +23,12 @@ def printable(line: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
 
 
-def inert(line: str) -> str:
+def escape_for_log(line: str) -> str:
     """A printable line that a CI runner will not obey either: Actions reads commands from the log."""
     return _RUNNER_COMMAND.sub("\\g<0>\u200b", printable(line))
 
 
-def squeeze(text: str) -> str:
+def collapse_whitespace(text: str) -> str:
     return " ".join(text.split())
 
 
@@ -41,5 +42,11 @@ def shared_length(one: Sequence[object], other: Sequence[object]) -> int:
     return next((index for index, (first, second) in pairs if first != second), min(len(one), len(other)))
 
 
-def count(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@cache
+def pattern(source: str) -> re.Pattern[str]:
+    """Compiled on first use: most runs need few of the patterns."""
+    return re.compile(source, re.ASCII)

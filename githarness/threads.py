@@ -14,10 +14,10 @@ _M_ARENA_MAX = -8
 
 
 def in_background(job: Callable[[], T]) -> Future[T]:
-    return side_by_side([job], 1)[0]
+    return run_parallel([job], 1)[0]
 
 
-def side_by_side(jobs: Sequence[Callable[[], T]], workers: int) -> list[Future[T]]:
+def run_parallel(jobs: Sequence[Callable[[], T]], workers: int) -> list[Future[T]]:
     futures: list[Future[T]] = [Future() for _ in jobs]
     waiting = deque(zip(jobs, futures, strict=True))
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from githarness.gates.commands import program_name
+from githarness.gates.test_runners import program_name
 
 ALWAYS_BLOCKED = ("git commit", "git push", "sudo", "su", "doas")
 _LAUNCHER = re.compile(r"-\w*c|-m|env|exec|xargs|nohup|time|command|npx|run|then|do|\w+=.*")

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, PositiveInt
 from pydantic.alias_generators import to_camel
 
 from githarness.errors import UsageError
-from githarness.gates.commands import least_tests
+from githarness.gates.test_runners import least_tests
 from githarness.policy.model import Gate, Policy, Text
 from githarness.secrets import mask
 from githarness.settings import Settings

@@ -5,7 +5,7 @@ from threading import Lock
 from githarness import __version__
 from githarness.agents.proposal import Content, Proposal
 from githarness.checks.secret import secrets_in
-from githarness.git.change import Version
+from githarness.git.change import FileVersion
 from githarness.llm.budget import Budget
 from githarness.secrets import is_secret_file, mask
 from githarness.state.store import Store
@@ -34,5 +34,5 @@ def masked_copies(proposal: Proposal, budget: Budget) -> dict[str, Content | Non
     return {each.path: _masked(each) for key, each in files.items() if holds[key]}
 
 
-def _masked(version: Version) -> Content | None:
+def _masked(version: FileVersion) -> Content | None:
     return (version.mode, mask(version.text).encode()) if version.is_text else None

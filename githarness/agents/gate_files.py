@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from posixpath import join, normpath
 
 from githarness.checks.weakened_ci.commands import TOOLS
-from githarness.gates.commands import program_name, runs_tests
+from githarness.file_kinds import is_source_code
+from githarness.gates.test_runners import program_name, runs_tests
 from githarness.git.change import Change
 from githarness.policy.model import Gate
-from githarness.secrets.paths import is_source_code
 
 _PYTHON_MODULE = re.compile(r"\bpy(?:thon[\d.]*)?(?:\.exe)?(?: -[^m]\S*)* -m ([\w.]+)")
 _TAKES_SETTINGS = re.compile(r"-c|--(config|rcfile|require|import|setup)[\w-]*")

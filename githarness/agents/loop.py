@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from githarness.agents.desk import Desk
-from githarness.agents.toolbox import Result, Toolbox
+from githarness.agents.files import AgentFiles
+from githarness.agents.toolbox import Toolbox, ToolResult
 from githarness.llm.budget import estimate_tokens
 from githarness.llm.errors import ModelError, OutOfTime, TooLarge
 from githarness.llm.responses import Message, text_of
@@ -27,14 +27,14 @@ class Ending(NamedTuple):
 
 
 class Agent:
-    def __init__(self, desk: Desk, task: str, briefing: str, on_change: Callable[[], None]) -> None:
+    def __init__(self, desk: AgentFiles, task: str, briefing: str, on_change: Callable[[], None]) -> None:
         self.desk, self._task, self._on_change = desk, task, on_change
         self.role: Role = desk.persona.role
         self.mode: Mode = "standard"
         self.last_words = self._notes = ""
         self._toolbox = Toolbox(desk)
         self._messages: list[Message] = [
-            {"role": "system", "content": desk.bench.prompt(desk.persona.name)},
+            {"role": "system", "content": desk.session.prompt(desk.persona.name)},
             {"role": "user", "content": f"{briefing}\n\n{task}".strip()},
         ]
 
@@ -42,7 +42,7 @@ class Agent:
         """One attempt. The history carries over from the last."""
         if feedback:
             self._messages.append({"role": "user", "content": feedback})
-        steps = self.desk.bench.settings.permissions.max_iterations
+        steps = self.desk.session.settings.permissions.max_iterations
         repeats: Counter[_Call] = Counter()
         failures: Counter[str] = Counter()
         silences = 0
@@ -62,7 +62,7 @@ class Agent:
                         return Ending("model-failed", "The model gave three empty replies.")
                 if left in (1, 2):
                     self._messages[-1]["content"] += f"\n\n[Turns left: {left}. End with your report.]"
-            self.desk.bench.budget.check_time()
+            self.desk.session.budget.check_time()
         except OutOfTime:
             return Ending("deadline", "Its time ran out: the contract's `timeoutMs`, or `review.deadline`.")
         except ModelError as error:
@@ -70,9 +70,9 @@ class Agent:
         return Ending("max-steps", f"It used all {steps} steps of `permissions.max_iterations`.")
 
     def _decide(self) -> Message:
-        bench, tools = self.desk.bench, self._toolbox.offered
-        client = bench.client(self.role)
-        window = min(client.prompt_capacity(self.mode), bench.settings.context.max_tokens)
+        session, tools = self.desk.session, self._toolbox.offered
+        client = session.client(self.role)
+        window = min(client.prompt_capacity(self.mode), session.settings.context.max_tokens)
         if estimate_tokens(json.dumps([self._messages, tools], ensure_ascii=False)) > window * _COMPACT_AT:
             self._compact(window)
         try:
@@ -87,12 +87,12 @@ class Agent:
 
     def _act(self, message: Message, repeats: Counter[_Call], failures: Counter[str]) -> Ending | None:
         proposal, ending = self.desk.proposal, None
-        results: dict[str, list[Result]] = {}
+        results: dict[str, list[ToolResult]] = {}
         for call in message["tool_calls"]:
             name, arguments, before = call["function"]["name"], call["function"]["arguments"], proposal.tree
             # Every call gets a result, or the history could not be sent again.
-            result = Result("Not run.", False)
-            if not ending and self.desk.bench.budget.seconds_left:
+            result = ToolResult("Not run.", False)
+            if not ending and self.desk.session.budget.seconds_left:
                 result = self._toolbox.call(name, arguments)
                 results.setdefault(name, []).append(result)
                 # The same call on other code, such as the tests after an edit, is progress.
@@ -116,20 +116,20 @@ class Agent:
         system, _, *history = self._messages
         if not history:
             return False
-        bench, room = self.desk.bench, window * 3 // 5  # in characters, a fifth of the window
+        session, room = self.desk.session, window * 3 // 5  # in characters, a fifth of the window
         each_gets = max(200, window * 3 // 2 // len(history))
         turns = [shorten(_transcribed(each), each_gets) for each in history]
         request = [
-            {"role": "system", "content": bench.prompt("compact")},
+            {"role": "system", "content": session.prompt("compact")},
             {"role": "user", "content": "\n\n".join([self._task, self._notes, "# Transcript", *turns])},
         ]
-        notes = text_of(bench.client(self.role).complete("compact", request))
+        notes = text_of(session.client(self.role).complete("compact", request))
         self._notes = f"# Your notes so far\n{shorten(notes, room)}"
         changed = ", ".join(file.path for file in self.desk.proposal.change.files) or "none"
         last = f"# The last result\n{shorten(text_of(history[-1]), room)}"
         content = "\n\n".join([self._task, self._notes, f"Changed files: {changed}", last])
         self._messages = [system, {"role": "user", "content": content}]
-        bench.record("history.compacted", agent=self.desk.persona.name, messages=len(history))
+        session.record("history.compacted", agent=self.desk.persona.name, messages=len(history))
         return True
 
 

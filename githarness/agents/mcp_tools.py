@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING, Any
 from githarness.errors import UsageError
 from githarness.secrets import MASK, mask
 from githarness.settings import McpServer, Settings, user_settings_file
-from githarness.text import shorten, squeeze
+from githarness.text import collapse_whitespace, shorten
 
 if TYPE_CHECKING:
     from anyio.abc import TaskStatus
@@ -90,7 +90,9 @@ def _start(
         session, (client, tools) = portal.start_task(_hold_open, server, errors)
     except _failures() as failure:
         errors.seek(0)
-        said = squeeze(_cleaned(f"{_cause(failure)} {errors.read(MAX_RESULT)}", server, 2 * MAX_RESULT))
+        said = collapse_whitespace(
+            _cleaned(f"{_cause(failure)} {errors.read(MAX_RESULT)}", server, 2 * MAX_RESULT)
+        )
         raise UsageError(
             f"The MCP server `{name}` did not start ({shorten(said, 1_000)}). "
             f"Correct or remove `[mcp.servers.{name}]` in {user_settings_file()}."

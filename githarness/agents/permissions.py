@@ -11,14 +11,14 @@ from typing import Literal
 
 from githarness.agents.commands import ALWAYS_BLOCKED, blocking_rule
 from githarness.checks.protected_path import is_protected
-from githarness.git.change import Version
+from githarness.file_kinds import is_sample
+from githarness.git.change import FileVersion
 from githarness.globs import matches
 from githarness.prompt_library import library_in_repository
-from githarness.review.scope import Scope
 from githarness.secrets import is_secret_file
-from githarness.secrets.paths import is_sample
 from githarness.settings import SETTINGS_FILES, Settings, load_settings
 from githarness.text import printable
+from githarness.tools.visibility import Visibility
 
 _CI_FILES = (
     *("/.github/workflows/", "/.github/actions/", "/.circleci/", "/.buildkite/", "/.ci/", "/.gitlab/"),
@@ -34,9 +34,9 @@ class Refused(Exception):
 
 
 @dataclass(frozen=True)
-class Permissions:
+class AgentPermissions:
     root: Path
-    scope: Scope
+    scope: Visibility
     task_allows: Callable[[str], bool]  # where this task may write
     gate_files: frozenset[str] = frozenset()
 
@@ -45,7 +45,7 @@ class Permissions:
         """A path must lie within each of these lists."""
         return _lists(self.scope.settings, "allowed_paths")
 
-    def resolve(self, named: str, files: Mapping[str, Version]) -> str:
+    def resolve(self, named: str, files: Mapping[str, FileVersion]) -> str:
         """The real path inside the repository; empty for its root."""
         path = named.strip().replace("\\", "/")
         if path != printable(path) or len(path) > 1024:
@@ -67,7 +67,7 @@ class Permissions:
             return "git's own files are off limits"
         if not all(within(each, path, self.root) for each in self.allowed_paths):
             return "it is outside `permissions.allowed_paths`"
-        withheld = self.scope.confined(path)
+        withheld = self.scope.withheld_reason(path)
         return withheld[1] if withheld else None
 
     def may_read(self, path: str) -> bool:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from difflib import unified_diff
 
-from githarness.git.change import Change, Version
+from githarness.git.change import Change, FileVersion
 from githarness.git.trees import Entry, edited_tree, store_blob
 from githarness.text import printable
 
@@ -83,5 +83,5 @@ def diff_of(change: Change, may_show: Callable[[str], bool] = lambda _: True) ->
     return "\n".join(lines)
 
 
-def _name(prefix: str, version: Version | None) -> str:
+def _name(prefix: str, version: FileVersion | None) -> str:
     return printable(f"{prefix}/{version.path}") if version else "/dev/null"

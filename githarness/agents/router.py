@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from githarness.agents.personas import Persona
-from githarness.agents.workbench import Workbench
+from githarness.agents.session import AgentSession
 from githarness.llm.errors import BadReply
 from githarness.secrets import mask
 from githarness.settings import Mode
@@ -26,7 +26,9 @@ class Routing(BaseModel):
     questions: list[str] = []
 
 
-def route(bench: Workbench, task: str, personas: dict[str, Persona], likely_files: Sequence[str]) -> Routing:
+def route(
+    session: AgentSession, task: str, personas: dict[str, Persona], likely_files: Sequence[str]
+) -> Routing:
     def names_a_persona(routing: Routing) -> None:
         if routing.agent not in personas:
             raise ValueError(f"`agent` must be one of {', '.join(personas)}")
@@ -34,14 +36,14 @@ def route(bench: Workbench, task: str, personas: dict[str, Persona], likely_file
     agents = (f"- {name}: {persona.job}" for name, persona in personas.items())
     request = "\n".join(["# Agents", *agents, "", "# Files that may be relevant", *likely_files, "", task])
     try:
-        routing = bench.client("route").ask(
-            "route", bench.prompt("route"), request, Routing, check=names_a_persona
+        routing = session.client("route").ask(
+            "route", session.prompt("route"), request, Routing, check=names_a_persona
         )
     except BadReply as error:
         log.debug("Using the default agent: %s", error)
         routing = Routing(agent=DEFAULT_AGENT)
     routing.questions = [shorten(mask(each), 400) for each in routing.questions[:5] if each.strip()]
-    bench.record(
+    session.record(
         "route.finished", agent=routing.agent, complexity=routing.complexity, questions=len(routing.questions)
     )
     return routing

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from githarness.agents.desk import Desk
+from githarness.agents.files import AgentFiles
 from githarness.agents.mcp_tools import RemoteToolError
 from githarness.agents.permissions import Refused
-from githarness.agents.person import Action
 from githarness.agents.tools import GRANTED, READING
+from githarness.agents.user_interface import Action
 from githarness.git.repository import GitError
 from githarness.processes import CannotStart
 from githarness.secrets import mask
@@ -22,16 +22,16 @@ _REMOTE_PER_MINUTE = 30
 _REMOTE_SECONDS = 120
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
     text: str
     failed: bool
 
 
 class Toolbox:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: AgentFiles) -> None:
         self._desk, tools = desk, desk.persona.tools
         self._own = READING | {name: tool for name, tool in GRANTED.items() if name in tools}
-        self._remote = {each.name: each for each in desk.bench.remote_tools} if "mcp" in tools else {}
+        self._remote = {each.name: each for each in desk.session.remote_tools} if "mcp" in tools else {}
         self._called_at: dict[str, list[float]] = defaultdict(list)
         described = {name: (each.description, each.schema) for name, each in self._remote.items()}
         described |= {
@@ -43,19 +43,19 @@ class Toolbox:
             for name, (description, schema) in described.items()
         ]
 
-    def call(self, name: str, arguments: str) -> Result:
-        bench, agent, started = self._desk.bench, self._desk.persona.name, time.monotonic()
+    def call(self, name: str, arguments: str) -> ToolResult:
+        session, agent, started = self._desk.session, self._desk.persona.name, time.monotonic()
         known_name = name if name in self._schemas else "unknown"
-        bench.record("tool.started", agent=agent, tool=known_name)
-        bench.person.tell(agent, _activity(known_name, arguments))
+        session.record("tool.started", agent=agent, tool=known_name)
+        session.person.tell(agent, _activity(known_name, arguments))
         try:
-            result = Result(self._carry_out(name, arguments or "{}"), False)
+            result = ToolResult(self._carry_out(name, arguments or "{}"), False)
         except (Refused, GitError, CannotStart, RemoteToolError) as error:
-            result = Result(f"Error: {error}", True)
+            result = ToolResult(f"Error: {error}", True)
         except ValueError as error:
             expected = json.dumps(self._schemas[name])
-            result = Result(f"Error: {_problem(error)}. Expected arguments: {expected}", True)
-        bench.record(
+            result = ToolResult(f"Error: {_problem(error)}. Expected arguments: {expected}", True)
+        session.record(
             "tool.finished",
             agent=agent,
             tool=known_name,
@@ -63,7 +63,7 @@ class Toolbox:
             ms=round((time.monotonic() - started) * 1000),
         )
         if result.failed:
-            bench.person.tell(agent, shorten(mask(result.text), 160))
+            session.person.tell(agent, shorten(mask(result.text), 160))
         return result._replace(text=shorten(mask(result.text), _LONGEST_RESULT))
 
     def _carry_out(self, name: str, arguments: str) -> str:
@@ -72,7 +72,7 @@ class Toolbox:
         self._count(name, self._own[name].per_minute if name in self._own else _REMOTE_PER_MINUTE)
         if name in self._own:
             return self._own[name].model_validate_json(arguments).use(self._desk)
-        bench, parsed = self._desk.bench, json.loads(arguments)
+        session, parsed = self._desk.session, json.loads(arguments)
         if not isinstance(parsed, dict):
             raise ValueError("the arguments are not an object")
         action = Action(
@@ -80,9 +80,9 @@ class Toolbox:
             "It leaves the sandbox, for an MCP server.",
             "Only that server can undo it.",
         )
-        if (bench.needs_approval("mcp") or bench.needs_approval(name)) and not bench.allows(action):
+        if (session.needs_approval("mcp") or session.needs_approval(name)) and not session.allows(action):
             raise Refused("Refused: this call needs a person's approval, and did not get it.")
-        return self._remote[name].call(parsed, min(_REMOTE_SECONDS, bench.budget.seconds_left))
+        return self._remote[name].call(parsed, min(_REMOTE_SECONDS, session.budget.seconds_left))
 
     def _count(self, name: str, per_minute: int) -> None:
         now = time.monotonic()

@@ -7,15 +7,15 @@ from typing import ClassVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from githarness.agents.credential_files import masked_copies
-from githarness.agents.desk import Desk, adds_a_mask
+from githarness.agents.files import AgentFiles, adds_a_mask
 from githarness.agents.permissions import Refused
 from githarness.agents.proposal import diff_of
-from githarness.context.languages import is_lock_file
-from githarness.gates.confined import run_confined
+from githarness.file_kinds import is_lock_file
+from githarness.gates.sandboxed import run_in_sandbox
 from githarness.git.trees import matching_lines
-from githarness.review.listing import plain_rows, render
 from githarness.secrets import MASK
 from githarness.text import printable, shorten
+from githarness.tools.listing import plain_rows, render
 
 _LINES_PER_READ = 400
 _CHARACTERS_PER_READ = 20_000
@@ -29,7 +29,7 @@ class Tool(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
     per_minute: ClassVar[int] = 120
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         raise NotImplementedError
 
 
@@ -40,7 +40,7 @@ class ReadFile(Tool):
     start_line: int = Field(default=1, ge=1)
     end_line: int | None = None
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         version = desk.readable(self.path)
         stop = min(self.end_line or 2**31, self.start_line + _LINES_PER_READ - 1) + 1
         rows = list(plain_rows(version, range(self.start_line, stop)))
@@ -54,7 +54,7 @@ class ListFiles(Tool):
 
     path: str = "."
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         folder = desk.permissions.resolve(self.path, desk.proposal.files)
         paths = desk.visible(folder)
         if len(paths) > _MOST_LISTED:
@@ -69,9 +69,9 @@ class Grep(Tool):
     pattern: str = Field(min_length=1, max_length=500)
     path: str = "."
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         proposal, folder = desk.proposal, desk.permissions.resolve(self.path, desk.proposal.files)
-        seconds = min(_LONGEST_GREP_SECONDS, desk.bench.budget.seconds_left)
+        seconds = min(_LONGEST_GREP_SECONDS, desk.session.budget.seconds_left)
         places = matching_lines(
             proposal.repository, proposal.tree, self.pattern.replace("\\d", "[0-9]"), folder, seconds
         )
@@ -101,7 +101,7 @@ class SearchCodebase(Tool):
     per_minute: ClassVar[int] = 30
     query: str = Field(min_length=1, max_length=2000)
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         hits = desk.search().find(self.query, 6)
         listings = (
             render(
@@ -120,7 +120,7 @@ class WriteFile(Tool):
     path: str
     content: str
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         return desk.write(self.path, self.content)
 
 
@@ -132,7 +132,7 @@ class EditFile(Tool):
     old: str = Field(min_length=1)
     new: str
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         return desk.edit(self.path, self.old, self.new)
 
 
@@ -142,21 +142,21 @@ class RunShell(Tool):
     per_minute: ClassVar[int] = 20
     command: list[str] = Field(min_length=1)
 
-    def use(self, desk: Desk) -> str:
-        bench, proposal, permissions = desk.bench, desk.proposal, desk.permissions
+    def use(self, desk: AgentFiles) -> str:
+        session, proposal, permissions = desk.session, desk.proposal, desk.permissions
         permissions.check_command(self.command)
-        if not bench.may_run(shlex.join(self.command)):
+        if not session.may_run(shlex.join(self.command)):
             raise Refused(
                 "Refused: this command needs a person's approval, and did not get it. It was not run."
             )
-        masked = masked_copies(proposal, bench.budget)
-        ran = run_confined(
+        masked = masked_copies(proposal, session.budget)
+        ran = run_in_sandbox(
             proposal.repository,
             proposal.tree_without(permissions.hidden_from_commands, masked),
             self.command,
-            sandbox=bench.sandbox,
-            timeout=min(_LONGEST_COMMAND_SECONDS, bench.budget.seconds_left),
-            key_variables=bench.key_variables,
+            sandbox=session.sandbox,
+            timeout=min(_LONGEST_COMMAND_SECONDS, session.budget.seconds_left),
+            key_variables=session.key_variables,
         )
         keeps = desk.persona.keeps_what_commands_write and not ran.overflow and ran.exit_code is not None
         # A guarded file is kept too, so that the proposal is rejected for it.
@@ -187,7 +187,7 @@ class RunShell(Tool):
 class GitDiff(Tool):
     """Show the changes so far: your proposal's, and those not yet committed or pushed before it."""
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         proposal = desk.proposal
         return (
             diff_of(proposal.between(proposal.origin.base, proposal.tree), desk.may_search) or "No changes."
@@ -197,7 +197,7 @@ class GitDiff(Tool):
 class GitStatus(Tool):
     """List the files that git_diff would show."""
 
-    def use(self, desk: Desk) -> str:
+    def use(self, desk: AgentFiles) -> str:
         files = desk.proposal.between(desk.proposal.origin.base, desk.proposal.tree).files
         lines = [
             f"{'M' if file.old and file.new else 'A' if file.new else 'D'} {printable(file.path)}"

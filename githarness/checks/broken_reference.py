@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from githarness.context.languages import is_test_or_example
-from githarness.context.staleness import Affected, Doubt, staleness_of
+from githarness.context.stale_uses import Affected, Confidence, stale_uses_of
 from githarness.context.syntax import language_of
+from githarness.file_kinds import is_test_or_example
 from githarness.findings import Excerpt, Finding, finding_id
 from githarness.git.change import Change, FileChange
 from githarness.secrets import mask
@@ -13,13 +13,13 @@ MAX_PER_DEFINITION = 10
 
 
 def check_broken_references(change: Change, files: Sequence[FileChange]) -> Iterator[Finding]:
-    staleness = staleness_of(change)
+    staleness = stale_uses_of(change)
     references = staleness.references
     findings: dict[tuple[str, int], Finding] = {}
     with references.lock:
         references.prepare(files, with_edited=False)
         for broken in (each for file in files for each in references.broken(file)):
-            stale = [each for each in staleness.affected(broken) if each.doubt <= Doubt.DEDUCED]
+            stale = [each for each in staleness.affected(broken) if each.doubt <= Confidence.DEDUCED]
             # A stale import goes without saying when a use in the same file is reported.
             used_in = {each.source for each in stale if not each.use.is_import}
             worth_saying = [each for each in stale if not each.use.is_import or each.source not in used_in]
@@ -39,10 +39,10 @@ def _finding(stale: Affected) -> Finding:
         detail = (
             f"The change removes or renames `{name}` in {broken.path}. Update this use, or keep the old name."
         )
-    if stale.doubt == Doubt.DEDUCED:
+    if stale.doubt == Confidence.DEDUCED:
         detail += " The receiver's type is not declared, but nothing else in the project fits this call."
     # JavaScript runs a call with the wrong number of arguments.
-    may_run = stale.doubt == Doubt.DEDUCED or (stale.problem and language_of(path) == "javascript")
+    may_run = stale.doubt == Confidence.DEDUCED or (stale.problem and language_of(path) == "javascript")
     is_secondary = is_test_or_example(path) or any(
         each.name in ("<tests", "<test") for each in stale.source.outline.around(line)
     )

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from githarness.errors import UsageError
 from githarness.findings import Finding, finding_id
-from githarness.git.change import Change, FileChange, Version
+from githarness.git.change import Change, FileChange, FileVersion
 from githarness.git.selectors import default_branch
 from githarness.globs import matches
 from githarness.policy.comparison import loosenings
-from githarness.policy.loading import Ruling, parse_policy
+from githarness.policy.loading import LoadedPolicy, parse_policy
 from githarness.policy.model import POLICY_FILE, Policy
 from githarness.secrets import mask
 from githarness.settings import SETTINGS_FILES, parse_repository_settings
@@ -27,11 +27,11 @@ class ProtectedEdit:
     path: str
 
     @property
-    def old(self) -> Version | None:
+    def old(self) -> FileVersion | None:
         return self.file.old if self.file.old and self.file.old.path == self.path else None
 
     @property
-    def new(self) -> Version | None:
+    def new(self) -> FileVersion | None:
         return self.file.new if self.file.new and self.file.new.path == self.path else None
 
     @property
@@ -99,11 +99,15 @@ class ProtectedEdit:
         return "This file has a say in how changes are judged."
 
 
-def protected_edits(change: Change, ruling: Ruling, prompt_folders: set[str]) -> Iterator[ProtectedEdit]:
+def protected_edits(
+    change: Change, loaded_policy: LoadedPolicy, prompt_folders: set[str]
+) -> Iterator[ProtectedEdit]:
     for file in change.files:
         for path in file.paths:
             edit = ProtectedEdit(file, path)
-            if is_protected(path, ruling.policy, prompt_folders) and not _is_exempt(edit, ruling):
+            if is_protected(path, loaded_policy.policy, prompt_folders) and not _is_exempt(
+                edit, loaded_policy
+            ):
                 yield edit
 
 
@@ -119,12 +123,12 @@ def is_protected(path: str, policy: Policy, prompt_folders: set[str]) -> bool:
     )
 
 
-def _is_exempt(edit: ProtectedEdit, ruling: Ruling) -> bool:
+def _is_exempt(edit: ProtectedEdit, loaded_policy: LoadedPolicy) -> bool:
     change = edit.file.change
-    if ruling.basis == "set-up" and edit.old is None:
-        hides_code = any(matches(ruling.policy.local_only, file.path) for file in change.files)
+    if loaded_policy.source == "set-up" and edit.old is None:
+        hides_code = any(matches(loaded_policy.policy.local_only, file.path) for file in change.files)
         return not (edit.path == POLICY_FILE and change.stage == "pr" and hides_code)
-    if ruling.basis == "set-up" and matches(ruling.policy.protected_paths, edit.path):
+    if loaded_policy.source == "set-up" and matches(loaded_policy.policy.protected_paths, edit.path):
         return edit.path not in SETTINGS_FILES
     # Content that is on the target branch was approved on its way there.
     target = default_branch(change.repository) if change.stage == "commit" else change.trusted
@@ -136,5 +140,5 @@ def _is_exempt(edit: ProtectedEdit, ruling: Ruling) -> bool:
     )
 
 
-def _identity(version: Version | None) -> str:
+def _identity(version: FileVersion | None) -> str:
     return f"{version.mode}:{version.id}" if version else ABSENT

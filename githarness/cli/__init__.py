@@ -1,4 +1,4 @@
-"""The command line. Each command lives in the module of its name, imported only when called."""
+"""The command line. A command's module is imported only when the command is called."""
 
 import gc
 import io
@@ -11,32 +11,33 @@ import click
 
 from githarness import __version__
 from githarness.errors import UsageError
-from githarness.text import inert
+from githarness.text import escape_for_log
 
-COMMANDS = (
-    "init",
-    "review",
-    "gates",
-    "approve",
-    "dismiss",
-    "run",
-    "pipeline",
-    "apply",
-    "draft",
-    "runs",
-    "cost",
-    "eval",
-    "install",
-    "uninstall",
-    "doctor",
-    "config",
-    "mcp",
-    "hook",
-    "pr",
-    "serve",
-    "worker",
-    "members",
-)
+# Each command and its module, in the order of `--help`.
+COMMANDS = {
+    "init": "setup",
+    "review": "review",
+    "gates": "review",
+    "approve": "decisions",
+    "dismiss": "decisions",
+    "run": "tasks",
+    "pipeline": "tasks",
+    "apply": "tasks",
+    "draft": "review",
+    "runs": "runs",
+    "cost": "cost",
+    "eval": "eval",
+    "install": "setup",
+    "uninstall": "setup",
+    "doctor": "setup",
+    "config": "setup",
+    "mcp": "mcp",
+    "hook": "hook",
+    "pr": "pr",
+    "serve": "server",
+    "worker": "server",
+    "members": "server",
+}
 
 
 class _Commands(click.Group):
@@ -50,7 +51,7 @@ class _Commands(click.Group):
             if not ctx.resilient_parsing and (close := get_close_matches(cmd_name, COMMANDS, n=1)):
                 ctx.fail(f"No such command {cmd_name!r}. Did you mean {close[0]!r}?")
             return None
-        command: click.Command = getattr(import_module(f"githarness.cli.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(import_module(f"githarness.cli.{COMMANDS[cmd_name]}"), cmd_name)
         for each in [command, *getattr(command, "commands", {}).values()]:
             if _DEBUG not in each.params:
                 each.params.append(_DEBUG)
@@ -79,7 +80,7 @@ def _stop(message: str, exit_code: int) -> None:
 
     logging.getLogger("githarness").debug("%s", mask(traceback.format_exc()))
     for line in mask(message).splitlines():
-        click.echo(f"githarness: {inert(line)}", err=True)
+        click.echo(f"githarness: {escape_for_log(line)}", err=True)
     sys.exit(exit_code)
 
 

@@ -10,13 +10,13 @@ from githarness.cli.options import format_option
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.report.data import dump
-from githarness.report.terminal import paint
+from githarness.report.terminal import styled
 from githarness.report.wording import money
 from githarness.settings import files_in, load_settings
-from githarness.text import count, printable
+from githarness.text import plural, printable
 
 if TYPE_CHECKING:
-    from githarness.llm.ledger import Call
+    from githarness.llm.ledger import LedgerEntry
 
 Row = dict[str, Any]
 
@@ -61,19 +61,21 @@ def _repository_file(path: str) -> bytes | None:
         return None
 
 
-def _grouped(calls: list["Call"], key: Callable[["Call"], str]) -> dict[str, list["Call"]]:
+def _grouped(
+    calls: list["LedgerEntry"], key: Callable[["LedgerEntry"], str]
+) -> dict[str, list["LedgerEntry"]]:
     groups = defaultdict(list)
     for call in calls:
         groups[key(call)].append(call)
     return groups
 
 
-def _dearest_first(key: str, groups: dict[str, list["Call"]]) -> list[Row]:
+def _dearest_first(key: str, groups: dict[str, list["LedgerEntry"]]) -> list[Row]:
     rows = [{key: name} | _total(calls) for name, calls in groups.items()]
     return sorted(rows, key=lambda row: (-row["knownCostUsd"], -row["calls"]))
 
 
-def _total(calls: list["Call"]) -> Row:
+def _total(calls: list["LedgerEntry"]) -> Row:
     prices = [call.usage.cost_usd for call in calls if call.usage.cost_usd is not None]
     return {
         "calls": len(calls),
@@ -89,13 +91,13 @@ def _text(data: Row) -> str:
     today, month, budget = data["today"], data["month"], data["budgetUsd"]
     share = f" ({month['knownCostUsd'] / budget:.0%})" if budget and month["knownCostUsd"] else ""
     lines = [
-        f"Today       {_price(today)} in {count(today['calls'], 'call')}",
-        f"This month  {_price(month)} of {money(budget)}{share} in {count(month['calls'], 'call')}",
+        f"Today       {_price(today)} in {plural(today['calls'], 'call')}",
+        f"This month  {_price(month)} of {money(budget)}{share} in {plural(month['calls'], 'call')}",
     ]
     if data["alert"]:
-        lines.append(paint(f"Past the alert threshold: {money(data['remainingUsd'])} is left.", fg="yellow"))
+        lines.append(styled(f"Past the alert threshold: {money(data['remainingUsd'])} is left.", fg="yellow"))
     if unpriced := month["unpricedCalls"]:
-        lines.append(f"The budget does not count {count(unpriced, 'call')} of unknown price.")
+        lines.append(f"The budget does not count {plural(unpriced, 'call')} of unknown price.")
     lines += _table("Agent", data["byAgent"], lambda row: row["agent"])
     lines += _table("Model", data["byModel"], lambda row: row["model"])
     lines += _table(f"{'Run':25}{'Started':18}Repository", data.get("runs", []), _run_label)
@@ -114,9 +116,9 @@ def _table(title: str, rows: Sequence[Row], label: Callable[[Row], str]) -> list
     width = max(map(len, [title, *labels]))
     return [
         "",
-        paint(f"{title:{width}}{'Calls':>8}{'Tokens in':>14}{'Tokens out':>12}  Cost", dim=True),
+        styled(f"{title:{width}}{'Calls':>8}{'Tokens in':>14}{'Tokens out':>12}  Cost", dim=True),
         *(
-            paint(
+            styled(
                 f"{name:{width}}{row['calls']:8,}{row['inputTokens']:14,}{row['outputTokens']:12,}  {_price(row)}"
             )
             for name, row in zip(labels, rows, strict=True)

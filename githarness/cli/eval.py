@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, get_args
 import click
 
 from githarness.cli.options import format_option
-from githarness.cli.output import progress_line
+from githarness.cli.ui.output import progress_line
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.report.model import EXIT_CODES
 from githarness.settings import Mode, Settings, files_in, load_settings
-from githarness.text import count, inert
+from githarness.text import escape_for_log, plural
 
 if TYPE_CHECKING:
     from githarness.evaluation.case import Case
@@ -65,8 +65,8 @@ def eval(
     The cases are those in FOLDER, or else the bundled ones. Exits 3 if one could not be run or judged.
     """
     from githarness.evaluation.case import BUNDLED, chosen, load_cases
-    from githarness.evaluation.rendering import as_json, as_text, listing
-    from githarness.evaluation.runner import Evaluation
+    from githarness.evaluation.render import as_json, as_text, listing
+    from githarness.evaluation.run import Evaluation
 
     if folder and from_history:
         raise UsageError("Name a FOLDER or use --from-history, not both. --out saves the cases built.")
@@ -116,5 +116,5 @@ def _built(settings: Settings, limit: int, out: Path | None) -> dict[str, "Case"
     new = [name for name in cases if not files[name].exists()]  # the others may hold corrected labels
     for name in new:
         save_case(portable(cases[name], out), files[name])
-    click.echo(inert(f"Saved {count(len(new), 'new case')} in {out}."), err=True)
+    click.echo(escape_for_log(f"Saved {plural(len(new), 'new case')} in {out}."), err=True)
     return {name: load_case(file) for name, file in files.items()}

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from githarness.cli.output import progress_line, show_review
+from githarness.cli.ui.output import progress_line, show_review
 from githarness.git import selectors
 from githarness.git.repository import Repository
-from githarness.hooks import probe
-from githarness.hooks.skip import skipped_parts
+from githarness.hooks import environment as probe
+from githarness.hooks.environment import skipped_parts
+from githarness.pipeline.decisions import unapproved_edits
+from githarness.pipeline.job import Job
+from githarness.pipeline.run import review_change
+from githarness.pipeline.verdict import hook_exit_code
 from githarness.report.model import Report
 from githarness.text import printable
-from githarness.workflows.job import Job
-from githarness.workflows.judgement import unapproved_edits
-from githarness.workflows.review import review_change
-from githarness.workflows.verdict import hook_exit_code
 
 if TYPE_CHECKING:
     from githarness.git.pushing import Push
@@ -49,8 +49,8 @@ def pre_push(remote: str | None, url: str | None) -> None:
     if probe.answer("pre-push"):
         return
     from githarness.git.pushing import outgoing
-    from githarness.hooks import handover
-    from githarness.workflows.push import judge_push
+    from githarness.hooks import push_input as handover
+    from githarness.pipeline.push import judge_push
 
     repository, skip = Repository.find().scratch(), skipped_parts()
     if remote is None and "PRE_COMMIT" in os.environ:

@@ -3,11 +3,11 @@ from typing import get_args
 
 import click
 
-from githarness.cli.output import show
+from githarness.cli.ui.output import show
 from githarness.findings import Threshold
-from githarness.github.action import Part, act
-from githarness.github.commands import commands_in
-from githarness.github.runner import Event
+from githarness.hosts.decisions import commands_in
+from githarness.hosts.github.action import Part, act
+from githarness.hosts.github.runner import ActionEvent
 from githarness.report.model import EXIT_CODES
 
 
@@ -25,7 +25,7 @@ from githarness.report.model import EXIT_CODES
 )
 def pr(part: Part, no_model: bool, fail_on: Threshold | None) -> None:
     """Review a pull request in GitHub Actions. Reads the standard GITHUB_* variables."""
-    event = Event.from_environment()
+    event = ActionEvent.from_environment()
     if event.comment and not (event.number and commands_in(event.comment)):
         click.echo("githarness: this comment holds no command for a pull request.")
         return

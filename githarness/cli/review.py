@@ -1,3 +1,5 @@
+"""`review`, `gates` and `draft`."""
+
 import sys
 from dataclasses import replace
 from typing import get_args
@@ -5,14 +7,17 @@ from typing import get_args
 import click
 
 from githarness.cli.options import format_option, names_a_change, selects_change
-from githarness.cli.output import RENDERERS, progress_line, show_review
+from githarness.cli.ui.output import RENDERERS, progress_line, show, show_review
 from githarness.errors import UsageError
 from githarness.findings import Threshold
 from githarness.git.change import Change
+from githarness.git.repository import Repository
+from githarness.pipeline.draft import draft_for
+from githarness.pipeline.job import Job
+from githarness.pipeline.run import review_change
 from githarness.report.model import EXIT_CODES
 from githarness.settings import Mode
-from githarness.workflows.job import Job
-from githarness.workflows.review import review_change
+from githarness.text import printable
 
 _PROOF_SECONDS = 600
 
@@ -61,8 +66,8 @@ def review(
     job = replace(job, uses_cache=not no_cache, usual_deadline=_PROOF_SECONDS if prove else None)
     model_off_by = "--no-model" if no_model else None
     if dry_run:
+        from githarness.pipeline.dry_run import preview
         from githarness.report import data, terminal
-        from githarness.workflows.dry_run import preview
 
         click.echo((data if output == "json" else terminal).render_preview(preview(job, model_off_by)))
         return
@@ -82,3 +87,38 @@ def review(
         )
     show_review(report, output)
     sys.exit(EXIT_CODES[report.status])
+
+
+@click.command()
+@selects_change
+@format_option(*RENDERERS)
+def gates(change: Change, output: str) -> None:
+    """Run the policy's gates, such as your tests.
+
+    They run on a copy of what is staged, unless you name another change. Exits 0 if they pass, 1 if a
+    required one fails, 2 on a usage error and 3 if one could not run.
+    """
+    from githarness.pipeline.gates import check_gates
+
+    with progress_line() as progress:
+        report = check_gates(Job.of(change), progress)
+    show(report, output)
+    sys.exit(EXIT_CODES[report.status])
+
+
+@click.command()
+@click.argument("branch", required=False)
+@click.option("--base", metavar="BRANCH", help="The branch to merge into, if not the remote's default.")
+@click.option("--open", "opens", is_flag=True, help="Open it on GitHub as a draft pull request.")
+def draft(branch: str | None, base: str | None, opens: bool) -> None:
+    """Print a title and description for a pull request.
+
+    They come from the branch's commits and the evidence of its last push. No model is asked.
+    """
+    written = draft_for(Repository.find(), branch, base)
+    if opens:
+        from githarness.hosts.github.host import open_draft
+
+        click.echo(f"Opened as a draft: {printable(open_draft(written))}")
+    else:
+        click.echo(f"{written.title}\n\n{written.body}")

@@ -10,7 +10,7 @@ from githarness.cli.options import format_option
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.report.data import dump
-from githarness.report.terminal import paint
+from githarness.report.terminal import styled
 from githarness.report.wording import money
 from githarness.state.journal import Entry
 from githarness.state.runs import PastRun, find_run, past_runs
@@ -57,14 +57,14 @@ def _table(recent: list[PastRun]) -> str:
     if not recent:
         return "No runs yet."
     lines = [
-        paint(
+        styled(
             f"{'Run':25}{'Started':18}{'Command':12}{'Status':12}{'Findings':>8}{'Time':>9}{'Cost':>9}",
             dim=True,
         )
     ]
     for run in recent:
         started = datetime.fromisoformat(run.start["time"]).astimezone()
-        line = paint(f"{run.id:25}{started:%Y-%m-%d %H:%M}  {run.start['command']:12}") + _status(run, 12)
+        line = styled(f"{run.id:25}{started:%Y-%m-%d %H:%M}  {run.start['command']:12}") + _status(run, 12)
         if end := run.end:
             cost = "unknown" if end["costUsd"] is None else money(end["costUsd"])
             line += f"{end['findings']:8}{end['ms'] / 1000:7.1f} s{cost:>9}"
@@ -108,18 +108,18 @@ def _statistics_table(figures: Entry) -> str:
     if not figures["runs"]:
         return "No runs yet."
     heading = f"{'Command':12}{'Runs':>6}{'Success':>12}{'Approval':>12}{'Budget hit':>12}{'p95 time':>12}"
-    lines = [paint(heading, dim=True)]
+    lines = [styled(heading, dim=True)]
     for row in [*figures["commands"], figures | {"command": "all"}]:
         rates = (row[key] for key in ("successRate", "approvalRate", "budgetHitRate"))
         cells = ["-" if rate is None else f"{rate:.0%}" for rate in rates]
         cells.append("-" if row["p95Seconds"] is None else f"{row['p95Seconds']:.1f} s")
-        lines.append(paint(f"{row['command']:12}{row['runs']:6}" + "".join(f"{cell:>12}" for cell in cells)))
+        lines.append(styled(f"{row['command']:12}{row['runs']:6}" + "".join(f"{cell:>12}" for cell in cells)))
     return "\n".join(lines)
 
 
 def _timeline(run: PastRun) -> str:
     started = datetime.fromisoformat(run.start["time"])
-    lines = [f"{paint(run.id, bold=True)}  {_status(run)}"]
+    lines = [f"{styled(run.id, bold=True)}  {_status(run)}"]
     for event in run.events:
         seconds = (datetime.fromisoformat(event["time"]) - started).total_seconds()
         details = " ".join(
@@ -127,7 +127,7 @@ def _timeline(run: PastRun) -> str:
             for key, value in event.items()
             if key not in _ENVELOPE and value not in (None, [], {})
         )
-        lines.append(paint(f"{seconds:7.2f} s  {event['type']:18}") + paint(details, dim=True))
+        lines.append(styled(f"{seconds:7.2f} s  {event['type']:18}") + styled(details, dim=True))
     if run.status == "INTERRUPTED":
         lines.append("The run was killed before it reached a verdict.")
     return "\n".join(lines)
@@ -148,4 +148,4 @@ def _brief(key: str, value: object) -> str:
 
 
 def _status(run: PastRun, width: int = 0) -> str:
-    return paint(run.status.ljust(width), fg=_COLOURS.get(run.status, "yellow"))
+    return styled(run.status.ljust(width), fg=_COLOURS.get(run.status, "yellow"))

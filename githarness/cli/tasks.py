@@ -1,32 +1,35 @@
-"""What `run` and `pipeline` share."""
+"""`run`, `pipeline` and `apply`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from githarness.agents import saved
+from githarness.agents import apply as applying
+from githarness.agents import store as saved
 from githarness.agents.contract import plain_contract, read_contract
 from githarness.agents.personas import PIPELINE, REVIEWER, load_personas, persona_named
-from githarness.agents.saved import Saved
-from githarness.cli.asking import AtTerminal, Watcher, has_terminal
+from githarness.agents.proposal import diff_of
+from githarness.agents.runner import Task, run_task
+from githarness.agents.store import StoredProposal
+from githarness.agents.user_interface import UserInterface
 from githarness.cli.options import Command, format_option
-from githarness.cli.output import show
-from githarness.cli.tui import watch
+from githarness.cli.ui.output import show
+from githarness.cli.ui.terminal import AtTerminal, Watcher, has_terminal
 from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.repository import Repository
+from githarness.pipeline.job import Job
 from githarness.processes import interruptible
-from githarness.report.model import EXIT_CODES
-from githarness.report.terminal import paint
-from githarness.report.wording import follow_ups
+from githarness.report.model import EXIT_CODES, Report
+from githarness.report.terminal import diff_lines, styled
+from githarness.report.wording import follow_ups, some_of
 from githarness.settings import Mode
-from githarness.workflows.job import Job
-from githarness.workflows.task import run_task
-from githarness.workflows.task_state import Task
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)
@@ -46,6 +49,20 @@ _OPTIONS = (
 )
 
 
+def watch(conduct: Callable[[UserInterface], Report]) -> Report:
+    """Run `conduct` under a full-screen view. To quit is to press Ctrl-C in it."""
+    if not find_spec("textual"):
+        raise UsageError("--tui needs Textual. Install githarness with its `tui` extra, or leave --tui out.")
+    if not has_terminal():
+        raise UsageError("--tui needs a terminal. Leave it out to get a report on stdout.")
+    from githarness.cli.ui.tui import Dashboard
+
+    dashboard = Dashboard(conduct)
+    with suppress(KeyboardInterrupt):  # SIGTERM cancels the work as quitting does
+        dashboard.run()
+    return dashboard.result()
+
+
 def task_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
@@ -62,7 +79,7 @@ def start(command: str, options: dict[str, Any]) -> None:
     if options["output"] != "text" or not sys.stdout.isatty() or not isinstance(person, AtTerminal):
         show(report, options["output"])
     elif person.has_read(report):
-        click.echo("\n".join(map(paint, follow_ups(report))))
+        click.echo("\n".join(map(styled, follow_ups(report))))
     else:
         show(person.unread(report))
     sys.exit(EXIT_CODES[report.status])
@@ -99,7 +116,7 @@ def _task(job: Job, command: str, options: dict[str, Any]) -> Task:
     )
 
 
-def _agents(job: Job, command: str, options: dict[str, Any], resumed: Saved | None) -> list[str]:
+def _agents(job: Job, command: str, options: dict[str, Any], resumed: StoredProposal | None) -> list[str]:
     """Empty where the router is to choose."""
     skipped = _named(job, options.get("skip", ()))
     finished = resumed.finished_agents if resumed else set()
@@ -118,7 +135,7 @@ def _agents(job: Job, command: str, options: dict[str, Any], resumed: Saved | No
     return left or wanted[-1:]
 
 
-def _plan(command: str, resumed: Saved | None) -> list[str]:
+def _plan(command: str, resumed: StoredProposal | None) -> list[str]:
     plan = resumed.plan if resumed else []
     return list(PIPELINE) if command == "pipeline" and len(plan) < 2 else plan
 
@@ -136,3 +153,61 @@ def _inside(root: Path, name: str) -> str:
 
 def _split(values: Sequence[str]) -> list[str]:
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+
+@click.command()
+@task_options
+def run(**options: Any) -> None:
+    """Have one agent do a task. It hands back a proposal; your files change only if you accept it."""
+    start("run", options)
+
+
+@click.command()
+@task_options
+@click.option("--skip", multiple=True, metavar="AGENT", help="Leave a stage out. Repeat it, or use commas.")
+@click.option("--checkpoint", is_flag=True, help="Stop after each stage to look, go on or ask for changes.")
+def pipeline(**options: Any) -> None:
+    """Have all five agents do a task, in turn.
+
+    They are the Scaffolder, Test Engineer, Documenter, Optimizer and Supervisor. Your files change only if
+    you accept their proposal.
+    """
+    start("pipeline", options)
+
+
+@click.command()
+@click.argument("proposal_id", metavar="[ID]", required=False)
+@click.option("--only", multiple=True, metavar="AGENT|PATH", help="Apply only this part. Repeatable.")
+@click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+@click.option("--reject", is_flag=True, help="Turn the proposal down.")
+def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject: bool) -> None:
+    """Put an agent's saved proposal into the working tree.
+
+    Without ID it takes the newest that is waiting. Nothing is staged or committed.
+    """
+    repository = Repository.find()
+    chosen = saved.load(repository.state_dir, proposal_id)
+    if reject:
+        if chosen.decision == "accepted":
+            raise UsageError(
+                f"Proposal {chosen.id} is already applied. To undo it, restore its files with git."
+            )
+        applying.settle(repository, chosen, "rejected")
+        click.echo(f"Rejected proposal {chosen.id}.")
+        return
+    proposal = applying.rebuilt(repository, chosen, only)
+    if not proposal.change.files:
+        click.echo(f"Nothing to apply: your files already hold this work of proposal {chosen.id}.")
+        if not (only or dry_run or chosen.decision):
+            applying.settle(repository, chosen, "accepted")
+        return
+    click.echo("\n".join(diff_lines(diff_of(proposal.change))))
+    if chosen.status != "SUCCEEDED":
+        click.echo(
+            styled(f"This proposal is {chosen.status}: the work may be incomplete or wrong.", fg="yellow")
+        )
+    if chosen.decision == "rejected":
+        click.echo(styled("You rejected this proposal earlier.", fg="yellow"))
+    if not dry_run:
+        paths = applying.accept(proposal, chosen, whole=not only)
+        click.echo(styled(f"Applied proposal {chosen.id} to {some_of(paths)}. Nothing is staged."))

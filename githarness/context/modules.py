@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from posixpath import basename, dirname, join, normpath, splitext
 
 from githarness.context.imports import SELF
-from githarness.context.languages import extensions_of, family_of
 from githarness.context.sources import Snapshot
+from githarness.context.syntax import extensions_of, family_of
 
 
 def locate(tree: Snapshot, origin: str, module: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from githarness.context.nodes import declared, field, parts, text
 from githarness.context.outline import Parameter
-from githarness.text import count
+from githarness.text import plural
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -77,7 +77,7 @@ def mismatch(parameters: Sequence[Parameter], arguments: Arguments) -> str | Non
     ways = {each.passed for each in parameters}
     slots = [each for each in parameters if each.passed in ("position", "either")]
     if arguments.positional > len(slots) and "rest" not in ways:
-        return f"passes {count(arguments.positional, 'argument')} where there is room for {len(slots)}"
+        return f"passes {plural(arguments.positional, 'argument')} where there is room for {len(slots)}"
     unfilled = slots[arguments.positional :] + [each for each in parameters if each.passed == "keyword"]
     for keyword in arguments.keywords:
         if any(each.name == keyword and each.passed == "either" for each in slots[: arguments.positional]):
@@ -91,4 +91,4 @@ def mismatch(parameters: Sequence[Parameter], arguments: Arguments) -> str | Non
         return None
     if arguments.keywords or not slots:
         return f"does not pass `{missing[0]}`"
-    return f"passes {count(arguments.positional, 'argument')} of the {sum(each.required for each in slots)} required"
+    return f"passes {plural(arguments.positional, 'argument')} of the {sum(each.required for each in slots)} required"

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from posixpath import basename, dirname, splitext
 from threading import RLock
 
-from githarness.context.contracts import Broken, broken_in, called_as
-from githarness.context.languages import extensions_of, family_of, is_foreign, is_test_or_example
 from githarness.context.outline import Definition
-from githarness.context.resolution import Resolver
+from githarness.context.resolve import Resolver
+from githarness.context.signature_changes import Broken, broken_in, called_as
 from githarness.context.sources import Snapshot, Source
+from githarness.context.syntax import extensions_of, family_of
+from githarness.file_kinds import is_test_or_example, is_vendored_or_built
 from githarness.git.change import Change, Edit, FileChange
 from githarness.git.search import files_mentioning, is_large_checkout
 from githarness.text import shared_length
@@ -55,7 +56,7 @@ class References:
         paths = [
             path
             for path in self._mentions.get(name, ())
-            if family_of(path) == family and not is_foreign(path)
+            if family_of(path) == family and not is_vendored_or_built(path)
         ]
         paths.sort(key=lambda path: (-shared_length(path.split("/"), folders), path.count("/"), path))
         sources = [each for each in self.head.sources(paths[:_FILES_READ_PER_NAME]) if each.is_handwritten]

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 from githarness.context import syntax
 from githarness.context.definitions import definitions_in
 from githarness.context.imports import imports_in
-from githarness.context.languages import family_of, is_foreign
 from githarness.context.nodes import occurrences
 from githarness.context.outline import Definition, Outline
+from githarness.context.syntax import family_of
 from githarness.context.uses import Use, read_use
-from githarness.git.change import Change, Edit, Version
+from githarness.file_kinds import is_vendored_or_built
+from githarness.git.change import Change, Edit, FileVersion
 from githarness.git.search import folder_entries
 from githarness.secrets import mask
 from githarness.state.store import Store
@@ -36,7 +37,7 @@ _MINIFIED_LINE_BYTES = 300
 _ITEM_MACRO = re.compile(rb"(?m)^( *)((?:cfg_\w{2,}|feature|pin_project)! *)(?=\{)")
 
 
-def outline_of(version: Version) -> Outline:
+def outline_of(version: FileVersion) -> Outline:
     """Its names are unmasked; the cache takes only outlines with nothing to mask."""
     language = syntax.language_of(version.path)
     if language is None:
@@ -59,7 +60,7 @@ def outline_of(version: Version) -> Outline:
 
 
 @lru_cache(maxsize=8)
-def _parse(version: Version) -> "Node | None":
+def _parse(version: FileVersion) -> "Node | None":
     if family_of(version.path) != "rust" or version.size > syntax.MAX_PARSED_BYTES:
         return syntax.parse(version)
     data, replaced = _ITEM_MACRO.subn(lambda found: found[1] + b"extern".ljust(len(found[2])), version.data)
@@ -71,7 +72,7 @@ def _parse(version: Version) -> "Node | None":
 
 
 class Source:
-    def __init__(self, version: Version) -> None:
+    def __init__(self, version: FileVersion) -> None:
         self.version, self.path, self.family = version, version.path, family_of(version.path)
         self._kept: bytes | None = None
         self._uses: dict[str, list[Use]] = {}
@@ -94,7 +95,7 @@ class Source:
 
     @cached_property
     def is_handwritten(self) -> bool:
-        if is_foreign(self.path) or not (data := self.data) or not self.version.is_text:
+        if is_vendored_or_built(self.path) or not (data := self.data) or not self.version.is_text:
             return False
         return len(data) < _MINIFIED_LINE_BYTES * (data.count(b"\n") + 1) and not _GENERATED.search(
             data[:1000]

@@ -5,7 +5,7 @@ from importlib import import_module
 from posixpath import splitext
 from typing import TYPE_CHECKING, Literal
 
-from githarness.git.change import Version
+from githarness.git.change import FileVersion
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -25,6 +25,7 @@ EXTENSIONS: dict[LanguageName, tuple[str, ...]] = {
     "cpp": (".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx"),
 }
 _BY_EXTENSION = {extension: name for name, extensions in EXTENSIONS.items() for extension in extensions}
+_FAMILIES = {"typescript": "javascript", "tsx": "javascript", "cpp": "c"}
 
 
 def language_of(path: str) -> LanguageName | None:
@@ -41,7 +42,7 @@ def grammar(name: LanguageName) -> "Language":
 
 
 @lru_cache(maxsize=32)
-def parse(version: Version) -> "Node | None":
+def parse(version: FileVersion) -> "Node | None":
     """The root of a file's tree, whose text is unmasked. None for other languages and very large files."""
     language = language_of(version.path)
     if language is None or version.size > MAX_PARSED_BYTES or not version.is_text:
@@ -49,3 +50,15 @@ def parse(version: Version) -> "Node | None":
     from tree_sitter import Parser
 
     return Parser(grammar(language)).parse(version.data).root_node
+
+
+def family_of(path: str) -> str:
+    """Languages of one family can use each other's definitions. Empty for those that are not parsed."""
+    language = language_of(path) or ""
+    return _FAMILIES.get(language, language)
+
+
+def extensions_of(family: str) -> list[str]:
+    return [
+        each for name, all_of in EXTENSIONS.items() if _FAMILIES.get(name, name) == family for each in all_of
+    ]

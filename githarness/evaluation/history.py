@@ -7,18 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from githarness.context.languages import is_foreign, is_test_or_example
 from githarness.context.syntax import parse
-from githarness.evaluation.baseline import plain_diff
 from githarness.evaluation.case import Commits, Expected, GitCase
-from githarness.evaluation.staging import present_policy
-from githarness.git.change import Change, FileChange, Version
+from githarness.evaluation.checkout import present_policy
+from githarness.evaluation.run import plain_diff
+from githarness.file_kinds import is_source_code, is_test_or_example, is_vendored_or_built
+from githarness.git.change import Change, FileChange, FileVersion
 from githarness.git.repository import Repository
-from githarness.review.scope import Scope
 from githarness.secrets import mask
-from githarness.secrets.paths import is_source_code
 from githarness.settings import Settings
-from githarness.text import decode, shorten, squeeze
+from githarness.text import collapse_whitespace, decode, shorten
+from githarness.tools.visibility import Visibility
 
 MOST_FIX_LINES = 60
 MOST_LINES, MOST_FILES = 400, 15  # of the commit to review
@@ -54,7 +53,7 @@ def cases_from(
     repository: Repository, fixes: Iterable[str], settings: Settings, limit: int | None = None
 ) -> dict[str, GitCase]:
     """One case for each commit that is blamed, by its short id."""
-    scope = Scope(settings, present_policy(repository))
+    scope = Visibility(settings, present_policy(repository))
     cases: dict[str, GitCase] = {}
     for origin in filter(None, (_origin_of(repository, fix, scope) for fix in fixes)):
         commits = Commits(clone=str(repository.root), base=origin.parent, head=origin.commit)
@@ -73,7 +72,7 @@ def portable(case: GitCase, folder: Path) -> GitCase:
     return case.model_copy(update={"git": case.git.model_copy(update={"clone": clone})})
 
 
-def _origin_of(repository: Repository, fix: str, scope: Scope) -> Origin | None:
+def _origin_of(repository: Repository, fix: str, scope: Visibility) -> Origin | None:
     """The commit that wrote most of the code that a fix replaced, if both are small."""
     change = _small_change(repository, fix)
     files = [file for file in change.files if _is_product(file, scope)] if change else []
@@ -109,9 +108,11 @@ def _size(files: Sequence[FileChange]) -> int:
     return sum(len(edit.old) + len(edit.new) for file in files for edit in file.edits)
 
 
-def _is_product(file: FileChange, scope: Scope) -> bool:
+def _is_product(file: FileChange, scope: Visibility) -> bool:
     path = file.path
-    return is_source_code(path) and not (is_test_or_example(path) or is_foreign(path) or scope.left_out(file))
+    return is_source_code(path) and not (
+        is_test_or_example(path) or is_vendored_or_built(path) or scope.left_out(file)
+    )
 
 
 def _old_lines(file: FileChange) -> list[int]:
@@ -124,16 +125,18 @@ def _lines_lost(file: FileChange, files: Sequence[FileChange]) -> list[int]:
     return [line for line, code in _code(file.old, _old_lines(file)).items() if code not in kept]
 
 
-def _code(version: Version | None, lines: Iterable[int]) -> dict[int, str]:
+def _code(version: FileVersion | None, lines: Iterable[int]) -> dict[int, str]:
     """Each line less its spacing and comment, where a word remains."""
     if version is None or not version.is_text:
         return {}
     rows = version.data.split(b"\n")
-    bare = {line: squeeze(_uncommented(version, line - 1, rows[line - 1].rstrip())) for line in lines}
+    bare = {
+        line: collapse_whitespace(_uncommented(version, line - 1, rows[line - 1].rstrip())) for line in lines
+    }
     return {line: code.replace(" ", "") for line, code in bare.items() if re.search(r"\w", code)}
 
 
-def _uncommented(version: Version, row: int, text: bytes) -> str:
+def _uncommented(version: FileVersion, row: int, text: bytes) -> str:
     if not text or (root := parse(version)) is None:
         return "" if _COMMENT.match(decode(text)) else decode(text)
     node = root.descendant_for_point_range((row, len(text) - 1), (row, len(text)))

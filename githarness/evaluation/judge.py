@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel
 
-from githarness.evaluation.trial import Match, Trial
+from githarness.evaluation.scores import CaseResult, FindingMatch
 from githarness.llm.client import Client
 from githarness.secrets import mask
 from githarness.text import shorten
@@ -24,7 +24,7 @@ class _Pairs(BaseModel):
     matches: list[_Pair]
 
 
-def match_by_rule(trial: Trial) -> None:
+def match_by_rule(trial: CaseResult) -> None:
     """A built-in check means one thing, so its rule and file are enough."""
     for index, expected in enumerate(trial.expected):
         alike = [
@@ -34,10 +34,10 @@ def match_by_rule(trial: Trial) -> None:
         ]
         if alike and expected.rule != "model":
             _, nearest = min((abs(trial.remarks[each].line - (expected.line or 0)), each) for each in alike)
-            trial.matches[nearest] = Match(index, f"The rule {expected.rule}, in the same file.")
+            trial.matches[nearest] = FindingMatch(index, f"The rule {expected.rule}, in the same file.")
 
 
-def match_by_meaning(trial: Trial, client: Client, prompt: str, may_send: Callable[[str], bool]) -> None:
+def match_by_meaning(trial: CaseResult, client: Client, prompt: str, may_send: Callable[[str], bool]) -> None:
     """The judge is told nothing that gives the reviewer away, and no severity."""
     missed = [index for index in trial.missed if may_send(trial.expected[index].path)]
     unmatched = [index for index in trial.unmatched if may_send(trial.remarks[index].path)]
@@ -56,7 +56,9 @@ def match_by_meaning(trial: Trial, client: Client, prompt: str, may_send: Callab
         _each_once("finding", [pair.finding for pair in reply.matches], len(unmatched))
 
     for pair in client.ask("judge", prompt, "\n\n".join(request), _Pairs, check=check).matches:
-        trial.matches[unmatched[pair.finding - 1]] = Match(missed[pair.expected - 1], mask(pair.reason))
+        trial.matches[unmatched[pair.finding - 1]] = FindingMatch(
+            missed[pair.expected - 1], mask(pair.reason)
+        )
 
 
 def _entry(heading: str, path: str, line: int | None, text: str, code: str = "") -> str:

@@ -2,15 +2,71 @@
 
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from githarness.evaluation.trial import Trial
-from githarness.findings import SEVERITIES, Severity
+from githarness.evaluation.case import Expected
+from githarness.findings import SEVERITIES, Finding, Rule, Severity
+from githarness.report.model import Usage
 
+Reviewer = Literal["model", "checks", "baseline"]
 SERIOUS: tuple[Severity, ...] = ("critical", "major")
 _RESAMPLES = 1000
+
+
+@dataclass(frozen=True, order=True)
+class ScoredFinding:
+    """A finding, in the form that all reviewers share. Its texts are masked."""
+
+    path: str
+    line: int
+    title: str
+    detail: str
+    code: str
+    severity: Severity
+    rule: Rule = "model"
+
+    @classmethod
+    def of(cls, finding: Finding) -> "ScoredFinding":
+        code = "\n".join(finding.excerpt.code) if finding.excerpt else ""
+        return cls(
+            finding.path, finding.line, finding.title, finding.detail, code, finding.severity, finding.rule
+        )
+
+
+@dataclass(frozen=True)
+class FindingMatch:
+    expected: int  # an index
+    reason: str
+
+
+@dataclass
+class CaseResult:
+    expected: Sequence[Expected]
+    remarks: list[ScoredFinding] = field(default_factory=list)
+    matches: dict[int, FindingMatch] = field(default_factory=dict)  # by the remark's index
+    usage: Usage = field(default_factory=Usage)
+    judge_usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+    dropped: dict[str, int] = field(default_factory=dict)
+    not_run: str | None = None  # why
+    not_judged: str | None = None
+
+    @property
+    def missed(self) -> list[int]:
+        found = {match.expected for match in self.matches.values()}
+        return [index for index in range(len(self.expected)) if index not in found]
+
+    @property
+    def unmatched(self) -> list[int]:
+        return [index for index in range(len(self.remarks)) if index not in self.matches]
+
+    @property
+    def problem(self) -> str | None:
+        if self.not_run:
+            return f"could not run: {self.not_run}"
+        return self.not_judged and f"could not be judged: {self.not_judged}"
 
 
 class Estimate(NamedTuple):
@@ -47,7 +103,7 @@ class Score:
     seconds: Estimate
 
 
-def score(trials: Sequence[Trial]) -> Score:
+def score(trials: Sequence[CaseResult]) -> Score:
     clean = [trial for trial in trials if not trial.expected and not trial.not_run]
     costs = [trial.usage.cost_usd for trial in trials if trial.usage.cost_usd is not None]
     return Score(
@@ -63,13 +119,13 @@ def score(trials: Sequence[Trial]) -> Score:
     )
 
 
-def f1_gain(trials: Sequence[Trial], baseline: Sequence[Trial]) -> Estimate:
+def f1_gain(trials: Sequence[CaseResult], baseline: Sequence[CaseResult]) -> Estimate:
     """Both sides are resampled together, which separate intervals cannot show."""
     rows = [(*_counts(a, SEVERITIES), *_counts(b, SEVERITIES)) for a, b in zip(trials, baseline, strict=True)]
     return _estimator(rows)(lambda *sums: (_f1(*sums[:4]) or 0) - (_f1(*sums[4:]) or 0))
 
 
-def _counts(trial: Trial, severities: Sequence[Severity]) -> Counts:
+def _counts(trial: CaseResult, severities: Sequence[Severity]) -> Counts:
     """A finding counts under the severity that it was given, an expected one under its label's."""
     findings = {index for index, each in enumerate(trial.remarks) if each.severity in severities}
     expected = {index for index, each in enumerate(trial.expected) if each.severity in severities}
@@ -77,7 +133,7 @@ def _counts(trial: Trial, severities: Sequence[Severity]) -> Counts:
     return Counts(len(findings), len(right), len(expected), len(found))
 
 
-def _accuracy(trials: Sequence[Trial], severities: Sequence[Severity]) -> Accuracy:
+def _accuracy(trials: Sequence[CaseResult], severities: Sequence[Severity]) -> Accuracy:
     rows = [_counts(trial, severities) for trial in trials]
     estimate = _estimator(rows)
     return Accuracy(

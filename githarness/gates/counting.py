@@ -5,6 +5,10 @@ Nor do pytest's expected failures, which it reports alike whether or not it ran 
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+from xml.parsers import expat
 
 _LONGEST_LINE = 2000
 _N = r"\d{1,9}"
@@ -65,6 +69,7 @@ _RULES = [
 _ANY_RULE = re.compile("|".join(re.sub(r"\?P<\w+>", "?:", rule.pattern) for _, rule, _ in _RULES))
 # pnpm, turbo and the like put the package's name before each of its lines.
 _PACKAGE_PREFIX = re.compile(r"[\w@./-]+[ :]test[\w:-]*: ")
+_LARGEST_REPORT = 128 * 2**20
 
 
 class Tally:
@@ -107,3 +112,53 @@ def _outcomes(line: str) -> int:
 def _sum(match: re.Match[str]) -> int:
     groups = match.groupdict("0").items()
     return sum(int(number) * (1 if name.startswith("plus") else -1) for name, number in groups)
+
+
+class Cases(NamedTuple):
+    ran: int
+    failed: int
+
+
+class BrokenReport(Exception):
+    pass
+
+
+def read_junit(files: Iterable[Path]) -> Cases:
+    reader = _Reader()
+    for file in files:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
+        try:
+            if file.stat().st_size > _LARGEST_REPORT:
+                raise BrokenReport("Its JUnit report is larger than 128 MB.")
+            with file.open("rb") as content:
+                parser.ParseFile(content)
+        except (expat.ExpatError, ValueError, LookupError, OSError) as error:
+            raise BrokenReport(f"Its JUnit report cannot be read: {error}.") from None
+    return Cases(reader.ran, reader.failed or int(reader.failure_declared))
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.ran = self.failed = 0
+        self.failure_declared = False  # a suite can fail outside any case
+        self._marks: set[str] | None = None
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "testcase":
+            self._marks = (
+                {"skipped"} if attributes.get("status") in ("notrun", "disabled", "skipped") else set()
+            )
+        elif self._marks is not None:
+            if tag in ("skipped", "failure", "error"):
+                self._marks.add(tag)
+        elif tag in ("failure", "error") or any(
+            attributes.get(key, "").strip("0") for key in ("failures", "errors")
+        ):
+            self.failure_declared = True
+
+    def end(self, tag: str) -> None:
+        if tag == "testcase" and self._marks is not None:
+            self.ran += self._marks != {"skipped"}
+            self.failed += bool(self._marks - {"skipped"})
+            self._marks = None

@@ -8,12 +8,12 @@ from functools import cached_property, lru_cache
 from io import BytesIO
 from typing import Literal, NamedTuple
 
+from githarness.file_kinds import is_source_code
 from githarness.git.repository import Repository
 from githarness.secrets import credentials_in, mask
-from githarness.secrets.paths import is_source_code
 from githarness.text import decode, split_lines
 
-Stage = Literal["commit", "push", "pr"]
+ReviewPoint = Literal["commit", "push", "pr"]
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 _BINARY_PROBE_BYTES = 8000  # as in git
@@ -35,7 +35,7 @@ class Edit(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Version:
+class FileVersion:
     """One file as one tree holds it."""
 
     repository: Repository
@@ -99,11 +99,11 @@ class Version:
 @dataclass(frozen=True, eq=False)
 class FileChange:
     change: "Change"
-    old: Version | None
-    new: Version | None
+    old: FileVersion | None
+    new: FileVersion | None
 
     @property
-    def latest(self) -> Version:
+    def latest(self) -> FileVersion:
         version = self.new or self.old
         assert version
         return version
@@ -132,7 +132,7 @@ class FileChange:
         return frozenset(number for edit in self.edits for number in edit.new)
 
     @property
-    def old_if_lines_removed(self) -> Version | None:
+    def old_if_lines_removed(self) -> FileVersion | None:
         """The old version, if the change removes a line of it. Otherwise the new one holds it all."""
         return self.old if any(edit.old for edit in self.edits) else None
 
@@ -153,7 +153,7 @@ class Change:
     repository: Repository
     base: str  # a commit or a tree
     head: str
-    stage: Stage
+    stage: ReviewPoint
     trusted: str | None  # the commit whose policy and guidance apply; None before the first commit
     _preloaded: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
 
@@ -180,8 +180,8 @@ class Change:
     def by_path(self) -> dict[str, FileChange]:
         return {file.path: file for file in self.files}
 
-    def version(self, path: str, blob_id: str, mode: str = "100644") -> Version:
-        return Version(self.repository, path, blob_id, mode, lambda: self._credentials, self._preloaded)
+    def version(self, path: str, blob_id: str, mode: str = "100644") -> FileVersion:
+        return FileVersion(self.repository, path, blob_id, mode, lambda: self._credentials, self._preloaded)
 
     @cached_property
     def _credentials(self) -> frozenset[str]:
@@ -190,18 +190,18 @@ class Change:
         versions += (file.old for file in self.files if file.old and not _is_large_and_only_grew(file))
         return frozenset(value for version in versions for value in credentials_in(version.text))
 
-    def version_in(self, tree: str | None, path: str) -> Version | None:
+    def version_in(self, tree: str | None, path: str) -> FileVersion | None:
         found = self.repository.info(f"{tree}:{path}") if tree else None
         return self.version(path, found.id) if found and found.type == "blob" else None
 
-    def versions_in(self, tree: str, wanted: Callable[[str], bool]) -> Iterator[Version]:
+    def versions_in(self, tree: str, wanted: Callable[[str], bool]) -> Iterator[FileVersion]:
         for entry in self.repository.run("ls-tree", "-r", "-z", tree).split(b"\0")[:-1]:
             about, _, path = os.fsdecode(entry).partition("\t")
             if wanted(path):
                 mode, _, blob_id = about.split()
                 yield self.version(path, blob_id, mode)
 
-    def edits_between(self, old: Version, new: Version) -> list[Edit]:
+    def edits_between(self, old: FileVersion, new: FileVersion) -> list[Edit]:
         if edits := self._all_edits.get((old.id, new.id)):
             return edits
         # An attribute made git call this text binary, or the file changed type.

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 
 from githarness.errors import UsageError
-from githarness.git.change import Change, Stage
+from githarness.git.change import Change, ReviewPoint
 from githarness.git.repository import GitError, Repository
 
 # Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
@@ -31,7 +31,7 @@ def revision(repository: Repository, name: str) -> Change:
     return Change(repository, parent or repository.empty_tree, commit, "commit", parent)
 
 
-def branch(repository: Repository, target: str, head: str = "HEAD", stage: Stage = "pr") -> Change:
+def branch(repository: Repository, target: str, head: str = "HEAD", stage: ReviewPoint = "pr") -> Change:
     """What `head` adds since it left `target`, under the policy at `target`'s tip."""
     tip, commit = resolve(repository, target), resolve(repository, head)
     if fork := repository.text("merge-base", tip, commit, ok=(0, 1)):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import githarness
 from githarness.git.repository import Repository
-from githarness.hooks import probe
+from githarness.hooks import environment as probe
 from githarness.resources import templates
 
 FRAMEWORK_IDS = {"pre-commit": "githarness-review", "pre-push": "githarness-pipeline"}

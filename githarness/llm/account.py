@@ -12,7 +12,7 @@ from githarness.llm.prices import price
 from githarness.llm.routing import Model
 from githarness.report.model import Usage
 from githarness.report.wording import money
-from githarness.settings import Cost
+from githarness.settings import CostSettings
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Reservation:
 
 
 class Account:
-    def __init__(self, limits: Cost, ledger: Ledger) -> None:
+    def __init__(self, limits: CostSettings, ledger: Ledger) -> None:
         self._limits = limits
         self._ledger = ledger
         self._lock = threading.Lock()

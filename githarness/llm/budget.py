@@ -15,7 +15,7 @@ from githarness.llm.errors import OutOfTime
 from githarness.llm.prices import price
 from githarness.llm.routing import Model
 from githarness.report.model import Usage
-from githarness.settings import Cost
+from githarness.settings import CostSettings
 
 if TYPE_CHECKING:
     from githarness.llm.account import Reservation
@@ -65,7 +65,7 @@ class _Clock:
 
 class Budget:
     def __init__(
-        self, cost: Cost, seconds: float, *, run_id: str = "", repository: Path | None = None
+        self, cost: CostSettings, seconds: float, *, run_id: str = "", repository: Path | None = None
     ) -> None:
         """Budgets with the same `run_id` share `cost.per_task_limit`, in whichever process."""
         from githarness.llm.account import Account  # a review that asks no model does without SQLite

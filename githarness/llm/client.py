@@ -16,7 +16,7 @@ from githarness.llm.errors import BadReply, ModelError, OutOfBudget, OutOfTime, 
 from githarness.llm.replies import parse_reply
 from githarness.llm.responses import Message, text_of
 from githarness.llm.routing import Route
-from githarness.llm.tool_calls import Tool, tidied
+from githarness.llm.tool_calls import ToolSchema, tidied
 from githarness.secrets import mask
 from githarness.settings import Mode
 from githarness.text import shorten
@@ -74,7 +74,11 @@ class Client:
         return self._with_fallback(lambda endpoint: endpoint.prompt_capacity(mode))
 
     def complete(
-        self, stage: str, messages: Sequence[Message], mode: Mode = "standard", tools: Sequence[Tool] = ()
+        self,
+        stage: str,
+        messages: Sequence[Message],
+        mode: Mode = "standard",
+        tools: Sequence[ToolSchema] = (),
     ) -> Message:
         """The assistant's message with its vendor fields, fit to be sent back in a later turn."""
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from githarness.llm.replies import strict_schema
 from githarness.llm.responses import Message
 from githarness.llm.routing import Model
-from githarness.llm.tool_calls import Tool, replayed
+from githarness.llm.tool_calls import ToolSchema, replayed
 from githarness.settings import Mode
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Dialect:
         mode: Mode,
         reply: type[BaseModel] | None,
         limit: int,
-        tools: Sequence[Tool] = (),
+        tools: Sequence[ToolSchema] = (),
     ) -> dict[str, Any]:
         provider = self._model.provider
         turns = [replayed(message, provider.name, bool(tools)) for message in messages]

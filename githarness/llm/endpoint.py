@@ -18,7 +18,7 @@ from githarness.llm.errors import BadReply, ModelError, OutOfBudget, TooLarge, U
 from githarness.llm.local_server import LocalServer
 from githarness.llm.responses import Message, Response, text_of
 from githarness.llm.routing import Model
-from githarness.llm.tool_calls import Tool
+from githarness.llm.tool_calls import ToolSchema
 from githarness.llm.window import Window
 from githarness.secrets import mask
 from githarness.settings import Mode
@@ -79,7 +79,7 @@ class Endpoint:
         messages: Sequence[Message],
         mode: Mode,
         reply: type[BaseModel] | None,
-        tools: Sequence[Tool] = (),
+        tools: Sequence[ToolSchema] = (),
     ) -> Message:
         window = self._window_tokens()
         size = _FRAMING_TOKENS + sum(map(_size_of, messages))
@@ -165,7 +165,7 @@ class Endpoint:
         messages: Sequence[Message],
         mode: Mode,
         reply: type[BaseModel] | None,
-        tools: Sequence[Tool],
+        tools: Sequence[ToolSchema],
         size: int,
         room: int,
     ) -> tuple[Response | None, bool]:

@@ -1,7 +1,7 @@
 """Why a model gave no usable answer. Each message names the cause and the remedy."""
 
 from githarness.secrets import mask
-from githarness.text import printable, squeeze
+from githarness.text import collapse_whitespace, printable
 
 
 class NoModel(Exception):
@@ -12,7 +12,7 @@ class ModelError(Exception):
     reason = "model-failed"
 
     def __init__(self, message: str) -> None:
-        super().__init__(printable(squeeze(mask(message))))
+        super().__init__(printable(collapse_whitespace(mask(message))))
 
 
 class Unreachable(ModelError):

@@ -37,7 +37,7 @@ class Totals(NamedTuple):
     run: float = 0.0
 
 
-class Call(NamedTuple):
+class LedgerEntry(NamedTuple):
     time: str
     day: str  # by the user's clock, as is the month
     run: str
@@ -51,14 +51,14 @@ def ledger_file() -> Path:
     return user_data_path("githarness", appauthor=False) / "ledger.sqlite3"
 
 
-def calls_this_month() -> Iterator[Call]:
+def calls_this_month() -> Iterator[LedgerEntry]:
     """Oldest first."""
     if ledger_file().exists():
         with _transaction() as books:
             rows = books.execute("SELECT * FROM calls WHERE day LIKE ? ORDER BY time", [f"{_month()}-%"])
             found = rows.fetchall()  # runs must not wait for whoever reads them
         for when, day, run, repository, stage, model, *figures in found:
-            yield Call(when, day, run, repository, stage, model, Usage(1, *figures))
+            yield LedgerEntry(when, day, run, repository, stage, model, Usage(1, *figures))
 
 
 class Ledger:

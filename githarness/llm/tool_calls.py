@@ -9,7 +9,7 @@ from typing import Any
 from githarness.llm.responses import Message, first_object
 from githarness.settings import ProviderName
 
-Tool = dict[str, Any]
+ToolSchema = dict[str, Any]
 
 _STANDARD_FIELDS = ("role", "content", "tool_calls", "id", "type", "function")
 # Providers that are not listed get every field back: they may stand for any model.

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from githarness.llm.routing import Model
-from githarness.threads import side_by_side
+from githarness.threads import run_parallel
 
 _OLLAMA_PORT = 11434
 _OLLAMA_WINDOW = 4096
@@ -21,7 +21,7 @@ class Window:
     def __init__(self, model: Model, patience: float) -> None:
         self._model = model
         paths = _PATHS if model.is_self_hosted and not model.window else ()
-        self._probes = side_by_side([partial(get_json, model, path) for path in paths], len(paths))
+        self._probes = run_parallel([partial(get_json, model, path) for path in paths], len(paths))
         wait(self._probes, patience)
 
     @property

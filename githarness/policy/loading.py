@@ -13,17 +13,17 @@ from githarness.validation import validate
 Basis = Literal["base", "set-up", "repair"]
 
 
-class Ruling(NamedTuple):
+class LoadedPolicy(NamedTuple):
     policy: Policy
-    basis: Basis  # the base's own policy; or it has none; or it has a broken one, which the change mends
+    source: Basis  # the base's own policy; or it has none; or it has a broken one, which the change mends
 
 
-def load_policy(change: Change) -> Ruling:
+def load_policy(change: Change) -> LoadedPolicy:
     trusted = change.repository.read_file(change.trusted, POLICY_FILE)
     if trusted is None:
-        return Ruling(_proposed_by(change), "set-up")
+        return LoadedPolicy(_proposed_by(change), "set-up")
     try:
-        return Ruling(parse_policy(trusted), "base")
+        return LoadedPolicy(parse_policy(trusted), "base")
     except UsageError as error:
         touched = any(POLICY_FILE in file.paths for file in change.files)
         if not touched or change.repository.read_file(change.head, POLICY_FILE) == trusted:
@@ -31,7 +31,7 @@ def load_policy(change: Change) -> Ruling:
                 f"{error}\nThis is the committed policy. Correct it, `git add` it and run `githarness approve`; "
                 "the repair can then be committed."
             ) from None
-    return Ruling(_proposed_by(change), "repair")
+    return LoadedPolicy(_proposed_by(change), "repair")
 
 
 def parse_policy(content: bytes) -> Policy:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from githarness.findings import RANK, Finding
 from githarness.report import wording
 from githarness.report.model import Report
-from githarness.text import inert, shorten, split_lines
+from githarness.text import escape_for_log, shorten, split_lines
 
 _LEVELS = {"critical": "error", "major": "warning", "minor": "notice"}
 _ORDER = ("error", "warning", "notice")
@@ -38,18 +38,18 @@ def render(report: Report) -> str:
         if written[entry.level] <= _MOST_PER_LEVEL:
             lines.append(_annotation(entry))
         else:
-            lines += map(inert, [entry.title, *(f"  {line}" for line in split_lines(entry.message))])
+            lines += map(escape_for_log, [entry.title, *(f"  {line}" for line in split_lines(entry.message))])
     for gate in report.gates:
         if output := wording.gate_output(gate):
-            lines += map(inert, [f"Output of {gate.id}:", *(f"  {line}" for line in output)])
+            lines += map(escape_for_log, [f"Output of {gate.id}:", *(f"  {line}" for line in output)])
     for (state, reason), paths in wording.unreviewed(report.files).items():
         if state != "failed":
             label = "Skipped" if state == "skipped" else "Built-in checks only"
-            lines.append(inert(f"{label}: {wording.some_of(paths)} ({reason})"))
+            lines.append(escape_for_log(f"{label}: {wording.some_of(paths)} ({reason})"))
     if over := sum(max(0, number - _MOST_PER_LEVEL) for number in written.values()):
         lines.append(f"{over:,} more than GitHub shows as annotations: see the lines above.")
     closing = " · ".join([wording.headline(report), *wording.figures(report)])
-    return "\n".join([*lines, inert(f"githarness: {closing}")])
+    return "\n".join([*lines, escape_for_log(f"githarness: {closing}")])
 
 
 def _finding(finding: Finding) -> _Entry:
@@ -59,7 +59,7 @@ def _finding(finding: Finding) -> _Entry:
     message = f"{' · '.join(tags)}\n{finding.detail}"
     if finding.suggestion:
         message += f"\nSuggested fix:\n{finding.suggestion}"
-    place = {"file": inert(finding.path)}
+    place = {"file": escape_for_log(finding.path)}
     if finding.line > 0 and not (finding.excerpt and finding.excerpt.removed):
         place |= {"line": str(finding.line), "endLine": str(finding.end_line)}
     return _Entry(_LEVELS[finding.severity], f"{finding.severity.title()}: {finding.title}", message, place)
@@ -86,7 +86,7 @@ def _gaps(report: Report) -> Iterator[_Entry]:
 
 
 def _annotation(entry: _Entry) -> str:
-    values = entry.place | {"title": shorten(inert(entry.title), _LONGEST_TITLE)}
+    values = entry.place | {"title": shorten(escape_for_log(entry.title), _LONGEST_TITLE)}
     properties = ",".join(f"{name}={value.translate(_PROPERTY_ESCAPES)}" for name, value in values.items())
-    message = shorten("\n".join(map(inert, split_lines(entry.message))), _LONGEST_MESSAGE)
+    message = shorten("\n".join(map(escape_for_log, split_lines(entry.message))), _LONGEST_MESSAGE)
     return f"::{entry.level} {properties}::{message.translate(_MESSAGE_ESCAPES)}"

@@ -1,19 +1,31 @@
 """Markdown from `templates/`. Outside text goes through a filter, so it cannot mention, link or embed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from githarness.report import wording
 from githarness.report.model import Report
 from githarness.resources import templates
-from githarness.text import inert, printable, squeeze
+from githarness.text import collapse_whitespace, escape_for_log, printable
 
 _CODE_SPAN = re.compile(r"(?<!`)`([^`]+)`(?!`)")
 _PUNCTUATION = re.compile(r"[\\`*_\[\]|~$]|^[-+=#]|(?<=\d)[.)](?= )")
 # GitHub turns these into mentions and links even when they are escaped.
 _LINK_START = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|(?i:www)(?=\.)|(?i:gh-)(?=\d)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# Comments and code are matched too, so that what looks like a heading inside them is passed over.
+_HEADING = re.compile(
+    r"<!--(?s:.*?)(?:-->|\Z)|^(?P<fence>```|~~~)(?s:.*?)(?:^(?P=fence)|\Z)"
+    r"|^(?P<heading>#{1,6} .*|\*\*[^*\n]+\*\*:? *$|\w.*\n(?:===+|---+) *$)",
+    re.MULTILINE,
+)
+_NOT_FOR_PROSE = re.compile(r"(?i)check ?list|\b(type|kind)s?\b|breaking|changelog|release note")
+_SECTIONS = {
+    "gates": ("Gates", r"\btest(s|ed|ing)?\b|verif|validat|\bgates?\b|evidence|\bqa\b"),
+    "findings": ("Open findings", r"finding|known (issue|problem)|\brisks?\b|limitation|for (the )?reviewer"),
+    "summary": ("Summary", r"summary|descri|overview|\bwhat\b|\bchanges\b|purpose"),
+}
 
 
 def render(report: Report) -> str:
@@ -28,22 +40,41 @@ def fill(template: str, **values: Any) -> str:
 
 def text(value: object) -> str:
     """One line of prose, in which only code spans keep their meaning."""
-    parts = _CODE_SPAN.split(inert(squeeze(str(value))))
+    parts = _CODE_SPAN.split(escape_for_log(collapse_whitespace(str(value))))
     return "".join(code(part) if index % 2 else _escaped(part) for index, part in enumerate(parts))
 
 
 def code(value: object) -> str:
     # A bar would end a table cell even here, so such text is escaped as prose instead.
-    content = inert(str(value))
+    content = escape_for_log(str(value))
     return _escaped(content) if "`" in content or "|" in content else f"`{content}`"
 
 
 def fenced(lines: Iterable[str], language: str = "") -> str:
     # A suggestion gets committed as it stands, and only ever goes into a comment, never a log.
-    content = "\n".join(map(printable if language == "suggestion" else inert, lines))
+    content = "\n".join(map(printable if language == "suggestion" else escape_for_log, lines))
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", content))])
     return f"{fence}{language}\n{content}\n{fence}"
 
 
 def _escaped(prose: str) -> str:
     return _LINK_START.sub("\\g<0>\u200b", _PUNCTUATION.sub(r"\\\g<0>", prose)).translate(_ENTITIES)
+
+
+def filled_in(template: str, sections: Mapping[str, str]) -> str:
+    """Each section goes under the first heading that asks for it, or else gets a heading of its own."""
+    left = dict(sections)
+    headings = [match for match in _HEADING.finditer(template) if match["heading"]]
+    starts = [*(match.start() for match in headings), len(template)]
+    parts = [template[: starts[0]]]
+    for match, end in zip(headings, starts[1:], strict=True):
+        parts += [template[match.start() : end], left.pop(_asked_for(match["heading"]), "")]
+    own = {name: f"## {_SECTIONS[name][0]}\n\n{text}" for name, text in left.items()}
+    parts = [own.pop("summary", ""), *parts, *own.values()]
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
+
+
+def _asked_for(heading: str) -> str:
+    if _NOT_FOR_PROSE.search(heading):
+        return ""
+    return next((name for name, (_, words) in _SECTIONS.items() if re.search(words, heading.lower())), "")

@@ -113,3 +113,7 @@ class Preview:
     @property
     def input_tokens(self) -> int:
         return sum(request.tokens for request in self.requests)
+
+
+class GatesReport(Report):
+    """Nothing was reviewed, so its closing line speaks of gates alone."""

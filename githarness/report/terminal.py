@@ -22,7 +22,7 @@ from githarness.report.wording import (
     some_of,
     unreviewed,
 )
-from githarness.text import count, inert, shorten
+from githarness.text import escape_for_log, plural, shorten
 
 _COLOURS = {"critical": "red", "major": "yellow", "minor": "cyan"}
 _STATUS_COLOURS = {"SUCCEEDED": "green", "FAILED": "red", "BLOCKED": "yellow", "CANCELED": "yellow"}
@@ -39,15 +39,15 @@ def render(report: Report) -> str:
     lines += [line for finding in report.findings[:_MOST_FINDINGS] for line in (*_finding(finding), "")]
     if more := len(report.findings[_MOST_FINDINGS:]):
         lines.append(
-            paint(f"… and {more:,} more, no graver than these. --format json lists them all.", bold=True)
+            styled(f"… and {more:,} more, no graver than these. --format json lists them all.", bold=True)
         )
     lines += [line for gate in report.gates for line in _gate(gate)]
     lines += _left_out(report.files)
     lines += [line for note in report.notes for line in prose(note, fg="yellow")]
-    lines += [paint(line) for line in follow_ups(report)]
+    lines += [styled(line) for line in follow_ups(report)]
     colour = "yellow" if report.findings and report.status == "SUCCEEDED" else _STATUS_COLOURS[report.status]
-    closing = paint(" · ".join(["", *figures(report)]), dim=True)
-    return "\n".join([*lines, f"githarness: {paint(headline(report), fg=colour, bold=True)}{closing}"])
+    closing = styled(" · ".join(["", *figures(report)]), dim=True)
+    return "\n".join([*lines, f"githarness: {styled(headline(report), fg=colour, bold=True)}{closing}"])
 
 
 def render_preview(preview: Preview) -> str:
@@ -61,9 +61,9 @@ def render_preview(preview: Preview) -> str:
         for number, request in enumerate(preview.requests, 1)
     ]
     for heading, text in blocks:
-        lines += [paint(heading, bold=True), *(paint(f"  {line}") for line in text.split("\n")), ""]
+        lines += [styled(heading, bold=True), *(styled(f"  {line}") for line in text.split("\n")), ""]
     if context := [each for request in preview.requests for each in request.context]:
-        lines += [paint("Context chosen", bold=True), *(paint(f"  {each}") for each in context), ""]
+        lines += [styled("Context chosen", bold=True), *(styled(f"  {each}") for each in context), ""]
     lines += _left_out(preview.left_out)
     lines += [line for note in preview.notes for line in prose(note, fg="yellow")]
     if preview.model:
@@ -71,28 +71,28 @@ def render_preview(preview: Preview) -> str:
         endpoint = f" at {preview.endpoint}" if preview.endpoint else ""
         fallback = f", falling back to {preview.fallback}" if preview.fallback else ""
         lines += prose(
-            f"Would send {count(len(preview.requests), 'request')} to {preview.model}{endpoint}{fallback}: "
+            f"Would send {plural(len(preview.requests), 'request')} to {preview.model}{endpoint}{fallback}: "
             f"about {preview.input_tokens:,} tokens, {cost}. Each request that yields "
             "findings is followed by a reflection of about the same size."
         )
-    return "\n".join([*lines, f"githarness: {paint('Dry run', bold=True)} · nothing was sent"])
+    return "\n".join([*lines, f"githarness: {styled('Dry run', bold=True)} · nothing was sent"])
 
 
-def paint(text: str, **style: Any) -> str:
+def styled(text: str, **style: Any) -> str:
     """The only way that outside text reaches the terminal."""
-    return click.style(inert(text), **style) if style else inert(text)
+    return click.style(escape_for_log(text), **style) if style else escape_for_log(text)
 
 
 def prose(text: str, indent: str = "", **style: Any) -> list[str]:
     width = min(max(shutil.get_terminal_size((100, 24)).columns, 40), 110) - len(indent) - 1
     wrapped = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
-    return [indent + paint(line, **style) for line in wrapped]
+    return [indent + styled(line, **style) for line in wrapped]
 
 
 def diff_lines(diff: str) -> list[str]:
     styles: dict[str, dict[str, Any]] = {"+": {"fg": "green"}, "-": {"fg": "red"}, "@": {"dim": True}}
     return [
-        paint(
+        styled(
             line.expandtabs(4),
             **({"bold": True} if line.startswith(("--- ", "+++ ")) else styles.get(line[:1], {})),
         )
@@ -103,10 +103,10 @@ def diff_lines(diff: str) -> list[str]:
 def _stage(stage: StageResult) -> Iterator[str]:
     if stage.agent == "supervisor" and not stage.reason:
         return  # its findings speak for it
-    remarks = [count(stage.attempts, "attempt")] * (stage.attempts > 1) + [f"stopped: {stage.reason}"] * bool(
-        stage.reason
-    )
-    yield paint(stage.agent.replace("_", " ").title(), bold=True) + paint(
+    remarks = [plural(stage.attempts, "attempt")] * (stage.attempts > 1) + [
+        f"stopped: {stage.reason}"
+    ] * bool(stage.reason)
+    yield styled(stage.agent.replace("_", " ").title(), bold=True) + styled(
         "".join(f" · {each}" for each in remarks), dim=True
     )
     yield from (line for paragraph in stage.summary.split("\n") for line in prose(paragraph, "  "))
@@ -119,17 +119,17 @@ def _finding(finding: Finding) -> Iterator[str]:
     tags = [finding.id, *([] if finding.rule == "model" else [finding.rule])]
     tags += ["needs approval"] * finding.needs_approval
     tags += [finding.evidence] if finding.evidence in ("unverified", "reproduced") else []
-    label = paint(finding.severity.title(), fg=colour, bold=True)
-    yield f"{label}  {paint(location(finding), bold=True)}  {paint(' · '.join(tags), dim=True)}"
+    label = styled(finding.severity.title(), fg=colour, bold=True)
+    yield f"{label}  {styled(location(finding), bold=True)}  {styled(' · '.join(tags), dim=True)}"
     yield from prose(finding.title, "  ", bold=True)
     width = len(str(finding.excerpt.marked.stop if finding.excerpt else 0))
     if finding.excerpt:
         yield from _excerpt(finding.excerpt, colour, width)
     yield from prose(finding.detail, "  ")
     if finding.suggestion:
-        yield paint("  Suggested fix:", dim=True)
+        yield styled("  Suggested fix:", dim=True)
         for line in finding.suggestion.split("\n"):
-            yield paint(f"  + {'':{width}} │ {line.expandtabs(4)}", fg="green")
+            yield styled(f"  + {'':{width}} │ {line.expandtabs(4)}", fg="green")
     if finding.proof:
         yield from _proof(finding.proof)
 
@@ -137,28 +137,28 @@ def _finding(finding: Finding) -> Iterator[str]:
 def _proof(proof: Proof) -> Iterator[str]:
     yield from prose(proof_note(proof), "  ", fg="green" if proof.test else "yellow")
     for heading, lines in proof_listings(proof):
-        yield paint(f"  {heading}", dim=True)
-        yield from (paint(f"    │ {line.expandtabs(4)}") for line in lines)
+        yield styled(f"  {heading}", dim=True)
+        yield from (styled(f"    │ {line.expandtabs(4)}") for line in lines)
 
 
 def _excerpt(excerpt: Excerpt, colour: str, width: int) -> Iterator[str]:
     if excerpt.removed:
-        yield paint("  Removed by this change:", dim=True)
+        yield styled("  Removed by this change:", dim=True)
     for number, line in enumerate(excerpt.lines[:_LONGEST_EXCERPT], excerpt.first_line):
         row = f"{number:{width}} │ {shorten(line.expandtabs(4), _LONGEST_CODE_LINE)}"
         if number in excerpt.marked:
-            yield paint(f"  {'-' if excerpt.removed else '>'} {row}", fg=colour)
+            yield styled(f"  {'-' if excerpt.removed else '>'} {row}", fg=colour)
         elif line.strip():
-            yield paint(f"    {row}", dim=True)
+            yield styled(f"    {row}", dim=True)
 
 
 def _gate(gate: GateResult) -> Iterator[str]:
-    label = paint(f"{gate.status.title():7}", fg=_GATE_COLOURS[gate.status], bold=True)
-    details = [paint(" · ".join(shown), dim=True)] if (shown := gate_figures(gate)) else []
-    yield "  ".join([label, paint(gate.id, bold=True), *details])
+    label = styled(f"{gate.status.title():7}", fg=_GATE_COLOURS[gate.status], bold=True)
+    details = [styled(" · ".join(shown), dim=True)] if (shown := gate_figures(gate)) else []
+    yield "  ".join([label, styled(gate.id, bold=True), *details])
     yield from prose(gate.reason or "", "  ")
     if output := gate_output(gate):
-        yield from (paint(f"  │ {line}") for line in output)
+        yield from (styled(f"  │ {line}") for line in output)
         yield ""
 
 

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from githarness.findings import SEVERITIES, Finding, Proof
-from githarness.report.gates import GatesReport
-from githarness.report.model import FileResult, GateResult, Report, Usage
-from githarness.text import count, shorten, split_lines
+from githarness.report.model import FileResult, GateResult, GatesReport, Report, Usage
+from githarness.text import plural, shorten, split_lines
 
 _OUTPUT_LINES = 40
 _DROPPED = {"invented": "dropped as not in the code", "refuted": "refuted on reflection"}
@@ -45,14 +44,14 @@ def gate_totals(gates: list[GateResult]) -> list[str]:
     for status in ("failed", "blocked", "passed", "skipped"):
         if ids := [gate.id for gate in gates if gate.status == status]:
             names = f" ({some_of(ids, 3)})" if status in ("failed", "blocked") else ""
-            parts.append(f"{len(ids) if parts else count(len(ids), 'gate')} {status}{names}")
+            parts.append(f"{len(ids) if parts else plural(len(ids), 'gate')} {status}{names}")
     return [", ".join(parts)] if parts else []
 
 
 def gate_figures(gate: GateResult) -> list[str]:
     return [
-        *([] if gate.tests is None else [count(gate.tests, "test")]),
-        *([count(gate.attempts, "attempt")] if gate.attempts > 1 else []),
+        *([] if gate.tests is None else [plural(gate.tests, "test")]),
+        *([plural(gate.attempts, "attempt")] if gate.attempts > 1 else []),
         *([f"{gate.seconds:.1f} s"] if gate.attempts else []),
         *([] if gate.required else ["not required"]),
     ]
@@ -68,11 +67,11 @@ def gate_output(gate: GateResult) -> list[str]:
 def coverage(report: Report) -> str:
     states, total = Counter(file.state for file in report.files), len(report.files)
     if states["reviewed"] == total:
-        return f"{count(total, 'file')} reviewed" if total else "no changed files"
+        return f"{plural(total, 'file')} reviewed" if total else "no changed files"
     labels = {"reviewed": "reviewed", "failed": "not reviewed", "checked": "checked", "skipped": "skipped"}
     parts = [(number, labels[state]) for state in labels if (number := states[state])]  # type: ignore[index]
     return ", ".join(
-        [f"{count(parts[0][0], 'file')} {parts[0][1]}", *(f"{n:,} {label}" for n, label in parts[1:])]
+        [f"{plural(parts[0][0], 'file')} {parts[0][1]}", *(f"{n:,} {label}" for n, label in parts[1:])]
     )
 
 
@@ -99,7 +98,7 @@ def follow_ups(report: Report) -> list[str]:
     """Where a task's results are, and what to do next."""
     lines = [f"Briefing: {report.briefing}"] if report.briefing else []
     if proposal := report.proposal:
-        files = count(len(proposal.files), "file")
+        files = plural(len(proposal.files), "file")
         lines.append(
             {
                 "saved": f"A proposal for {files} is saved, not applied. To apply it: githarness apply {proposal.id}",
@@ -131,7 +130,7 @@ def proof_listings(proof: Proof) -> list[tuple[str, list[str]]]:
 
 def _both_ends(lines: list[str], most: int) -> list[str]:
     if len(lines) > most + 1:
-        lines = [*lines[: most // 2], f"… {count(len(lines) - most, 'more line')}", *lines[-most // 2 :]]
+        lines = [*lines[: most // 2], f"… {plural(len(lines) - most, 'more line')}", *lines[-most // 2 :]]
     return [shorten(line, 200) for line in lines]
 
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from githarness.git.change import FileChange, Version
-from githarness.text import printable, split_lines, squeeze
+from githarness.git.change import FileChange, FileVersion
+from githarness.text import collapse_whitespace, printable, split_lines
 
 _LISTING_PREFIX = re.compile(r"^\s*\d+[+ ]|^[+-]|^\s*\d+$")
 _SHORTEST_FRAGMENT = 6
@@ -14,24 +14,26 @@ _SHORTEST_FRAGMENT = 6
 
 @dataclass(frozen=True)
 class Anchor:
-    version: Version
+    version: FileVersion
     span: range
     removed: bool = False  # the lines are in the old version
     verbatim: bool = True  # the quote was these whole lines, so a replacement for it replaces them
 
 
 @dataclass(frozen=True)
-class Target:
+class QuotedFile:
     """A file that a finding names, which the change may or may not have touched."""
 
-    version: Version
+    version: FileVersion
     file: FileChange | None = None
     shown: Collection[int] = ()  # the lines that the model was given
 
     def locate(self, quote: str, hint: int | None) -> Anchor | None:
         quoted = split_lines(quote)
         readings = (quoted, [_LISTING_PREFIX.sub("", line) for line in quoted])
-        for wanted in ([squeeze(line) for line in reading if line.strip()] for reading in readings):
+        for wanted in (
+            [collapse_whitespace(line) for line in reading if line.strip()] for reading in readings
+        ):
             if wanted and (anchors := list(self.occurrences(wanted))):
                 return min(anchors, key=lambda anchor: self._distance(anchor, hint))
         return None
@@ -39,8 +41,10 @@ class Target:
     def guess(self, quote: str, hint: int | None) -> Anchor | None:
         """For a misquoted finding that reflection kept: the most similar shown line, else the line it named."""
         lines = self.version.lines
-        shown = [squeeze(lines[line - 1])[:300] for line in self.shown if line <= len(lines)]
-        similar = get_close_matches(squeeze(quote.strip().partition("\n")[0])[:300], shown, n=1, cutoff=0.7)
+        shown = [collapse_whitespace(lines[line - 1])[:300] for line in self.shown if line <= len(lines)]
+        similar = get_close_matches(
+            collapse_whitespace(quote.strip().partition("\n")[0])[:300], shown, n=1, cutoff=0.7
+        )
         found = self.locate(similar[0], hint) if similar else None
         line = found.span.start if found and not found.removed else hint
         line = line or min(
@@ -85,10 +89,12 @@ class Target:
         )
 
 
-def _find(wanted: list[str], version: Version) -> Iterator[tuple[range, bool]]:
+def _find(wanted: list[str], version: FileVersion) -> Iterator[tuple[range, bool]]:
     """Runs of lines that hold the wanted ones, whatever their spacing, and whether they hold nothing else."""
     code = [
-        (number, squeeze(printable(line))) for number, line in enumerate(version.lines, 1) if line.strip()
+        (number, collapse_whitespace(printable(line)))
+        for number, line in enumerate(version.lines, 1)
+        if line.strip()
     ]
     fragments_count = sum(map(len, wanted)) >= _SHORTEST_FRAGMENT
     for start in range(len(code) - len(wanted) + 1):

@@ -7,18 +7,32 @@ from posixpath import basename
 from typing import TYPE_CHECKING
 
 from githarness.findings import Finding
-from githarness.git.change import Change, Version
+from githarness.git.change import Change, FileVersion
+from githarness.review.batches import Chunk
 from githarness.review.candidates import claim_of
-from githarness.review.memory import Memory
-from githarness.review.replies import Claim
-from githarness.review.units import Piece
+from githarness.review.replies import ReportedFinding
 from githarness.state.store import Store
 
 if TYPE_CHECKING:
-    from githarness.context.engine import Snippet
+    from githarness.context.select import Snippet
 
 
-class ReviewCache(Memory):
+class ReviewCache:
+    """This one remembers nothing."""
+
+    def get(self, key: str, piece: Chunk) -> Sequence[ReportedFinding] | None:
+        """The confirmed claims about a piece, or None if it has not been reviewed."""
+        return None
+
+    def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: Sequence["Snippet"]) -> None:
+        """Called only for a piece whose review is complete."""
+
+    def to_recheck(self, piece: Chunk) -> Sequence[ReportedFinding]:
+        """Earlier findings that reflection should judge again, along with this piece's new ones."""
+        return ()
+
+
+class LocalCache(ReviewCache):
     """An entry lists the context that it was reached with, and holds only while all of that is still there.
 
     Checking that is much quicker than choosing the context again.
@@ -28,18 +42,16 @@ class ReviewCache(Memory):
         self._change, self._read = change, read
         self._store = Store(change.repository.state_dir, "reviews2")
 
-    def recall(self, key: str, piece: Piece) -> Sequence[Claim] | None:
+    def get(self, key: str, piece: Chunk) -> Sequence[ReportedFinding] | None:
         entry = self._store.get(key) if self._read else None
         if entry is None or not all(self._still_there(*context) for context in entry["context"]):
             return None
         return [
-            Claim.model_construct(**claim | {"line": _origin(piece, row) + claim["line"]})
+            ReportedFinding.model_construct(**claim | {"line": _origin(piece, row) + claim["line"]})
             for row, claim in entry["claims"]
         ]
 
-    def remember(
-        self, key: str, piece: Piece, findings: Sequence[Finding], context: Sequence["Snippet"]
-    ) -> None:
+    def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: Sequence["Snippet"]) -> None:
         claims = []
         for finding in findings:
             # Lines of the piece's file are kept relative to the nearest row, since the piece may move.
@@ -55,7 +67,7 @@ class ReviewCache(Memory):
         grounds = [each for finding in findings for each in self._grounds(finding, piece)]
         self._store.put(key, {"claims": claims, "context": [*shown, *grounds]})
 
-    def _grounds(self, finding: Finding, piece: Piece) -> Iterator[tuple[str, str, list[str] | None]]:
+    def _grounds(self, finding: Finding, piece: Chunk) -> Iterator[tuple[str, str, list[str] | None]]:
         """Where a finding may be fixed without touching its piece: its own lines, and the files that it names."""
         version = self._change.version_in(self._change.head, finding.path)
         if version and finding.path != piece.file.path:
@@ -77,11 +89,11 @@ class ReviewCache(Memory):
         return all(re.search(rf"{re.escape(passage)}(?![ \t])", text) for passage in passages)
 
 
-def _origin(piece: Piece, row: int | None) -> int:
+def _origin(piece: Chunk, row: int | None) -> int:
     return 0 if row is None else piece.rows[row].line
 
 
-def _passage(version: Version, span: range) -> str:
+def _passage(version: FileVersion, span: range) -> str:
     """Whole lines, then the indentation of the next, which shows whether a block has grown."""
     following = next(filter(str.strip, islice(version.lines, span.stop - 1, None)), "")
     indentation = following.removesuffix(following.lstrip(" \t"))

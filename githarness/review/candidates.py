@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from githarness.findings import RANK, Evidence, Excerpt, Finding, Severity, finding_id
-from githarness.review.anchor import Anchor, Target
-from githarness.review.replies import Claim, Verdict
+from githarness.review.anchor import Anchor, QuotedFile
+from githarness.review.replies import Judgement, ReportedFinding
 from githarness.secrets import MASK, mask
-from githarness.text import printable, shorten, split_lines, squeeze
+from githarness.text import collapse_whitespace, printable, shorten, split_lines
 
 _FENCED = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z", re.DOTALL)
 _LONGEST_SUGGESTION = 4000
@@ -16,8 +16,8 @@ _LONGEST_SUGGESTION = 4000
 
 @dataclass(frozen=True)
 class Candidate:
-    claim: Claim
-    target: Target
+    claim: ReportedFinding
+    target: QuotedFile
     anchor: Anchor | None  # None while the quote has not been found
 
     @property
@@ -28,7 +28,7 @@ class Candidate:
     def length(self) -> int:
         return len(self.anchor.span) if self.anchor else 1
 
-    def confirmed(self, verdict: Verdict) -> Finding | None:
+    def confirmed(self, verdict: Judgement) -> Finding | None:
         anchor, suggestion = self.anchor, self.claim.suggestion
         if placed := verdict.quote and self.target.locate(verdict.quote, self.claim.line):
             anchor = placed
@@ -61,17 +61,17 @@ class Candidate:
             path=path,
             line=line,
             end_line=line if anchor.removed else anchor.span[-1],
-            title=shorten(squeeze(mask(self.claim.title)), 200),
-            detail=shorten(squeeze(mask(self.claim.scenario)), 2000),
+            title=shorten(collapse_whitespace(mask(self.claim.title)), 200),
+            detail=shorten(collapse_whitespace(mask(self.claim.scenario)), 2000),
             suggestion=_replacement(suggestion, self.claim.quote, anchor, excerpt.code),
             evidence=evidence,
             excerpt=excerpt,
         )
 
 
-def claim_of(finding: Finding) -> Claim:
+def claim_of(finding: Finding) -> ReportedFinding:
     """The claim that gives this finding again, wherever its code has moved."""
-    return Claim.model_construct(
+    return ReportedFinding.model_construct(
         path=finding.path,
         line=finding.line,
         quote="\n".join(map(printable, finding.excerpt.code)) if finding.excerpt else "",
@@ -134,7 +134,7 @@ def alike(one: str, other: str) -> bool:
 
 def _identity(anchor: Anchor) -> str:
     """The first line only, since a model may quote more or less of the same code; twins are numbered."""
-    *before, code = map(squeeze, anchor.version.lines[: anchor.span.start])
+    *before, code = map(collapse_whitespace, anchor.version.lines[: anchor.span.start])
     twins = before.count(code)
     return f"{code} #{twins}" if twins else code
 

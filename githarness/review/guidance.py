@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 from githarness.git.change import Change
 from githarness.globs import matches
 from githarness.llm.budget import estimate_tokens
-from githarness.review.scope import Scope
 from githarness.text import printable, shorten
+from githarness.tools.visibility import Visibility
 
 GUIDANCE_TOKENS = 2000
 _IN_ANY_FOLDER = ("REVIEW.md", "AGENTS.md", "CLAUDE.md")
@@ -16,7 +16,7 @@ _AT_THE_ROOT = (".github/copilot-instructions.md", "GEMINI.md", ".cursorrules")
 
 
 class Guidance:
-    def __init__(self, change: Change, scope: Scope) -> None:
+    def __init__(self, change: Change, scope: Visibility) -> None:
         self._change, self._scope = change, scope
         self._lines = cache(self._read)
 

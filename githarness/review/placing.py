@@ -3,24 +3,24 @@
 import re
 from posixpath import normpath
 
-from githarness.review.anchor import Target
+from githarness.review.anchor import QuotedFile
+from githarness.review.batches import Batch, Chunk
 from githarness.review.candidates import Candidate
 from githarness.review.plan import Plan
-from githarness.review.replies import Claim
-from githarness.review.units import Piece, Unit
+from githarness.review.replies import ReportedFinding
 from githarness.text import printable
 
 
-def place(claim: Claim, unit: Unit, plan: Plan) -> Candidate | None:
+def place(claim: ReportedFinding, unit: Batch, plan: Plan) -> Candidate | None:
     """None if it names no file that the model may see."""
     target = _target(claim.path, unit, plan)
     return Candidate(claim, target, target.locate(claim.quote, claim.line)) if target else None
 
 
-def source_of(candidate: Candidate, unit: Unit) -> Piece:
+def source_of(candidate: Candidate, unit: Batch) -> Chunk:
     """The piece whose review gave rise to a candidate."""
 
-    def distance(piece: Piece) -> tuple[bool, bool, int]:
+    def distance(piece: Chunk) -> tuple[bool, bool, int]:
         lines = (piece.rows[0].line - candidate.line, candidate.line - piece.rows[-1].line, 0)
         shows_file = any(each.version.path == candidate.target.version.path for each in piece.related)
         return piece.file is not candidate.target.file, not (candidate.target.file or shows_file), max(lines)
@@ -28,15 +28,15 @@ def source_of(candidate: Candidate, unit: Unit) -> Piece:
     return min(unit, key=distance).whole
 
 
-def _target(named: str, unit: Unit, plan: Plan) -> Target | None:
+def _target(named: str, unit: Batch, plan: Plan) -> QuotedFile | None:
     change = plan.change
     cleaned = normpath(named.strip().replace("\\", "/")).lstrip("/")
     for path in (named, cleaned, cleaned.removeprefix("a/").removeprefix("b/")):
         if pieces := [piece for piece in unit if path in piece.file.paths]:
             shown = {row.line for piece in pieces for row in piece.rows}
-            return Target(pieces[0].file.latest, pieces[0].file, shown)
+            return QuotedFile(pieces[0].file.latest, pieces[0].file, shown)
         if file := change.by_path.get(path):
-            return Target(file.latest, file) if file in plan.files else None
+            return QuotedFile(file.latest, file) if file in plan.files else None
         if version := change.version_in(change.head, path):
             shown = {
                 line
@@ -46,7 +46,7 @@ def _target(named: str, unit: Unit, plan: Plan) -> Target | None:
                 for span in each.spans
                 for line in span
             }
-            return Target(version, None, shown) if plan.scope.may_send(path) and version.is_text else None
+            return QuotedFile(version, None, shown) if plan.scope.may_send(path) and version.is_text else None
     namesakes = {piece.file.path for piece in unit if _means(cleaned, piece.file.path)}
     return _target(namesakes.pop(), unit, plan) if len(namesakes) == 1 else None
 

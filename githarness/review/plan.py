@@ -6,13 +6,13 @@ from functools import cache, cached_property
 from hashlib import sha256
 
 from githarness import __version__
-from githarness.git.change import FileChange, Version
+from githarness.git.change import FileChange, FileVersion
 from githarness.globs import matches
+from githarness.review.batches import Chunk, chunks_of
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
-from githarness.review.listing import changed_characters, heading_of
-from githarness.review.scope import MOST_CHANGED_CHARACTERS, Scope
-from githarness.review.units import Piece, pieces_of
 from githarness.settings import Mode
+from githarness.tools.listing import changed_characters, heading_of
+from githarness.tools.visibility import MOST_CHANGED_CHARACTERS, Visibility
 
 TOO_MUCH_TEXT = (
     "Its changed lines hold more than 1 MB of text, too much to send to a model. "
@@ -22,7 +22,7 @@ TOO_MUCH_TEXT = (
 
 class Plan:
     def __init__(
-        self, files: Sequence[FileChange], scope: Scope, prompt: Callable[[str], str], model: str
+        self, files: Sequence[FileChange], scope: Visibility, prompt: Callable[[str], str], model: str
     ) -> None:
         self.files, self.change, self._model = files, files[0].change, model
         self.scope = scope.across(self.change)
@@ -41,21 +41,21 @@ class Plan:
         return {file for file in large if changed_characters(file) > most}
 
     @cached_property
-    def pieces(self) -> list[Piece]:
-        return [piece for file in self.files if file not in self.oversized for piece in pieces_of(file)]
+    def pieces(self) -> list[Chunk]:
+        return [piece for file in self.files if file not in self.oversized for piece in chunks_of(file)]
 
     @cached_property
-    def always_included(self) -> list[Version]:
+    def always_included(self) -> list[FileVersion]:
         change, patterns = self.change, self.scope.settings.context.always_include
         versions = change.versions_in(change.head, lambda path: matches(patterns, path)) if patterns else []
         return [each for each in versions if self.may_send(each.path) and each.is_text]
 
-    def mode_for(self, pieces: Sequence[Piece]) -> Mode:
+    def mode_for(self, pieces: Sequence[Chunk]) -> Mode:
         return self.scope.settings.review.mode or (
             "think" if any(each.whole.is_risky for each in pieces) else "standard"
         )
 
-    def key(self, piece: Piece) -> str:
+    def key(self, piece: Chunk) -> str:
         """All that decides the answer for a piece, its context aside, and no line number."""
         asked = [
             __version__,

@@ -28,7 +28,7 @@ class _Reply(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class Claim(_Reply):
+class ReportedFinding(_Reply):
     path: str
     line: int | None = None
     quote: str
@@ -39,11 +39,11 @@ class Claim(_Reply):
 
 
 class Critique(_Reply):
-    findings: list[Claim]
+    findings: list[ReportedFinding]
     need: list[str] | None = None
 
 
-class Verdict(_Reply):
+class Judgement(_Reply):
     finding: int
     reason: str = ""  # before `keep`, so that a model held to the schema reasons first
     keep: bool
@@ -53,5 +53,5 @@ class Verdict(_Reply):
 
 
 class Reflection(_Reply):
-    verdicts: list[Verdict]
+    verdicts: list[Judgement]
     need: list[str] | None = None

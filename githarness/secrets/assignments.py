@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from githarness.secrets.candidates import Candidate, Stops, pattern
+from githarness.secrets.candidates import SecretMatch, Stops
 from githarness.secrets.values import (
     is_everyday_word,
     is_random,
@@ -12,6 +12,7 @@ from githarness.secrets.values import (
     is_stand_in,
     is_strong_password,
 )
+from githarness.text import pattern
 
 _PASSWORD, _SECRET, _DOUBTFUL = "password", "secret value", "possible secret"
 _KEYWORDS = ("pass", "pwd", "secret", "token", "key", "auth", "cred")
@@ -61,7 +62,7 @@ _CLOSERS = ",)]}"
 _QUERY_LEAD = ("?", "&", ";")  # before a name in a query or a connection string
 
 
-def assigned_values(text: str, lowered: str) -> Iterator[Candidate]:
+def assigned_values(text: str, lowered: str) -> Iterator[SecretMatch]:
     for keyword in _KEYWORDS:
         if keyword not in lowered:
             continue
@@ -90,9 +91,9 @@ def assigned_values(text: str, lowered: str) -> Iterator[Candidate]:
                     position = span[1]
                 span = span[0], span[0] + len(text[span[0] : span[1]].rstrip(_CLOSERS))
             if stops and _is_aws_secret(name, text[span[0] : span[1]]):
-                yield Candidate("AWS secret key", Stops.ANYWHERE, *span)
+                yield SecretMatch("AWS secret key", Stops.ANYWHERE, *span)
             elif stops:
-                yield Candidate(kind, stops, *span)
+                yield SecretMatch(kind, stops, *span)
 
 
 @lru_cache(maxsize=1024)

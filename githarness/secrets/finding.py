@@ -5,9 +5,10 @@ from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from githarness.secrets.candidates import Candidate, Stops, pattern
-from githarness.secrets.paths import is_sample, is_source_code
+from githarness.file_kinds import is_sample, is_source_code
+from githarness.secrets.candidates import SecretMatch, Stops
 from githarness.secrets.scanning import scan
+from githarness.text import pattern
 
 _ALLOW_THIS_LINE = (
     r"(?i)pragma: ?(?:allow|white)list[ -]secret|(?:gitleaks|githarness): ?allow|trufflehog: ?ignore"
@@ -57,7 +58,7 @@ def _stopping_in(path: str) -> set[Stops]:
     return {Stops.ANYWHERE, Stops.OUTSIDE_SAMPLES, Stops.IN_CONFIGURATION}
 
 
-def _without_overlaps(text: str) -> list[Candidate]:
+def _without_overlaps(text: str) -> list[SecretMatch]:
     """The most exact detector has the last word on a value, also when it finds it harmless."""
     claimed = bytearray(len(text))
     kept = []

@@ -3,8 +3,9 @@
 from binascii import a2b_base64
 from collections.abc import Iterator
 
-from githarness.secrets.candidates import Candidate, Stops, pattern
+from githarness.secrets.candidates import SecretMatch, Stops
 from githarness.secrets.values import is_random
+from githarness.text import pattern
 
 _KIND = "private key"
 _MARKER = (
@@ -21,7 +22,7 @@ _LARGEST_KEY = 14_000
 _SMALLEST_KEY = 60
 
 
-def private_keys(text: str) -> Iterator[Candidate]:
+def private_keys(text: str) -> Iterator[SecretMatch]:
     if "LS0tLS1CRUdJTi" in text:
         yield from _encoded_keys(text)
     if "PRIVATE KEY" not in text and "Private-Lines" not in text:
@@ -34,12 +35,12 @@ def private_keys(text: str) -> Iterator[Candidate]:
             if pieces := _body(text, marker.end(), limit):
                 whole = sum(end - start for start, end in pieces) >= _SMALLEST_KEY
                 stops = Stops.OUTSIDE_SAMPLES if whole else Stops.NOWHERE
-                yield Candidate(_KIND, stops, marker.start(), pieces[-1][1], pieces)
+                yield SecretMatch(_KIND, stops, marker.start(), pieces[-1][1], pieces)
         elif marker[1] == "END" and not (previous and previous[1] == "BEGIN"):
             # An excerpt that starts inside a key.
             start = max(previous.end() if previous else 0, marker.start() - _LARGEST_KEY)
             if pieces := _body(text, start, marker.start(), room=_LARGEST_KEY):
-                yield Candidate(_KIND, Stops.NOWHERE, pieces[0][0], pieces[-1][1], pieces)
+                yield SecretMatch(_KIND, Stops.NOWHERE, pieces[0][0], pieces[-1][1], pieces)
 
 
 def _body(text: str, start: int, limit: int, room: int = _HEADERS_ROOM) -> tuple[tuple[int, int], ...]:
@@ -81,8 +82,8 @@ def _is_last_line(text: str, previous_end: int, start: int, end: int) -> bool:
     return whole_groups and (piece.endswith("=") or not (piece[1:].islower() and piece.isalpha()))
 
 
-def _encoded_keys(text: str) -> Iterator[Candidate]:
+def _encoded_keys(text: str) -> Iterator[SecretMatch]:
     """A whole PEM file in base64, as Kubernetes stores it."""
     for match in pattern(r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{80,}=*").finditer(text):
         if b"PRIVATE KEY" in a2b_base64(match[0][:64]):
-            yield Candidate(_KIND, Stops.OUTSIDE_SAMPLES, *match.span())
+            yield SecretMatch(_KIND, Stops.OUTSIDE_SAMPLES, *match.span())

@@ -2,7 +2,8 @@
 
 from binascii import a2b_base64
 
-from githarness.secrets.candidates import MASK, pattern
+from githarness.secrets.candidates import MASK
+from githarness.text import pattern
 
 _SAMPLE = 200  # characters that are enough to judge by
 _STAND_IN = (

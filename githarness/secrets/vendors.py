@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from githarness.secrets.candidates import Candidate, Stops, pattern
+from githarness.secrets.candidates import SecretMatch, Stops
 from githarness.secrets.values import is_random, is_stand_in
+from githarness.text import pattern
 
 _ALNUM = "[A-Za-z0-9]"
 _HEX = "[0-9a-f]"
@@ -68,7 +69,7 @@ _JWT = r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.eyJ[\w-]{4,}+\.[\w-]{16,}"
 _JWT_SAMPLE_SUBJECT = ".eyJzdWIiOiIxMjM0NTY3ODkw"
 
 
-def vendor_tokens(text: str) -> Iterator[Candidate]:
+def vendor_tokens(text: str) -> Iterator[SecretMatch]:
     # Every token is a long unbroken run, and most source files hold few of those.
     runs = " ".join(run for run in text.split() if len(run) >= 20)
     for kind, prefix, rest in _FORMATS:
@@ -77,17 +78,17 @@ def vendor_tokens(text: str) -> Iterator[Candidate]:
         for match in pattern(f"{prefix.replace('.', '[.]')}(?:{rest})(?!{_ALNUM})").finditer(text):
             if _starts_a_word(text, match.start()):
                 start, end = match.span(match.lastgroup or 0)
-                yield Candidate(
+                yield SecretMatch(
                     kind, _stops(text[start:end], text[match.start() + len(prefix) : end]), start, end
                 )
     for kind, infix, whole in _INFIXED:
         if infix in runs:
             for match in pattern(whole).finditer(text):
-                yield Candidate(kind, _stops(match[0], match[0]), *match.span())
+                yield SecretMatch(kind, _stops(match[0], match[0]), *match.span())
     if "eyJ" in runs:
         for match in pattern(_JWT).finditer(text):
             sample = _JWT_SAMPLE_SUBJECT in match[0] or not is_random(match[0].rpartition(".")[2])
-            yield Candidate(
+            yield SecretMatch(
                 "JSON web token", Stops.NOWHERE if sample else Stops.OUTSIDE_SAMPLES, *match.span()
             )
 

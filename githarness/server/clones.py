@@ -10,13 +10,13 @@ from typing import get_args
 from filelock import FileLock, Timeout
 
 from githarness.errors import UsageError
-from githarness.git.fetching import Remote
+from githarness.git.remotes import Fetcher
 from githarness.git.repository import GitError, Repository
-from githarness.github.action import fetched_job
+from githarness.hosts.github.action import fetched_job
+from githarness.pipeline.job import Job
 from githarness.prompt_library import library_in_repository
 from githarness.server.config import PREFIX, Config
 from githarness.settings import SETTINGS_FILES, Role, Settings
-from githarness.workflows.job import Job
 
 _GIT_SETTINGS = {
     "fetch.unpackLimit": "1",  # a pack arrives whole or not at all, even if the worker is killed
@@ -50,7 +50,7 @@ def clone_of(config: Config, repository: str, pool: str = "team") -> Iterator[Re
         lock.release()
 
 
-def job_for(clone: Repository, remote: Remote, base: str, head: str) -> Job:
+def job_for(clone: Repository, remote: Fetcher, base: str, head: str) -> Job:
     job = fetched_job(clone, remote, base, head)
     with suppress(GitError):  # without a ref, the next fetch would bring the whole history again
         clone.run("update-ref", "refs/githarness/base", base)

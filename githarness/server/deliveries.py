@@ -6,7 +6,7 @@ from pydantic import AliasPath, BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from githarness.github.commands import commands_in
+from githarness.hosts.decisions import commands_in
 from githarness.secrets import mask
 from githarness.server import jobs
 from githarness.server.database import take_turn

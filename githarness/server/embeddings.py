@@ -12,7 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
-from githarness.context.search import embedding
+from githarness.search import semantic as embedding
 from githarness.server.access import TheService
 from githarness.server.bodies import read_body
 from githarness.server.config import PREFIX

@@ -1,12 +1,12 @@
 """A pull request's gates on a worker: in the sandbox, or not at all."""
 
-from githarness.gates.confined import run_gate_confined
-from githarness.github.gate_results import decode, encode, gates_due
+from githarness.gates.sandboxed import run_gate_in_sandbox
+from githarness.hosts.gate_results import decode, encode, gates_due
+from githarness.pipeline.gates import record_gate
+from githarness.pipeline.job import Job
 from githarness.processes import interruptible
 from githarness.report.model import GateResult
 from githarness.state.runs import RunRecord
-from githarness.workflows.gates import record_gate
-from githarness.workflows.job import Job
 from githarness.workspace.sandbox import find_sandbox
 
 _NO_SANDBOX = "It runs the pull request's code, and this worker has no sandbox. Install bubblewrap there."
@@ -21,7 +21,7 @@ def confined_gates(job: Job) -> list[GateResult]:
     with interruptible():
         for gate in due:
             results.append(
-                run_gate_confined(change.repository, change.head, gate, sandbox=sandbox, key_variables=keys)
+                run_gate_in_sandbox(change.repository, change.head, gate, sandbox=sandbox, key_variables=keys)
                 if sandbox
                 else GateResult(id=gate.id, status="blocked", attempts=0, reason=_NO_SANDBOX)
             )

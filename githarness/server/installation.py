@@ -8,7 +8,7 @@ from github import Auth, GithubIntegration
 from jwt import PyJWTError
 
 from githarness.errors import UsageError
-from githarness.github.api import Api, ApiError, patiently
+from githarness.hosts.github.api import Api, ApiError, with_retries
 from githarness.server.config import PREFIX, Config
 
 
@@ -42,7 +42,9 @@ def installation_on(config: Config, repository: str) -> Installation:
     requester = GithubIntegration(auth=app_auth(config), base_url=url, retry=None, timeout=30).requester
 
     def ask(method: str, path: str, **content: Any) -> Any:
-        return patiently(partial(requester.requestJsonAndCheck, method, path, **content), repeatable=True)[1]
+        return with_retries(partial(requester.requestJsonAndCheck, method, path, **content), repeatable=True)[
+            1
+        ]
 
     try:
         found = ask("GET", f"/repos/{repository}/installation")

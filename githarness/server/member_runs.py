@@ -9,16 +9,20 @@ from typing import get_args
 
 from sqlalchemy import delete, select
 
-from githarness.agents import saved
+from githarness.agents import store as saved
 from githarness.agents.contract import plain_contract
 from githarness.agents.permissions import within
-from githarness.agents.person import Person
 from githarness.agents.proposal import Proposal
+from githarness.agents.runner import Task, run_task
+from githarness.agents.stage import permissions_for, violations_of
+from githarness.agents.user_interface import UserInterface
 from githarness.errors import UsageError
 from githarness.git.change import Change
-from githarness.git.fetching import Remote
+from githarness.git.remotes import Fetcher
 from githarness.llm.errors import NoModel
 from githarness.llm.routing import Model, choose_route
+from githarness.pipeline.job import Job
+from githarness.pipeline.run import review_change
 from githarness.processes import interruptible
 from githarness.report.model import Report
 from githarness.server import budgets, jobs
@@ -29,11 +33,6 @@ from githarness.server.orders import ReviewOrder, TaskOrder
 from githarness.server.results import Outcome
 from githarness.server.schema import Hold, Member, Patch, Run
 from githarness.settings import Mcp, Role, Settings
-from githarness.workflows.job import Job
-from githarness.workflows.review import review_change
-from githarness.workflows.stage import permissions_for, violations_of
-from githarness.workflows.task import run_task
-from githarness.workflows.task_state import Task
 from githarness.workspace.sandbox import find_sandbox
 
 _CONTRACT_FIELDS = {"spec", "allowed_paths", "required_checks", "max_attempts", "timeout_ms"}
@@ -57,7 +56,7 @@ def task(attempt: Attempt) -> Outcome:
         contract = plain_contract(order.goal, job.settings, job.policy) | {"id": attempt.run.id}
         contract |= order.model_dump(by_alias=True, include=_CONTRACT_FIELDS, exclude_none=True)
         wanted = Task(contract, order.agents, asks_router=not order.agents, files=order.files)
-        report = run_task(job, wanted, Person())
+        report = run_task(job, wanted, UserInterface())
         patch = _patch(job, report, order.allowed_paths or job.settings.permissions.allowed_paths)
     with attempt.database.begin() as session:
         if jobs.still_held(session, attempt.run):
@@ -67,7 +66,7 @@ def task(attempt: Attempt) -> Outcome:
     return _outcome(report, job)
 
 
-class _Origin(Remote):
+class _Origin(Fetcher):
     def default_tip(self) -> str:
         listing = self._repository.run("ls-remote", "origin", "HEAD", env=self._env)
         if found := re.search(rb"^(\w+)\tHEAD$", listing, re.MULTILINE):

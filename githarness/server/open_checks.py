@@ -7,7 +7,7 @@ from sqlalchemy import delete, or_, select
 from sqlalchemy.orm import Session
 
 from githarness.errors import UsageError
-from githarness.github.api import ApiError
+from githarness.hosts.github.api import ApiError
 from githarness.server.check_run import CheckRun, is_pending
 from githarness.server.config import Config
 from githarness.server.database import Database, take_turn

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse
 from githarness.report.wording import money
 from githarness.resources import templates
 from githarness.server.results import storable
-from githarness.text import count, printable, shorten, split_lines
+from githarness.text import plural, printable, shorten, split_lines
 
 
 def page(name: str, status_code: int = 200, /, **values: object) -> HTMLResponse:
@@ -48,7 +48,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"money": money, "counted": count, "shorten": shorten, "duration": _duration}
+    environment.filters |= {"money": money, "counted": plural, "shorten": shorten, "duration": _duration}
     environment.filters |= {"number": "{:,}".format, "phrase": _phrase}
     return environment
 

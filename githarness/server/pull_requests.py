@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from githarness.errors import UsageError
-from githarness.git.fetching import Remote
+from githarness.git.remotes import Fetcher
 from githarness.git.repository import GitError
-from githarness.github.api import Json
-from githarness.github.conversation import Conversation
-from githarness.github.gate_results import gates_due
-from githarness.github.merge_queue import review_merge_group
-from githarness.github.pull_request import Occasion, is_outsider, review_pull_request
+from githarness.hosts.gate_results import gates_due
+from githarness.hosts.github.api import Json
+from githarness.hosts.github.host import Conversation
+from githarness.hosts.review import Trigger, is_outsider, review_merge_group, review_pull_request
+from githarness.pipeline.job import Job
 from githarness.report import markdown
 from githarness.report.model import GateResult, Report, Status
 from githarness.secrets import mask
@@ -22,7 +22,6 @@ from githarness.server.installation import installation_on
 from githarness.server.jobs import MOST_ATTEMPTS
 from githarness.server.results import Outcome, storable
 from githarness.server.schema import Run
-from githarness.workflows.job import Job
 
 
 def review(attempt: Attempt) -> Outcome:
@@ -68,14 +67,14 @@ class _Review:
     def _review(self, pull: Json | None, head: str) -> tuple[Outcome, str]:
         payload, pool = self.run.payload, "forks" if pull and is_outsider(pull) else "team"
         with self.attempt.clone(pool) as clone:
-            remote = Remote(clone, self.config.github_url, self.app.token)
+            remote = Fetcher(clone, self.config.github_url, self.app.token)
             base = (remote.tip(pull["base"]["ref"]) or pull["base"]["sha"]) if pull else payload["base"]
             job = job_for(clone, remote, base, head)
             gates = self._gates(job)
             if pull is None:
                 report = review_merge_group(job, self.app.api, payload["ref"], gates)
                 return Outcome(report), markdown.render(report)
-            occasion = Occasion(trigger=payload.get("comment"), speaker=payload.get("speaker"), gates=gates)
+            occasion = Trigger(trigger=payload.get("comment"), speaker=payload.get("speaker"), gates=gates)
             result = review_pull_request(job, self.app.api, pull["number"], occasion)
         if result.summary is None:
             report = replace(result.report, status="CANCELED")

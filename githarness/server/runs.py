@@ -18,7 +18,7 @@ from githarness.server.orders import Order, ReviewOrder, TaskOrder
 from githarness.server.results import storable
 from githarness.server.schema import Event, Member, Patch, Run, State
 from githarness.server.service import Service
-from githarness.text import shorten, squeeze
+from githarness.text import collapse_whitespace, shorten
 
 _EVENTS_PER_PAGE = 500
 
@@ -115,7 +115,7 @@ def _queue(service: Service, member: str, order: ReviewOrder | TaskOrder) -> Run
             order.kind,
             order.repository,
             member=member,
-            title=shorten(squeeze(title), 200),
+            title=shorten(collapse_whitespace(title), 200),
             payload=order.model_dump(by_alias=True, exclude_none=True),
             depends_on=order.depends_on,
         )

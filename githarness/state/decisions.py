@@ -9,7 +9,7 @@ from githarness.state import journal
 FORMAT_VERSION = 1
 
 
-class Decisions:
+class LocalDecisions:
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "decisions.jsonl"
         self._approvals: dict[str, list[tuple[str, str]]] = {}

@@ -10,9 +10,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from githarness.hooks.workflow_file import PLACEHOLDER, WORKFLOW_FILE, find_action
 from githarness.policy.loading import parse_policy
-from githarness.policy.protecting import with_protected
+from githarness.setup.starter_policy import with_protected
+from githarness.setup.workflow_file import PLACEHOLDER, WORKFLOW_FILE, find_action
 
 ACTION = Path(__file__).parents[2] / "action"
 PINNED = "acme/githarness/action@" + "0123456789" * 4

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from githarness.agents import saved
+from githarness.agents import apply as applying
+from githarness.agents import store as saved
 from githarness.errors import UsageError
-from githarness.workflows import applying
 from tests.agents.driving import BUGGY, FIXED, attempt, content, run, sandboxed, shell, snapshot, write
 from tests.support.model import calling
 

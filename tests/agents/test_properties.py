@@ -4,12 +4,12 @@ from contextlib import suppress
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from githarness.agents import saved
-from githarness.agents.permissions import Permissions, Refused, within
+from githarness.agents import store as saved
+from githarness.agents.permissions import AgentPermissions, Refused, within
 from githarness.agents.proposal import Proposal
 from githarness.git import selectors
-from githarness.review.scope import Scope
-from githarness.workflows.job import Job
+from githarness.pipeline.job import Job
+from githarness.tools.visibility import Visibility
 
 shares_project = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 LINKS = {"src/up": "..", "src/out": "../..", "src/side": "../src-old", "loop": "loop", "in": "src"}
@@ -43,7 +43,9 @@ def test_a_writable_path_really_lies_inside_the_allowed_folder(project):
         (project.root / name).symlink_to(target)
     job, root = Job.of(selectors.worktree(project.repository)), project.root
     files, writable = Proposal(job.change).files, set()
-    permissions = Permissions(root, Scope(job.settings, job.policy), lambda path: within(["src"], path, root))
+    permissions = AgentPermissions(
+        root, Visibility(job.settings, job.policy), lambda path: within(["src"], path, root)
+    )
 
     @settings(max_examples=600)
     @given(
@@ -71,7 +73,7 @@ def test_a_saved_proposal_replays_to_the_same_tree(project, start, parts):
     original, copy = proposal.fork(), proposal.fork()
     for number, contents in enumerate(parts):
         original.write(f"agent{number}", contents)
-    record = saved.Saved(id="run")
+    record = saved.StoredProposal(id="run")
     record.record(original)
     record.save(project.repository.state_dir)
     for _ in range(2):  # the second time finds nothing left to do

@@ -5,16 +5,15 @@ from functools import partial
 
 import pytest
 
-from githarness.cli.tui import watch
+from githarness.agents.runner import Task, run_task
+from githarness.cli.tasks import watch
 from githarness.errors import UsageError
 from githarness.git import selectors
-from githarness.workflows.job import Job
-from githarness.workflows.task import run_task
-from githarness.workflows.task_state import Task
+from githarness.pipeline.job import Job
 from tests.agents.driving import FIX, content, edit, python, sandboxed, snapshot
 from tests.support.model import calling
 
-Dashboard = pytest.importorskip("githarness.cli.dashboard").Dashboard
+Dashboard = pytest.importorskip("githarness.cli.ui.tui").Dashboard
 MARKUP = "[bold]x[/red] [@click=app.quit]"
 
 

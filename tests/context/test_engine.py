@@ -6,12 +6,11 @@ from hypothesis import strategies as st
 from tree_sitter import Parser
 
 from githarness.context.definitions import definitions_in
-from githarness.context.engine import Engine
 from githarness.context.imports import imports_in
-from githarness.context.languages import family_of
 from githarness.context.nodes import occurrences
+from githarness.context.select import ContextSelector
 from githarness.context.sources import outline_of
-from githarness.context.syntax import EXTENSIONS, grammar
+from githarness.context.syntax import EXTENSIONS, family_of, grammar
 from githarness.context.uses import read_use
 from githarness.git import search, selectors
 
@@ -44,7 +43,7 @@ def staged(project, after=BODY_EDIT, before=FILES, may_send=lambda path: True):
     project.stage(after)
     change = selectors.staged(project.repository)
     file = change.by_path[next(iter(after))]
-    return Engine(change, change.files, may_send), file
+    return ContextSelector(change, change.files, may_send), file
 
 
 def reasons(snippets):

@@ -1,6 +1,6 @@
 import pytest
 
-from githarness.context.languages import is_test, is_test_or_example
+from githarness.file_kinds import is_test, is_test_or_example
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from githarness.evaluation.case import Expected
-from githarness.evaluation.scores import f1_gain, score
-from githarness.evaluation.trial import Match, Remark, Trial
+from githarness.evaluation.scores import CaseResult, FindingMatch, ScoredFinding, f1_gain, score
 
 
 def trial(right, wrong, missed, given="major"):
     expected = [Expected(path="a.py", severity="major", description="A fault.")] * (right + missed)
-    remarks = [Remark("a.py", 1, "Title", "Detail", "", given)] * (right + wrong)
-    return Trial(expected, remarks, {index: Match(index, "") for index in range(right)})
+    remarks = [ScoredFinding("a.py", 1, "Title", "Detail", "", given)] * (right + wrong)
+    return CaseResult(expected, remarks, {index: FindingMatch(index, "") for index in range(right)})
 
 
 def test_the_interval_is_close_to_the_binomial_one():

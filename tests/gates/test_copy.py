@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from githarness.git import selectors
-from githarness.workspace.layout import lay_out
+from githarness.workspace.create import create_workspace
 from tests.support.gates import results, script, set_gates, statuses
 from tests.support.hooks import executable, snapshot
 from tests.support.project import Project
@@ -62,7 +62,7 @@ def test_every_kind_of_entry_comes_out_right(project, tmp_path):
     project.git("sparse-checkout", "set", "--skip-checks", "sub")
     project.write({"sub/code": "edited", "README.md": "edited"})
     change = selectors.staged(project.repository)
-    with lay_out(change.repository, change.head) as workspace:
+    with create_workspace(change.repository, change.head) as workspace:
         root = workspace.root
         assert os.access(root / "far/tool", os.X_OK) and os.readlink(root / "link") == "far/tool"
         assert ((root / "sub/code").read_text(), (root / "absolute").read_text()) == (
@@ -73,9 +73,12 @@ def test_every_kind_of_entry_comes_out_right(project, tmp_path):
 
 def test_two_runs_at_once_get_two_copies_and_later_runs_reuse_them(project):
     head = project.git("rev-parse", "HEAD")
-    with lay_out(project.repository, head) as first, lay_out(project.repository, head) as second:
+    with (
+        create_workspace(project.repository, head) as first,
+        create_workspace(project.repository, head) as second,
+    ):
         assert first.root != second.root
-    with lay_out(project.repository, head) as third:
+    with create_workspace(project.repository, head) as third:
         assert third.root == first.root
 
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from githarness.gates.commands import runs_tests
 from githarness.gates.counting import Tally
+from githarness.gates.test_runners import runs_tests
 from tests.support.gates import results, script, set_gates
 
 REPORTS = [
@@ -145,5 +145,5 @@ def test_markdown_keeps_output_inside_its_fence(project):
 
 def test_review_imports_none_of_this(project):
     imports = project.run("review", env={"PYTHONVERBOSE": "1"}).stderr
-    assert "githarness.workflows.review" in imports
+    assert "githarness.pipeline.run" in imports
     assert "githarness.workspace" not in imports and "githarness.gates" not in imports

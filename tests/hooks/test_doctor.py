@@ -1,6 +1,6 @@
 import pytest
 
-from githarness.hooks import probe
+from githarness.hooks import environment as probe
 from tests.support.hooks import FRAMEWORK_CONFIG, executable, snapshot, succeed
 from tests.support.model import Http
 

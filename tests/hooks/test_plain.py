@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from githarness.hooks import installation, scripts
+from githarness.hooks import install as installation
+from githarness.hooks import scripts
 from tests.support.hooks import executable, snapshot, succeed
 from tests.support.project import Project
 

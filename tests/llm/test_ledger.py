@@ -11,7 +11,7 @@ from githarness.llm.budget import Budget, Tokens
 from githarness.llm.errors import OutOfBudget, OutOfTime
 from githarness.llm.ledger import calls_this_month, ledger_file
 from githarness.llm.routing import choose_route
-from githarness.settings import Cost, load_settings, user_settings_file
+from githarness.settings import CostSettings, load_settings, user_settings_file
 from githarness.state.runs import RunRecord
 
 PRICED = "gpt-4o"  # 2.50 USD for a million tokens in, 10 out
@@ -64,16 +64,16 @@ def test_a_reservation_blocks_others_until_its_run_is_killed():
         try:
             assert child.stdout.readline() == "holding\n"
             with pytest.raises(OutOfTime):
-                spend(Budget(Cost(monthly_budget=0.15), 0.3))
+                spend(Budget(CostSettings(monthly_budget=0.15), 0.3))
         finally:
             child.kill()
-        spend(Budget(Cost(monthly_budget=0.15), 10))
+        spend(Budget(CostSettings(monthly_budget=0.15), 10))
     assert len(list(calls_this_month())) == 1
 
 
 def test_a_spent_month_leaves_only_free_models():
-    spend(Budget(Cost(), 9))
-    budget = Budget(Cost(monthly_budget=0.05), 9)
+    spend(Budget(CostSettings(), 9))
+    budget = Budget(CostSettings(monthly_budget=0.05), 9)
     for name in (PRICED, "unpriced"):
         with pytest.raises(OutOfBudget, match="GITHARNESS_COST_MONTHLY_BUDGET"):
             spend(budget, named(name))
@@ -82,15 +82,15 @@ def test_a_spent_month_leaves_only_free_models():
 
 
 def test_an_earlier_month_does_not_count():
-    spend(Budget(Cost(), 9))
+    spend(Budget(CostSettings(), 9))
     with closing(sqlite3.connect(ledger_file())) as books:
         books.executescript("UPDATE months SET month = '2020-01'; UPDATE calls SET day = '2020-01-31'")
-    spend(Budget(Cost(monthly_budget=0.11), 9))
+    spend(Budget(CostSettings(monthly_budget=0.11), 9))
     assert len(list(calls_this_month())) == 1
 
 
 def test_the_alert_comes_at_the_threshold():
-    budget = Budget(Cost(monthly_budget=1, alert_threshold=15), 9)
+    budget = Budget(CostSettings(monthly_budget=1, alert_threshold=15), 9)
     spend(budget)
     assert budget.alert is None
     spend(budget)
@@ -98,7 +98,7 @@ def test_the_alert_comes_at_the_threshold():
 
 
 def test_a_view_shares_money_and_pauses_but_not_its_deadline():
-    budget = Budget(Cost(per_task_limit=0.11), 60)
+    budget = Budget(CostSettings(per_task_limit=0.11), 60)
     spend(budget.within(30))
     assert budget.usage.calls == 1
     with pytest.raises(OutOfBudget):
@@ -120,7 +120,7 @@ def test_a_repository_cannot_raise_the_users_monthly_budget():
     theirs = (
         b"[cost]\nmonthly_budget = 6\nper_task_limit = 9\nper_task_tokens = 9000000\nalert_threshold = 100"
     )
-    assert load_settings(lambda _: theirs).cost == Cost(
+    assert load_settings(lambda _: theirs).cost == CostSettings(
         monthly_budget=5, per_task_limit=9, per_task_tokens=9_000_000, alert_threshold=100
     )
 
@@ -163,7 +163,7 @@ def test_an_unusable_ledger_is_reported_and_left_alone(project, model, fault):
     report, shown = project.report(), project.run("cost")
     assert report["exit"] == 0 and any(str(path) in note for note in report["notes"])
     assert shown.returncode == 2 and str(path) in shown.stderr
-    budget = Budget(Cost(per_task_limit=0.11), 9)
+    budget = Budget(CostSettings(per_task_limit=0.11), 9)
     spend(budget)
     with pytest.raises(OutOfBudget):
         spend(budget)

@@ -10,7 +10,7 @@ from githarness.llm.budget import estimate_tokens
 from githarness.llm.errors import OutOfBudget, OutOfTime, Unreachable
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model, Route
-from githarness.threads import side_by_side
+from githarness.threads import run_parallel
 from tests.llm.asking import ANSWER, GOOD, ask, refusal
 from tests.support.model import Http, completion
 
@@ -29,7 +29,7 @@ def test_calls_under_way_are_booked_before_the_client_has_closed(connect, model)
 
     model.script["critique"] = silent
     client = connect()
-    side_by_side([partial(ask, client)] * 2, 2)
+    run_parallel([partial(ask, client)] * 2, 2)
     arrived.wait(20)
     client.__exit__()
     outcomes, usage = [each["outcome"] for each in client.events], client.budget.usage
@@ -94,7 +94,7 @@ def test_hanging_dns_is_waited_for_once_in_all(connect, closed_url, monkeypatch)
     monkeypatch.setattr(socket, "getaddrinfo", hang)
     client = connect(route=Route(at(closed_url), at(closed_url)), connect_seconds=0.3)
     try:
-        calls = side_by_side([partial(ask, client)] * 12, 3)
+        calls = run_parallel([partial(ask, client)] * 12, 3)
         assert all(isinstance(call.exception(10), Unreachable) for call in calls)
         assert len(client.events) <= 6
     finally:
@@ -112,7 +112,7 @@ def use_everything(request):
 def test_limits_hold_under_concurrent_calls(connect, model, limit):
     model.script["critique"] = use_everything
     client = connect(models__model="gpt-4o", **limit)
-    outcomes = [type(call.exception()) for call in side_by_side([partial(ask, client)] * 12, 12)]
+    outcomes = [type(call.exception()) for call in run_parallel([partial(ask, client)] * 12, 12)]
     usage = client.budget.usage
     assert (usage.calls, outcomes.count(OutOfBudget)) == (4, 8)
     assert usage.input_tokens + usage.output_tokens <= limit.get("cost__per_task_tokens", 2e6)
@@ -122,7 +122,7 @@ def test_limits_hold_under_concurrent_calls(connect, model, limit):
 def test_calls_wait_for_reservations_that_turn_out_smaller(connect, model):
     model.script["critique"] = GOOD
     client = connect(cost__per_task_tokens=9000)
-    assert [call.result() for call in side_by_side([partial(ask, client)] * 8, 8)] == [ANSWER] * 8
+    assert [call.result() for call in run_parallel([partial(ask, client)] * 8, 8)] == [ANSWER] * 8
 
 
 @pytest.mark.parametrize("name", ["deepseek-flash", "gpt-4o"])

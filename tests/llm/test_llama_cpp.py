@@ -17,7 +17,7 @@ from githarness.llm.local_server import LocalServer, _source
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model, Route
 from githarness.llm.window import get_json
-from githarness.settings import Cost
+from githarness.settings import CostSettings
 
 GGUF = os.environ.get("TEST_GGUF", "")
 needs_server = pytest.mark.skipif(
@@ -54,7 +54,7 @@ def test_a_running_server_demands_its_key_and_tells_its_window(connect, monkeypa
     monkeypatch.setattr("githarness.llm.endpoint._PROBE_SECONDS", 10)
     server = LocalServer(local())
     try:
-        running = server.start(Budget(Cost(), 120))
+        running = server.start(Budget(CostSettings(), 120))
         assert get_json(Model("m", running.provider, running.base_url), "/props") is None
         monkeypatch.setenv("GITHARNESS_API_KEY", running.key)
         assert 600 < connect(models__base_url=running.base_url).prompt_capacity("standard") < 1024

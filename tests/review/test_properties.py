@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from githarness.git.change import Change
-from githarness.review.units import cut, pieces_of
+from githarness.review.batches import chunks_of, cut
 
 LINES = ["a", "b", "", "@@ -1 +1 @@", "index a..b", "\\ No newline", "+", "-", "c\r", "\x0c", "w " * 900]
 file_text = st.builds(
@@ -34,7 +34,7 @@ def test_edits_rebuild_the_file_and_pieces_hold_every_changed_line(file_change, 
                 edit.new.start - 1 : edit.new.stop - 1
             ]
         assert rebuilt == file.new.lines
-        pieces = [part for piece in pieces_of(file) for part in cut(piece, room)]
+        pieces = [part for piece in chunks_of(file) for part in cut(piece, room)]
         rows = [row for piece in pieces for row in piece.rows]
         assert {row.line for row in rows if row.mark == "+"} == file.added_lines
         assert {row.old_line for row in rows if row.mark == "-"} == {

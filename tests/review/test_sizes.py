@@ -8,9 +8,9 @@ import pytest
 
 from githarness.context import neighbours
 from githarness.git.change import Change
-from githarness.review.supervisor import Supervisor
-from githarness.workflows import review
-from githarness.workflows.job import Job
+from githarness.pipeline import run as review
+from githarness.pipeline.job import Job
+from githarness.review.reviewer import Reviewer
 from tests.support.credentials import github_token, private_key
 
 ROWS = "INSERT INTO orders VALUES (1, 'one row of a dump');\n" * 12_000
@@ -84,7 +84,7 @@ def test_slow_checks_use_up_the_deadline_and_still_finish(project, model, monkey
 
 def test_a_stuck_thread_does_not_outlast_the_deadline(project, model, monkeypatch):
     released = Event()
-    monkeypatch.setattr(Supervisor, "_review_unit", lambda *_: released.wait(60))
+    monkeypatch.setattr(Reviewer, "_review_unit", lambda *_: released.wait(60))
     report = review.review_change(job_for(project, {"a.py": "A = 1\n"}, 2))
     released.set()
     assert (report.status, report.reasons) == ("BLOCKED", ["deadline"])

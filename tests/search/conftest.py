@@ -1,8 +1,8 @@
 import pytest
 
-from githarness.context.search import Search
 from githarness.git import selectors
-from githarness.settings import Context, Settings
+from githarness.search import Search
+from githarness.settings import ContextSettings, Settings
 
 
 @pytest.fixture
@@ -11,6 +11,8 @@ def search(project):
 
     def make(may_send=lambda path: True, semantic=False, **context):
         change = selectors.worktree(project.repository)
-        return Search(change, change.head, may_send, Settings(context=Context(semantic=semantic, **context)))
+        return Search(
+            change, change.head, may_send, Settings(context=ContextSettings(semantic=semantic, **context))
+        )
 
     return make

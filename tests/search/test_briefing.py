@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from githarness.context.briefing import write_briefing
-from githarness.context.search import Search
+from githarness.agents.first_message import write_briefing
 from githarness.errors import UsageError
+from githarness.search import Search
 
 PASSWORD = "zq" + "xjvkwplmrt" + "7741"
 URL = f"postgres://app:{PASSWORD}@db.internal/x"

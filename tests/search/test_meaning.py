@@ -2,7 +2,8 @@ import struct
 
 import pytest
 
-from githarness.context.search import embedding, ranking
+from githarness.search import ranking
+from githarness.search import semantic as embedding
 from githarness.settings import Models
 
 pytestmark = pytest.mark.skipif(not embedding.is_installed(), reason="needs the `semantic` extra")

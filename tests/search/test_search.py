@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from githarness.context.search import Search, index
-from githarness.context.search.words import terms_in
 from githarness.git import selectors
-from githarness.settings import Context, Settings
+from githarness.search import Search, index
+from githarness.search.tokenize import terms_in
+from githarness.settings import ContextSettings, Settings
 
 CLIENT = """\
 import time
@@ -90,9 +90,9 @@ def test_only_trusted_history_counts(project):
     for number in range(4, 8):
         project.commit({"a.py": f"ledger = {number}\n"})
     change = selectors.branch(project.repository, "main")
-    hits = Search(change, change.head, lambda _: True, Settings(context=Context(semantic=False))).find(
-        "ledger"
-    )
+    hits = Search(
+        change, change.head, lambda _: True, Settings(context=ContextSettings(semantic=False))
+    ).find("ledger")
     assert paths(hits) == ["b.py", "a.py"]
     assert "changed lately" in hits[0].why
 

@@ -4,7 +4,7 @@ import pytest
 
 from githarness.server.config import Config
 from githarness.server.database import open_database
-from tests.github.bot import BUG
+from tests.hosts.bot import BUG
 from tests.support.github import GitHub
 from tests.support.github.app import App
 from tests.support.server import running_server

@@ -2,7 +2,7 @@
 
 import threading
 
-from tests.github.bot import PAY
+from tests.hosts.bot import PAY
 
 
 def open_buggy(app, **options):

@@ -3,8 +3,9 @@ import json
 import pytest
 from sqlalchemy import func, select, update
 
-from githarness.context.search import Search, embedding
 from githarness.git import selectors
+from githarness.search import Search
+from githarness.search import semantic as embedding
 from githarness.server.schema import Embedding
 from githarness.settings import files_in, load_settings
 

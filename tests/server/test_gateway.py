@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from githarness.server.gateway import LARGEST_BODY
 from githarness.server.schema import Hold, Spend
-from tests.github.bot import BUG, PAY
+from tests.hosts.bot import BUG, PAY
 from tests.support.model import Http, calling
 from tests.support.server import wait_for
 

@@ -12,7 +12,7 @@ from githarness.server.orders import TaskOrder
 from githarness.server.schema import Spend
 from githarness.settings import Settings
 from githarness.workspace.sandbox import find_sandbox
-from tests.github.bot import PAY
+from tests.hosts.bot import PAY
 from tests.support.model import Http, calling
 from tests.support.project import Project
 from tests.support.server import wait_for

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from tests.github.bot import PAY
+from tests.hosts.bot import PAY
 from tests.server.hub import hold_model, open_buggy, posted
 from tests.support.backends import MISSING, running_postgres, running_redis
 from tests.support.server import running_server, wait_for

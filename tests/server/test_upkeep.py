@@ -14,7 +14,7 @@ from githarness.server.installation import installation_on
 from githarness.server.pruning import prune
 from githarness.server.schema import Base, Delivery, Embedding, Event, OpenCheck, Patch, Run, Spend, now
 from githarness.state.runs import RunRecord
-from tests.github.bot import FIXED
+from tests.hosts.bot import FIXED
 from tests.server.hub import conclusions, hold_model, open_buggy, outcome
 from tests.support.backends import MISSING, running_postgres
 from tests.support.server import wait_for

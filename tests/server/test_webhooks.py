@@ -8,7 +8,7 @@ from githarness.server.schema import Event, Finding, Run, Spend
 from githarness.server.webhooks import LARGEST_BODY
 from githarness.settings import load_settings
 from githarness.workspace.sandbox import find_sandbox
-from tests.github.bot import FIXED, PROTECTING, policy
+from tests.hosts.bot import FIXED, PROTECTING, policy
 from tests.server.hub import conclusions, hold_model, open_buggy, outcome, posted
 from tests.support.server import wait_for
 

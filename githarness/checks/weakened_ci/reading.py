@@ -5,7 +5,7 @@ from posixpath import basename
 from githarness.checks.weakened_ci import runners, tasks
 from githarness.checks.weakened_ci.facts import Facts
 from githarness.checks.weakened_ci.paths import is_configuration
-from githarness.git.change import Version
+from githarness.git.change import FileVersion
 
 MAX_BYTES = 256 * 1024
 
@@ -19,7 +19,7 @@ _READERS = {
 }
 
 
-def read(version: Version | None) -> Facts:
+def read(version: FileVersion | None) -> Facts:
     if version is None or not is_configuration(version.path):
         return Facts()
     if version.size > MAX_BYTES or not version.is_text:

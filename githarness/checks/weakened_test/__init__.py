@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from githarness.findings import Excerpt, Finding, finding_id
 from githarness.git.change import Change, FileChange
 from githarness.secrets import mask
-from githarness.text import count, shorten, squeeze
+from githarness.text import collapse_whitespace, plural, shorten
 
 if TYPE_CHECKING:
     from githarness.checks.weakened_test.comparison import Weakening
@@ -49,11 +49,11 @@ def check_weakened_tests(change: Change, files: Sequence[FileChange]) -> Iterato
 
 def _finding(group: list["Weakening"], file: FileChange, removed: bool) -> Finding:
     first = group[0]
-    names = [f"`{shorten(squeeze(mask(each.test.name)), 80)}`" for each in group[:_NAMES_SHOWN]]
+    names = [f"`{shorten(collapse_whitespace(mask(each.test.name)), 80)}`" for each in group[:_NAMES_SHOWN]]
     subject = f"{'Test' if first.test.kind == 'test' else 'Test helper'} {names[0]}"
     title, listing = f"{subject} {first.what}", ""
     if any(each.what != first.what for each in group):
-        title += f", and {count(len(group) - 1, 'more test')} got weaker"
+        title += f", and {plural(len(group) - 1, 'more test')} got weaker"
         names = [f"{name} ({each.what})" for name, each in zip(names, group, strict=False)]
     elif len(group) > 1:
         title += f", like {len(group) - 1:,} more"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from githarness.context.syntax import MAX_PARSED_BYTES
-from githarness.git.change import FileChange, Version
+from githarness.git.change import FileChange, FileVersion
 
 _OPENING = rb"(?:async )?(?:def test|fn )|func Test(?!Main\b)|(?:it|test)\(|(?:public )?void "
 _DECLARATION = (
@@ -27,13 +27,13 @@ class _Layout(NamedTuple):
 
 
 class Abridged(NamedTuple):
-    texts: dict[Version, bytes]  # with blank lines for untouched tests
+    texts: dict[FileVersion, bytes]  # with blank lines for untouched tests
     only_adds_tests: bool = False
 
 
 def abridge(files: Sequence[FileChange]) -> Abridged:
     """Nothing is left out unless every edit stays inside a test: any other may affect tests anywhere."""
-    texts: dict[Version, bytes] = {}
+    texts: dict[FileVersion, bytes] = {}
     only_adds_tests = True
     for file in files:
         old, new = file.old, file.new

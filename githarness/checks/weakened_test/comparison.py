@@ -12,7 +12,7 @@ from githarness.checks.weakened_test.pairing import Pairing
 from githarness.checks.weakened_test.succession import Succession
 from githarness.checks.weakened_test.suite import Obstacle, never_runs_tests
 from githarness.checks.weakened_test.tokens import literals, terms
-from githarness.text import count
+from githarness.text import plural
 
 DELETED = "was deleted"
 
@@ -106,10 +106,13 @@ class _Rewrite:
                 return Weakening(old, f"has an assertion that {how}", new.file, after.line)
         if lost := self._lost_claims():
             return Weakening(
-                old, f"lost {count(len({claim.line for claim in lost}), 'assertion')}", old.file, lost[0].line
+                old,
+                f"lost {plural(len({claim.line for claim in lost}), 'assertion')}",
+                old.file,
+                lost[0].line,
             )
         if old.kind == "test" and (missing := self._lost_cases()) > 0:
-            return Weakening(old, f"lost {count(missing, 'case')}", new.file, new.line)
+            return Weakening(old, f"lost {plural(missing, 'case')}", new.file, new.line)
         return None
 
     @cached_property

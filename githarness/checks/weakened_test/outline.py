@@ -11,8 +11,8 @@ from githarness.checks.weakened_test.languages import Language
 from githarness.checks.weakened_test.places import is_test_file
 from githarness.checks.weakened_test.tokens import WORD, Source, field, text_of
 from githarness.context.syntax import grammar
-from githarness.git.change import Version
-from githarness.text import decode, squeeze
+from githarness.git.change import FileVersion
+from githarness.text import collapse_whitespace, decode
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -45,7 +45,7 @@ class Unit:
 
     @cached_property
     def mark_texts(self) -> list[str]:
-        return [squeeze(text_of(mark)) for mark in self.marks]
+        return [collapse_whitespace(text_of(mark)) for mark in self.marks]
 
     @cached_property
     def mark_words(self) -> frozenset[str]:
@@ -99,7 +99,7 @@ class Unit:
 
 
 class Outline:
-    def __init__(self, version: Version, language: Language, root: "Node", data: bytes) -> None:
+    def __init__(self, version: FileVersion, language: Language, root: "Node", data: bytes) -> None:
         self.version, self.language = version, language
         self.data, self.text = data, version.text
         self.root = Unit(self, None, "suite", "", root, None)

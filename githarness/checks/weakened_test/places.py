@@ -7,7 +7,7 @@ from posixpath import basename, dirname, join, splitext
 
 from githarness.checks.weakened_test.languages import language_for
 from githarness.checks.weakened_test.tokens import WORD
-from githarness.git.change import Change, FileChange, Version
+from githarness.git.change import Change, FileChange, FileVersion
 from githarness.text import split_lines
 
 _TEST_FOLDER = r"(^|/)(\w+[_-])?(tests?|specs?|__tests__|e2e|testing|test_?utils?|test[A-Z]\w*)/(?!src/)"
@@ -42,7 +42,7 @@ def is_test_file(path: str) -> bool:
     )
 
 
-def holds_tests(version: Version | None) -> bool:
+def holds_tests(version: FileVersion | None) -> bool:
     language = version and language_for(version.path)
     if not version or not language or re.search(_FIXTURES, version.path):
         return False
@@ -114,7 +114,7 @@ def removed_names(files: Sequence[FileChange]) -> set[str]:
     return before - after - {"__init__", "index", "main", "mod", "assert_eq"}
 
 
-def _product_code(version: Version | None) -> str:
+def _product_code(version: FileVersion | None) -> str:
     language = version and language_for(version.path)
     if not version or not language or is_test_file(version.path):
         return ""

@@ -12,12 +12,12 @@ from githarness.checks.weakened_test.pairing import pair_units
 from githarness.checks.weakened_test.places import holds_tests, is_out_of_reach, removed_names
 from githarness.checks.weakened_test.suite import Suite
 from githarness.checks.weakened_test.tokens import WORD, literals
-from githarness.git.change import Change, FileChange, Version
+from githarness.git.change import Change, FileChange, FileVersion
 
 
 class Succession:
     def __init__(
-        self, change: Change, files: Sequence[FileChange], abridged: Mapping[Version, bytes]
+        self, change: Change, files: Sequence[FileChange], abridged: Mapping[FileVersion, bytes]
     ) -> None:
         self._change = change
         self.before = Suite((file.old for file in files if file.old and holds_tests(file.old)), abridged)

@@ -12,7 +12,7 @@ from githarness.checks.weakened_test.languages import BRANCHES, language_for
 from githarness.checks.weakened_test.outline import Outline, Unit
 from githarness.checks.weakened_test.tokens import WORD
 from githarness.context.syntax import grammar, language_of, parse
-from githarness.git.change import Version
+from githarness.git.change import FileVersion
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -30,7 +30,7 @@ class Obstacle(NamedTuple):
     text: str = ""
 
 
-def _parse_part(version: Version, data: bytes) -> "Node | None":
+def _parse_part(version: FileVersion, data: bytes) -> "Node | None":
     from tree_sitter import Parser
 
     name = language_of(version.path)
@@ -44,7 +44,7 @@ def never_runs_tests(main: Unit) -> bool:
 
 
 class Suite:
-    def __init__(self, versions: Iterable[Version], abridged: Mapping[Version, bytes]) -> None:
+    def __init__(self, versions: Iterable[FileVersion], abridged: Mapping[FileVersion, bytes]) -> None:
         self.files: dict[str, Outline] = {}
         for version in versions:
             language = language_for(version.path)

@@ -1,0 +1,192 @@
+"""Running every reviewer on every case."""
+
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from githarness.errors import UsageError
+from githarness.evaluation.case import Case
+from githarness.evaluation.checkout import job_for
+from githarness.evaluation.judge import match_by_meaning, match_by_rule
+from githarness.evaluation.scores import CaseResult, Reviewer, ScoredFinding
+from githarness.git.change import FileChange
+from githarness.llm.budget import Budget
+from githarness.llm.client import Client
+from githarness.llm.errors import ModelError, NoModel
+from githarness.llm.routing import Route, choose_route
+from githarness.pipeline.job import Job
+from githarness.pipeline.model_review import ModelReview
+from githarness.pipeline.record import Progress, silent
+from githarness.pipeline.run import review_change
+from githarness.prompt_library import load_prompt, read_override
+from githarness.review.replies import Critique
+from githarness.secrets import mask
+from githarness.settings import Settings, files_in
+from githarness.threads import run_parallel
+from githarness.tools.listing import diff_rows, heading_of, render
+
+_CONTEXT_LINES = 3  # as in `git diff`
+_USUAL_JOBS = 4  # each review sends several requests at once itself
+
+Trials = dict[Reviewer, CaseResult]
+
+
+def plain_review(model: ModelReview, client: Client) -> list[ScoredFinding]:
+    if not model.files:
+        return []
+    reply = client.ask(
+        "baseline",
+        model.job.prompt("baseline"),
+        "\n\n".join(map(plain_diff, model.files)),
+        Critique,
+        mode=model.plan.mode_for(model.plan.pieces),
+    )
+    return sorted(
+        ScoredFinding(
+            mask(each.path),
+            each.line or 0,
+            mask(each.title),
+            mask(each.scenario),
+            mask(each.quote),
+            each.severity,
+        )
+        for each in reply.findings
+    )
+
+
+def plain_diff(file: FileChange) -> str:
+    around = (range(edit.new.start - _CONTEXT_LINES, edit.new.stop + _CONTEXT_LINES) for edit in file.edits)
+    return render(heading_of(file), diff_rows(file, around))
+
+
+@dataclass
+class Results:
+    cases: Mapping[str, Case]
+    trials: dict[str, Trials]
+    model: str | None
+    judge: str | None
+    seconds: float
+    notes: list[str] = field(default_factory=list)
+
+    def of(self, reviewer: Reviewer) -> list[CaseResult]:
+        return [trials[reviewer] for trials in self.trials.values() if reviewer in trials]
+
+    @property
+    def problems(self) -> list[tuple[str, Reviewer, str]]:
+        return [
+            (name, reviewer, trial.problem)
+            for name, trials in self.trials.items()
+            for reviewer, trial in trials.items()
+            if trial.problem
+        ]
+
+
+@dataclass
+class Evaluation:
+    home: Path  # whose prompt overrides apply
+    settings: Settings
+    judge_settings: Settings
+    baseline: bool = False
+    jobs: int | None = None
+    _notes: list[str] = field(default_factory=list)
+    _alert: str | None = None
+
+    def run(self, cases: Mapping[str, Case], progress: Progress = silent) -> Results:
+        started, route = time.monotonic(), self._route
+        try:
+            judge = choose_route(self.judge_settings, "supervise").primary.label if route else None
+        except NoModel as missing:
+            raise UsageError(f"--judge: {missing}") from None
+        for prompt in ("critique", "reflection", "judge", "baseline") if route else ():
+            # A broken override is the user's to mend, not a miss in every case.
+            load_prompt(
+                prompt, lambda name: read_override(name, self.settings, self.home, files_in(self.home))
+            )
+        reviews = [self._githarness, *([self._baseline] if self.baseline and route else [])]
+        work = [(name, review) for name in cases for review in reviews]
+        workers = self.jobs or min(route.primary.provider.concurrency if route else _USUAL_JOBS, _USUAL_JOBS)
+        trials: dict[str, Trials] = {name: {} for name in cases}
+        with tempfile.TemporaryDirectory(prefix="githarness-eval-", ignore_cleanup_errors=True) as scratch:
+            tasks = [partial(self._try, review, cases[name], Path(scratch)) for name, review in work]
+            # Alone, a task stays on the main thread, where a signal can stop a local model's server.
+            waits: Sequence[Callable[[], Trials]] = (
+                tasks if workers == 1 else [future.result for future in run_parallel(tasks, workers)]
+            )
+            for done, ((name, _), wait) in enumerate(zip(work, waits, strict=True)):
+                progress(f"{done} of {len(work)} reviews scored")
+                trials[name] |= wait()
+        notes = [*self._notes, *filter(None, [self._alert])]
+        return Results(
+            cases, trials, route.primary.label if route else None, judge, time.monotonic() - started, notes
+        )
+
+    @cached_property
+    def _route(self) -> Route | None:
+        try:
+            return choose_route(self.settings, "supervise")
+        except NoModel as missing:
+            self._notes.append(
+                "The model did not run: only the built-in checks are scored, and only by the `rule` of "
+                f"expected findings. {missing}"
+            )
+            return None
+
+    def _try(self, review: Callable[[Case, Job], Trials], case: Case, scratch: Path) -> Trials:
+        try:
+            with job_for(case, self.settings, self.home, scratch) as job:
+                trials = review(case, job)
+                for trial in trials.values():
+                    self._judge(trial, job)
+                return trials
+        except UsageError as error:
+            own: list[Reviewer] = ["model", "checks"] if self._route else ["checks"]
+            reviewers: list[Reviewer] = ["baseline"] if review == self._baseline else own
+            return {each: CaseResult(case.expected, not_run=mask(str(error))) for each in reviewers}
+
+    def _githarness(self, case: Case, job: Job) -> Trials:
+        report = review_change(job, command="eval")
+        if report.status == "CANCELED":
+            raise KeyboardInterrupt
+        remarks = sorted(map(ScoredFinding.of, report.findings))
+        checks = CaseResult(case.expected, [each for each in remarks if each.rule != "model"])
+        whole = CaseResult(
+            case.expected, remarks, usage=report.usage, seconds=report.seconds, dropped=report.dropped
+        )
+        if "limit-passed" in report.reasons:
+            checks = CaseResult(case.expected, not_run=report.notes[0])
+        if failure := next((file.reason for file in report.files if file.state == "failed"), None):
+            whole = replace(whole, remarks=[], not_run=checks.not_run or failure)
+        return {"model": whole, "checks": checks} if self._route else {"checks": checks}
+
+    def _baseline(self, case: Case, job: Job) -> Trials:
+        started, model, budget = time.monotonic(), ModelReview.of(job), self._budget(job)
+        assert model.route
+        trial = CaseResult(case.expected)
+        try:
+            with Client(model.route, budget) as client:
+                trial.remarks = plain_review(model, client)
+        except ModelError as error:
+            trial.not_run = str(error)
+        trial.usage, trial.seconds = budget.usage, time.monotonic() - started
+        return {"baseline": trial}
+
+    def _judge(self, trial: CaseResult, job: Job) -> None:
+        match_by_rule(trial)
+        if not self._route or not trial.missed or not trial.unmatched:
+            return
+        judge, budget = ModelReview.of(replace(job, settings=self.judge_settings)), self._budget(job)
+        assert judge.route
+        try:
+            with Client(judge.route, budget) as client:
+                match_by_meaning(
+                    trial, client, job.prompt("judge"), lambda path: not judge.scope.withheld_reason(path)
+                )
+        except ModelError as error:
+            trial.not_judged = str(error)
+        trial.judge_usage, self._alert = budget.usage, budget.alert or self._alert
+
+    def _budget(self, job: Job) -> Budget:
+        return Budget(self.settings.cost, job.deadline, repository=job.change.repository.root)

@@ -1,0 +1,114 @@
+"""Running one gate and weighing its evidence."""
+
+import os
+import re
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from githarness.gates import test_runners as commands
+from githarness.gates.counting import BrokenReport, Cases, Tally, read_junit
+from githarness.globs import matches
+from githarness.policy.model import Gate
+from githarness.processes import CannotStart, Finished
+from githarness.report.model import GateResult
+from githarness.secrets import mask
+from githarness.text import plural
+from githarness.workspace.create import Workspace
+from githarness.workspace.files import is_plain_file, walk
+
+_NOT_FOUND = re.compile(
+    r"([^\s:'\u2018]+)['\u2019]?: (?:(?:command )?not found|No such file or directory)$", re.MULTILINE
+)
+_NOT_RECOGNIZED = re.compile(r"^'(.+)' is not recognized as an internal or external command", re.MULTILINE)
+_NO_MODULE = re.compile(r".*python[\w.]*: No module named (\S+)\s*")
+
+
+def run_gate(gate: Gate, workspace: Workspace) -> GateResult:
+    started = time.monotonic()
+    go_back = workspace.checkpoint() if gate.retries else None
+    for attempts in range(1, gate.retries + 2):
+        if go_back and attempts > 1:
+            go_back()
+        try:
+            result = _attempt(gate, workspace)
+        except CannotStart as error:
+            result = GateResult(id=gate.id, status="blocked", reason=str(error))
+        if result.status != "failed":
+            break
+    reason = result.reason
+    if result.status == "passed" and attempts > 1:
+        reason = f"Passed only on a retry, at attempt {attempts}. It may be flaky."
+    seconds = round(time.monotonic() - started, 3)
+    return replace(
+        result, required=gate.required, attempts=attempts, seconds=seconds, reason=reason and mask(reason)
+    )
+
+
+def _attempt(gate: Gate, workspace: Workspace) -> GateResult:
+    cwd = Path(os.path.realpath(workspace.root / gate.cwd))
+    if not cwd.is_dir() or not cwd.is_relative_to(workspace.root):
+        raise CannotStart(f"Its `cwd`, {gate.cwd}, is not a folder in this change.")
+    junit = Path(tempfile.mkdtemp(dir=workspace.scratch)) / "junit.xml"
+    arguments = [workspace.redirect(each).replace(commands.JUNIT, str(junit)) for each in gate.run]
+    own = {name: value.replace(commands.JUNIT, str(junit)) for name, value in gate.env.items()}
+    env = workspace.environment(gate.cwd, own)
+    arguments = commands.with_count(arguments)
+    earlier, tally = _report_files(gate, cwd), Tally()
+    timeout = min(gate.timeout_ms, 10**9) / 1000
+    finished = workspace.run(arguments, cwd=cwd, env=env, timeout=timeout, on_line=tally.feed)
+    result = GateResult(id=gate.id, status="failed", exit_code=finished.exit_code, output=finished.output)
+    if cause := workspace.take_refusal() or (tally.tests is None and _missing_program(finished)):
+        return replace(result, status="blocked", reason=cause)
+    if finished.exit_code is None or finished.excess:
+        return replace(result, reason=finished.excess or f"Timed out after {timeout:g} s.")
+    if commands.writes_junit(gate):
+        files = [file for file in (junit, *walk(junit)) if file.suffix == ".xml" and is_plain_file(file)]
+    else:
+        files = [file for file, _ in _report_files(gate, cwd) - earlier]
+    try:
+        cases = read_junit(files) if files else None
+    except BrokenReport as error:
+        return replace(result, reason=str(error))
+    tests = cases.ran if cases else None if commands.writes_junit(gate) else tally.tests
+    reason = _shortfall(gate, finished.exit_code, tests, cases)
+    if not reason and not cases and tally.has_failures and gate.min_tests != 0:
+        reason = "It reported failed tests, although it exited with 0."
+    return replace(result, status="failed" if reason else "passed", tests=tests, reason=reason)
+
+
+def _report_files(gate: Gate, cwd: Path) -> set[tuple[Path, int]]:
+    patterns = commands.report_patterns(gate.run)
+    files = (file for file in (walk(cwd) if patterns else ()) if file.suffix == ".xml")
+    reports = (file for file in files if matches(patterns, file.relative_to(cwd).as_posix()))
+    return {(file, file.lstat().st_mtime_ns) for file in reports if is_plain_file(file)}
+
+
+def _missing_program(finished: Finished) -> str | None:
+    """One that the command itself tried to start, as `npm test` starts jest."""
+    last_words = finished.output[-1000:]
+    missing = _NOT_FOUND.search(last_words) if finished.exit_code == 127 else None
+    if finished.exit_code and not missing:  # Python and cmd.exe have no exit code of their own for it
+        missing = _NO_MODULE.fullmatch(last_words) or _NOT_RECOGNIZED.search(last_words)
+    return f"`{missing[1]}` was not found. Install the project's dependencies." if missing else None
+
+
+def _shortfall(gate: Gate, exit_code: int, tests: int | None, cases: Cases | None) -> str | None:
+    least = commands.least_tests(gate)
+    if cases and cases.failed:
+        return f"{plural(cases.failed, 'test')} failed{'' if exit_code else ', although it exited with 0'}."
+    if least and tests == 0 and exit_code in (0, 5):  # 5 is how pytest and unittest say so
+        return "No test ran. Skipped tests do not count."
+    if exit_code:
+        return f"Exited with {exit_code}." if exit_code > 0 else f"Ended by signal {-exit_code}."
+    if least and tests is None:
+        if commands.writes_junit(gate):
+            return "It wrote no report to `{junit}`, so nothing shows that tests ran."
+        return (
+            "It printed no count of tests. Have it write JUnit XML to `{junit}`, "
+            "or set `minTests` to 0 if it runs none."
+        )
+    if tests is not None and tests < least:
+        return f"Only {plural(tests, 'test')} ran, and `minTests` is {least}."
+    return None

@@ -1,0 +1,68 @@
+"""Running what a model wrote: in the sandbox, on a copy of exactly one tree."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from githarness.gates.run import run_gate
+from githarness.git.repository import GitError, Repository
+from githarness.policy.model import Gate
+from githarness.processes import CannotStart
+from githarness.report.model import GateResult
+from githarness.secrets import mask
+from githarness.workspace.sandbox import Sandbox
+from githarness.workspace.sandboxed import create_sandboxed_workspace
+from githarness.workspace.untrusted_checkout import Changes
+
+
+@dataclass(frozen=True)
+class Ran:
+    exit_code: int | None  # None after a timeout
+    output: str  # bounded and masked
+    changes: Changes  # each path's mode and content as git would store them; None if it was deleted
+    overflow: bool  # there were more changes, or larger ones, than `changes` holds
+
+
+def run_in_sandbox(
+    repository: Repository,
+    tree: str,
+    arguments: Sequence[str],
+    *,
+    sandbox: Sandbox | None,
+    timeout: float,
+    key_variables: Collection[str] = (),
+) -> Ran:
+    """Without `sandbox` the command has the user's rights, so a person must have approved it."""
+    if not arguments:
+        raise CannotStart("The command is empty.")
+    try:
+        with create_sandboxed_workspace(repository, tree, sandbox, key_variables) as workspace:
+            command = list(map(workspace.redirect, arguments))
+            finished = workspace.run(
+                command, cwd=workspace.root, env=workspace.environment(), timeout=timeout
+            )
+            notes = filter(None, [workspace.take_refusal(), finished.excess])
+            output = finished.output + "".join(f"\n[{mask(note)}]" for note in notes)
+            return Ran(finished.exit_code, output, *workspace.changes())
+    except (GitError, OSError) as error:
+        raise CannotStart(_unusable(error)) from None
+
+
+def run_gate_in_sandbox(
+    repository: Repository,
+    tree: str,
+    gate: Gate,
+    *,
+    sandbox: Sandbox | None,
+    key_variables: Collection[str] = (),
+) -> GateResult:
+    try:
+        with create_sandboxed_workspace(repository, tree, sandbox, key_variables) as workspace:
+            return run_gate(gate, workspace)
+    except (GitError, OSError) as error:
+        return GateResult(
+            id=gate.id, status="blocked", required=gate.required, attempts=0, reason=_unusable(error)
+        )
+
+
+def _unusable(error: Exception) -> str:
+    return mask(f"The copy could not be laid out or read. {error}")

@@ -1,0 +1,1 @@
+"""Reviewing pull requests, on any code host."""

@@ -1,0 +1,54 @@
+"""Handing gates' results from the job that ran them, which holds no secrets, to the one that reports."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from githarness.pipeline.gates import is_called_for
+from githarness.pipeline.job import Job
+from githarness.policy.model import Gate
+from githarness.report.model import GateResult
+from githarness.secrets import mask
+from githarness.text import shorten
+
+_OUTPUT_TAIL = 1500
+
+
+class _Results(BaseModel):
+    head: str
+    gates: list[GateResult]
+
+
+def gates_due(job: Job) -> list[Gate]:
+    return [gate for gate in job.policy.gates if "pr" in gate.on and is_called_for(gate, job)]
+
+
+def completed(job: Job, results: Sequence[GateResult]) -> list[GateResult]:
+    """One result for each gate that is due. The policy, not the job that ran the code, says which are required."""
+    given, lost = {each.id: each for each in results}, "The gates job reported no result: see its log."
+    return [
+        replace(
+            given.get(gate.id) or GateResult(id=gate.id, status="blocked", attempts=0, reason=lost),
+            required=gate.required,
+        )
+        for gate in gates_due(job)
+    ]
+
+
+def encode(head: str, gates: list[GateResult]) -> str:
+    return _Results(head=head, gates=list(map(_brief, gates))).model_dump_json()
+
+
+def decode(text: str, head: str) -> list[GateResult]:
+    """Nothing, which blocks, unless these are results for this very head."""
+    try:
+        results = _Results.model_validate_json(text)
+    except ValueError:
+        return []
+    return list(map(_brief, results.gates)) if results.head == head else []
+
+
+def _brief(gate: GateResult) -> GateResult:
+    output = "" if gate.status == "passed" else mask(gate.output)[-_OUTPUT_TAIL:]
+    return replace(gate, output=output, reason=gate.reason and shorten(mask(gate.reason), 400))

@@ -1,0 +1,216 @@
+"""Following findings from push to push. One stays open until its code changes, whatever the model says next."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+
+from githarness.findings import RANK, Excerpt, Finding
+from githarness.git.change import Change
+from githarness.hosts.state import Record, State
+from githarness.review.anchor import Anchor, QuotedFile
+from githarness.review.batches import Chunk
+from githarness.review.cache import ReviewCache
+from githarness.review.candidates import alike, claim_of
+from githarness.review.replies import ReportedFinding
+from githarness.text import collapse_whitespace, printable, shorten
+
+_KEY_LENGTH = 16
+_NEARBY_LINES = 6
+_REMARK = re.compile(r"\s*($|#|/\*)|\s*//(?!\s*[\d(])")
+_NOT_CODE = re.compile(r"\s*(#|//|/?\*|$)")
+
+
+class PullRequestCache(ReviewCache):
+    def __init__(self, state: State, change: Change) -> None:
+        self._state, self._change = state, change
+        self._reviewed_before = set(state.reviewed)
+        self._reviewed_now: set[str] = set()
+        self._standing: dict[str, Finding] = {}
+        self._in_doubt: set[str] = set()
+        self._judged_again: set[str] = set()
+        self._renamed = {file.old.path: file.path for file in change.files if file.old}
+        for record in state.records.values():
+            found = self._find(record) if record.rule == "model" else None
+            is_as_reported = found and _surroundings(found[1]) == record.surroundings
+            if found and (is_as_reported or not record.fixed_in):  # a fix can be undone
+                self._standing[record.id] = _finding_at(record, *found)
+                if not is_as_reported:
+                    self._in_doubt.add(record.id)
+
+    def get(self, key: str, piece: Chunk) -> Sequence[ReportedFinding] | None:
+        if key[:_KEY_LENGTH] not in self._reviewed_before:
+            return None
+        self._reviewed_now.add(key[:_KEY_LENGTH])
+        return ()  # its findings are among the standing ones
+
+    def to_recheck(self, piece: Chunk) -> Sequence[ReportedFinding]:
+        """A defect is often fixed beside the line that shows it."""
+        return [claim_of(finding) for finding in self._doubted_in(piece)]
+
+    def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: object) -> None:
+        self._reviewed_now.add(key[:_KEY_LENGTH])
+        self._judged_again.update(finding.id for finding in self._doubted_in(piece))
+
+    def reconcile(self, fresh: Sequence[Finding]) -> list[Finding]:
+        """This run's findings with those still standing, each under the id and words it was first posted with."""
+        current = {id: each for id, each in self._standing.items() if id not in self._judged_again}
+        for finding in fresh:
+            earlier = next(
+                (each for each in self._standing.values() if self._same_defect(each, finding)), None
+            )
+            if earlier is None:
+                current.setdefault(finding.id, finding)
+            elif finding.evidence != "unverified":
+                current[earlier.id] = (
+                    replace(finding, id=earlier.id)
+                    if RANK[finding.severity] > RANK[earlier.severity]
+                    else earlier
+                )
+        return list(current.values())
+
+    def save(self, findings: Sequence[Finding], *, model_ran: bool) -> None:
+        """Record these as open, and all others as fixed."""
+        state = self._state
+        if model_ran:
+            state.reviewed = sorted(self._reviewed_now)
+        awaiting = self._in_doubt - self._judged_again
+        records = {
+            id: record.model_copy(update={"fixed_in": record.fixed_in or self._change.head})
+            for id, record in state.records.items()
+        }
+        for finding in findings:
+            if finding.evidence != "unverified":
+                records[finding.id] = record = self.record_of(finding)
+                if finding.id in awaiting:
+                    record.surroundings = state.records[finding.id].surroundings
+        state.records = dict(sorted(records.items()))
+
+    def record_of(self, finding: Finding) -> Record:
+        excerpt = finding.excerpt
+        record = Record(
+            id=finding.id,
+            rule=finding.rule,
+            severity=finding.severity,
+            path=finding.path.encode(errors="replace").decode(),
+            line=finding.line,
+            title=printable(finding.title),
+        )
+        target = self._target(finding.path)
+        if finding.rule == "model" and excerpt and target:
+            version = target.file.old if excerpt.removed and target.file else target.version
+            anchor = Anchor(version or target.version, excerpt.marked, excerpt.removed)
+            record.detail, record.suggestion = shorten(finding.detail, 600), finding.suggestion
+            record.quote, record.removed = claim_of(finding).quote, excerpt.removed
+            record.surroundings = _surroundings(anchor)
+            record.neighbours = _neighbours(anchor) if len(_occurrences(target, record)) > 1 else []
+        return record
+
+    def finding_of(self, record: Record) -> Finding | None:
+        found = self._find(record)
+        return _finding_at(record, *found) if found else None
+
+    def _same_defect(self, earlier: Finding, fresh: Finding) -> bool:
+        gap = max(earlier.line - fresh.end_line, fresh.line - earlier.end_line)
+        # A wider quote may take in new code, and be about that.
+        quoted = enumerate(fresh.excerpt.code if fresh.excerpt else (), fresh.line)
+        beyond = (
+            code
+            for line, code in quoted
+            if not earlier.line <= line <= earlier.end_line and not _NOT_CODE.match(code)
+        )
+        known = self._state.records[earlier.id].surroundings.split()
+        overlaps = gap <= 0 and all(_hash(collapse_whitespace(code)) in known for code in beyond)
+        nearby = overlaps or (gap <= _NEARBY_LINES and alike(earlier.title, fresh.title))
+        return earlier.id == fresh.id or (fresh.rule == "model" and earlier.path == fresh.path and nearby)
+
+    def _doubted_in(self, piece: Chunk) -> list[Finding]:
+        lines = range(piece.rows[0].line, piece.rows[-1].line + 1)
+        doubted = (self._standing[id] for id in sorted(self._in_doubt))
+        return [each for each in doubted if each.path == piece.file.path and each.line in lines]
+
+    def _find(self, record: Record) -> tuple[QuotedFile, Anchor] | None:
+        # A file that the pull request itself added can be renamed without git pairing the two.
+        here = self._target(self._renamed.get(record.path, record.path))
+        added = (QuotedFile(file.new, file) for file in self._change.files if file.new and not file.old)
+        for target in [here] if here else added:
+            anchors = _occurrences(target, record)
+            if record.neighbours:
+                anchors = [each for each in anchors if set(_neighbours(each)) & set(record.neighbours)]
+            if anchors:
+                return target, min(
+                    anchors,
+                    key=lambda each: (
+                        _surroundings(each) != record.surroundings,
+                        abs(each.span.start - record.line),
+                    ),
+                )
+        return None
+
+    def _target(self, path: str) -> QuotedFile | None:
+        if file := self._change.by_path.get(path):
+            return QuotedFile(file.latest, file)
+        version = self._change.version_in(self._change.head, path)
+        return QuotedFile(version) if version else None
+
+
+def _occurrences(target: QuotedFile, record: Record) -> list[Anchor]:
+    wanted = [collapse_whitespace(line) for line in record.quote.split("\n") if line.strip()]
+    found = target.occurrences(wanted) if wanted else ()
+    return [
+        each
+        for each in found
+        if each.removed == record.removed and (each.verbatim or _only_commented(each, wanted))
+    ]
+
+
+def _only_commented(anchor: Anchor, wanted: list[str]) -> bool:
+    """A remark at the end of a line fixes nothing."""
+    lines = [
+        collapse_whitespace(line)
+        for line in anchor.version.lines[anchor.span.start - 1 : anchor.span.stop - 1]
+        if line.strip()
+    ]
+    return all(
+        line.startswith(code) and _REMARK.match(line, len(code))
+        for code, line in zip(wanted, lines, strict=True)
+    )
+
+
+def _finding_at(record: Record, target: QuotedFile, anchor: Anchor) -> Finding:
+    line = target.position(anchor)
+    return Finding(
+        id=record.id,
+        rule="model",
+        severity=record.severity,
+        path=target.version.path,
+        line=line,
+        end_line=line if anchor.removed else anchor.span[-1],
+        title=record.title,
+        detail=record.detail,
+        suggestion=record.suggestion,
+        evidence="confirmed",
+        excerpt=Excerpt.of(anchor.version.lines, anchor.span[0], anchor.span[-1], removed=anchor.removed),
+    )
+
+
+def _code_beside(anchor: Anchor) -> tuple[list[str], list[str]]:
+    lines, span = anchor.version.lines, anchor.span
+    before, after = (
+        [collapse_whitespace(line) for line in part if not _NOT_CODE.match(line)]
+        for part in (lines[: span.start - 1], lines[span.stop - 1 :])
+    )
+    return before[-_NEARBY_LINES:], after[:_NEARBY_LINES]
+
+
+def _surroundings(anchor: Anchor) -> str:
+    return " - ".join(" ".join(map(_hash, lines)) for lines in _code_beside(anchor))
+
+
+def _neighbours(anchor: Anchor) -> list[str]:
+    before, after = _code_beside(anchor)
+    return [_hash(["before", before[-1:]]), _hash(["after", after[:1]])]
+
+
+def _hash(code: object) -> str:
+    return sha256(ascii(code).encode()).hexdigest()[:6]

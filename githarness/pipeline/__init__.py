@@ -1,0 +1,1 @@
+"""The one sequence from built-in checks to verdict, which every interface calls."""

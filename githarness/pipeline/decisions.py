@@ -1,0 +1,67 @@
+"""Applying people's decisions to findings: dismissals and approvals."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from githarness.checks.protected_path import ProtectedEdit, protected_edits
+from githarness.errors import UsageError
+from githarness.findings import RANK, Finding, Severity
+from githarness.pipeline.job import Job
+from githarness.prompt_library import library_in_repository
+from githarness.report.model import Report
+from githarness.settings import load_settings
+from githarness.state.decisions import LocalDecisions
+
+
+def unapproved_edits(job: Job) -> list[ProtectedEdit]:
+    decisions = LocalDecisions(job.change.repository.state_dir) if job.trusts_clone else None
+    return [
+        edit
+        for edit in protected_edits(job.change, job.loaded_policy, _prompt_folders(job))
+        if not (decisions and decisions.approves(edit.path, edit.content, edit.replaced))
+    ]
+
+
+def apply_decisions(
+    job: Job, report: Report, *, approves: Callable[[Finding], bool], dismissed: Mapping[str, Severity]
+) -> None:
+    """`approves` and `dismissed` say what was decided on the code host."""
+    local = LocalDecisions(job.change.repository.state_dir).dismissed if job.trusts_clone else {}
+    team = {each.id: each.severity for each in job.policy.dismissed}
+    shown = []
+    for finding in report.findings:
+        covered = max(
+            (RANK[each[finding.id]] for each in (local, team, dismissed) if finding.id in each), default=0
+        )
+        if finding.rule != "protected-path" and RANK[finding.severity] <= covered:
+            report.drop("dismissed")
+        elif not needs_approval(job, finding):
+            shown.append(finding)
+        elif approves(finding) and not _breaks_githarness(finding):
+            report.drop("approved")
+        else:
+            shown.append(replace(finding, needs_approval=True))
+    report.findings = shown
+
+
+def needs_approval(job: Job, finding: Finding) -> bool:
+    return finding.needs_approval or (
+        job.change.stage == "pr" and finding.rule in job.policy.review.approval_for
+    )
+
+
+def _breaks_githarness(finding: Finding) -> bool:
+    return finding.rule == "protected-path" and finding.severity == "critical"
+
+
+def _prompt_folders(job: Job) -> set[str]:
+    """By the settings in use, and by those before and after the change."""
+    change, settings = job.change, [job.settings]
+    if any(path.endswith((".md", ".toml")) for file in change.files for path in file.paths):
+        for tree in (change.trusted, change.head):
+            try:
+                settings.append(load_settings(partial(change.repository.read_file, tree)))
+            except UsageError:
+                continue  # broken settings name no folder, and are reported where they are read
+    return {folder for each in settings if (folder := library_in_repository(each))}

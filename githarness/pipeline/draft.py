@@ -1,0 +1,149 @@
+"""A pull request's title and description, from the branch and its last judged push. No model is asked."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+from githarness.errors import UsageError
+from githarness.git import selectors
+from githarness.git.change import Change
+from githarness.git.remotes import BRANCHES, Remote, current_branch
+from githarness.git.repository import Repository
+from githarness.report import wording
+from githarness.report.markdown import fill, filled_in
+from githarness.report.model import GateResult, Report
+from githarness.secrets import mask
+from githarness.state.decisions import LocalDecisions
+from githarness.state.store import Store
+from githarness.text import collapse_whitespace, decode, printable, shorten, split_lines
+
+_KIND = "pushes-v1"  # a new layout takes a new name
+
+Evidence = dict[str, Any]
+_LONGEST_TITLE = 200
+_TEMPLATE = re.compile(r"(?i)(\.github/|docs/)?pull_request_template(\.md|\.txt)?")
+_TRAILER = re.compile(r"(?im)^([\w-]+-by|change-id): .*$")
+
+
+def keep_evidence(change: Change, report: Report) -> None:
+    """Notes and output stay out: they speak of this machine, and a draft is published."""
+    findings = [
+        {
+            "id": each.id,
+            "severity": each.severity,
+            "title": each.title,
+            "path": mask(each.path),
+            "line": each.line,
+            "evidence": each.evidence,
+            "code": each.excerpt.code if each.excerpt and not each.excerpt.removed else (),
+        }
+        for each in report.findings
+    ]
+    evidence = {
+        "headline": wording.headline(report),
+        "coverage": wording.coverage(report),
+        "by_model": any(file.state == "reviewed" for file in report.files),
+        "gates": [asdict(replace(gate, output="", reason=mask(gate.reason or ""))) for gate in report.gates],
+        "findings": findings,
+    }
+    Store(change.repository.state_dir, _KIND).put(change.head, evidence)
+
+
+def evidence_for(change: Change, commits: Iterable[str]) -> Evidence | None:
+    """Of the push of `change.head`, with the findings of earlier pushes whose code is still there.
+
+    A push is judged by what it adds, so the last one alone would leave those out.
+    """
+    state_dir = change.repository.state_dir
+    store = Store(state_dir, _KIND)
+    last: Evidence | None = store.get(change.head)
+    if last is None:
+        return None
+    findings = {each["id"]: each for each in last["findings"]}
+    for earlier in filter(None, map(store.get, commits)):
+        for each in earlier["findings"]:
+            if each["id"] not in findings and (line := _line_now(change, each)):
+                findings[each["id"]] = each | {"line": line}
+    dismissed = LocalDecisions(state_dir).dismissed
+    return last | {"findings": [each for each in findings.values() if each["id"] not in dismissed]}
+
+
+def _line_now(change: Change, finding: dict[str, Any]) -> int | None:
+    version, code = change.version_in(change.head, finding["path"]), finding["code"]
+    lines = version.lines if version and code else []
+    starts = (index + 1 for index in range(len(lines)) if lines[index : index + len(code)] == code)
+    return min(starts, key=lambda line: abs(line - finding["line"]), default=None)
+
+
+class Commit(NamedTuple):
+    id: str
+    subject: str
+    paragraphs: list[str]
+
+
+@dataclass(frozen=True)
+class Draft:
+    remote: Remote
+    branch: str
+    base: str
+    head: str
+    title: str
+    body: str
+
+
+def draft_for(repository: Repository, branch: str | None, base: str | None) -> Draft:
+    branch = branch or current_branch(repository)
+    if not branch:
+        raise UsageError("No branch is checked out. Name one: `githarness draft BRANCH`.")
+    remote = Remote.for_branch(repository, branch)
+    head = repository.commit(BRANCHES + branch) or remote.tips.get(branch)
+    if not head:
+        raise UsageError(f"There is no branch `{branch}` with a commit. Check its spelling.")
+    base = base or remote.default_branch
+    if not base or base not in remote.tips:
+        missing = f"branch `{base}`" if base else "default branch"
+        raise UsageError(f"The remote's {missing} is not known here. Fetch it, or name another with --base.")
+    if base == branch:
+        raise UsageError(f"`{branch}` is the branch to merge into. Switch to another, or name one.")
+    change = selectors.branch(repository, remote.tips[base], head)
+    commits = _commits(repository, f"{remote.tips[base]}..{head}")
+    if not commits:
+        raise UsageError(f"`{branch}` has no commit that `{base}` lacks, so there is nothing to propose.")
+    title = shorten(printable(commits[0].subject or branch), _LONGEST_TITLE)
+    body = filled_in(_own_template(change, remote.default_tip or change.base), _sections(change, commits))
+    return Draft(remote, branch, base, head, title, "\n".join(map(printable, split_lines(body))))
+
+
+def _commits(repository: Repository, span: str) -> list[Commit]:
+    options = ("--reverse", "--topo-order", "--no-merges", "--no-show-signature", "--encoding=UTF-8", "-z")
+    listing = decode(repository.run("log", *options, "--format=%H%n%B", span, "--"))
+    commits = []
+    for entry in listing.split("\0")[:-1]:
+        commit, _, message = entry.partition("\n")
+        subject, _, rest = mask(message).partition("\n")
+        # An item of a list is a paragraph of its own.
+        paragraphs = map(collapse_whitespace, re.split(r"\n\s*\n|\n(?=[-*] )", _TRAILER.sub("", rest)))
+        commits.append(Commit(commit, collapse_whitespace(subject), list(filter(None, paragraphs))))
+    return commits
+
+
+def _sections(change: Change, commits: list[Commit]) -> dict[str, str]:
+    on_branch = change.repository.text("rev-list", f"{change.trusted}..{change.head}").split()
+    evidence = evidence_for(change, on_branch)
+    values = {
+        "commits": commits,
+        "files": change.files,
+        "mask": mask,
+        "head": change.head[:10],
+        "evidence": evidence,
+        "gates": [GateResult(**each) for each in evidence["gates"]] if evidence else [],
+    }
+    return {name: fill("pr_draft.md.j2", section=name, **values) for name in ("summary", "gates", "findings")}
+
+
+def _own_template(change: Change, commit: str) -> str:
+    """GitHub takes it from the default branch, and looks in `.github/` first."""
+    found = change.versions_in(commit, lambda path: bool(_TEMPLATE.fullmatch(path)))
+    first = min(found, key=lambda each: (each.path[0] != ".", "/" in each.path), default=None)
+    return "\n".join(first.lines) if first else ""

@@ -1,0 +1,111 @@
+"""Running the policy's gates on a change."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from githarness.gates.run import run_gate
+from githarness.git.repository import GitError
+from githarness.globs import matches
+from githarness.pipeline.job import Job
+from githarness.pipeline.record import Progress, Run, running, silent
+from githarness.pipeline.verdict import decide
+from githarness.policy.model import POLICY_FILE, Gate
+from githarness.processes import interruptible
+from githarness.report.model import FileResult, GateResult, GatesReport, Report
+from githarness.report.wording import some_of
+from githarness.secrets import mask
+from githarness.state.runs import RunRecord
+from githarness.workspace.create import create_workspace
+
+
+def check_gates(job: Job, progress: Progress = silent, stage: Literal["push", "pr"] | None = None) -> Report:
+    with running(job.change, "gates", progress) as run:
+        run.report.files = [FileResult(file.path, "checked") for file in job.change.files]
+        run.report.notes += _about_the_policy(job) + _about_unstaged_work(job)
+        run_gates(job, run, stage)
+        decide(job, run.report)
+    return GatesReport(**vars(run.report))
+
+
+def run_gates(job: Job, run: Run, stage: Literal["push", "pr"] | None) -> None:
+    """Fill `run.report.gates` for the gates whose `on` includes `stage`; for all of them without one."""
+    gates = [gate for gate in job.policy.gates if stage is None or stage in gate.on]
+    due = [gate for gate in gates if is_called_for(gate, job)]
+    for gate in gates:
+        if gate not in due:
+            _add(run, _not_run(gate, "skipped", "The change touches none of its `paths`."))
+    if due:
+        with interruptible():
+            for result in _results(job, run, due):
+                _add(run, result)
+    order = [gate.id for gate in gates]
+    run.report.gates.sort(key=lambda result: order.index(result.id))
+
+
+def _results(job: Job, run: Run, gates: list[Gate]) -> Iterator[GateResult]:
+    run.progress("copying the change")
+    key_variables = list(filter(None, [job.settings.models.api_key_env]))
+    done = 0
+    try:
+        with create_workspace(job.change.repository, job.change.head, key_variables) as workspace:
+            if absent := workspace.absent_submodules:
+                run.report.notes.append(f"Submodules that are not checked out were empty: {some_of(absent)}.")
+            for gate in gates:
+                if done:
+                    workspace.restore()
+                run.progress(f"gate {gate.id}")
+                yield run_gate(gate, workspace)
+                done += 1
+    except (GitError, OSError) as error:
+        for gate in gates[done:]:
+            yield _not_run(gate, "blocked", mask(f"The change could not be laid out. {error}"))
+
+
+def is_called_for(gate: Gate, job: Job) -> bool:
+    paths = (path for file in job.change.files for path in file.paths)
+    return gate.paths == ["**"] or any(matches(gate.paths, path) for path in paths)
+
+
+def _not_run(gate: Gate, status: Literal["skipped", "blocked"], reason: str) -> GateResult:
+    return GateResult(id=gate.id, status=status, required=gate.required, attempts=0, reason=reason)
+
+
+def _add(run: Run, result: GateResult) -> None:
+    run.report.gates.append(result)
+    record_gate(run.record, result)
+
+
+def record_gate(record: RunRecord, result: GateResult) -> None:
+    record(
+        "gate.finished",
+        id=result.id,
+        status=result.status,
+        required=result.required,
+        exitCode=result.exit_code,
+        tests=result.tests,
+        attempts=result.attempts,
+        ms=round(result.seconds * 1000),
+    )
+
+
+def _about_unstaged_work(job: Job) -> list[str]:
+    change = job.change
+    if change.stage != "commit" or change.files or not job.policy.gates:
+        return []
+    status = ("-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain", "-unormal")
+    if not change.repository.run(*status):
+        return []
+    return ["Nothing is staged, so HEAD was tested, not your edits. Use --worktree to test them."]
+
+
+def _about_the_policy(job: Job) -> list[str]:
+    change = job.change
+    if job.loaded_policy.source == "base" and POLICY_FILE in change.by_path:
+        return [f"Gates come from the base's {POLICY_FILE}. This change's edit applies to later changes."]
+    if job.policy.gates:
+        return []
+    if change.version_in(change.head, POLICY_FILE):
+        return [f"{POLICY_FILE} defines no gates, so nothing ran."]
+    if (change.repository.root / POLICY_FILE).exists():
+        return [f"This change has no {POLICY_FILE}, so nothing ran. Stage it, or use --worktree."]
+    return [f"There is no {POLICY_FILE}, so nothing ran. `githarness init` proposes one."]

@@ -1,0 +1,69 @@
+"""A change together with the rules and settings that it is judged under."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from githarness.findings import RANK, Threshold
+from githarness.git.change import Change, ReviewPoint
+from githarness.policy.loading import LoadedPolicy, load_policy
+from githarness.policy.model import Policy
+from githarness.prompt_library import load_prompt, read_override
+from githarness.settings import ReadFile, Settings, files_in, load_settings
+
+_DEADLINE_SECONDS: dict[ReviewPoint, float] = {"commit": 60, "push": 180, "pr": 600}
+
+
+@dataclass(frozen=True)
+class Job:
+    change: Change
+    loaded_policy: LoadedPolicy
+    settings: Settings
+    read_repository_file: ReadFile
+    fail_on: Threshold | None = None
+    usual_deadline: float | None = None  # instead of the stage's
+    uses_cache: bool = True
+    trusts_clone: bool = True  # whether approvals and dismissals made in this clone count
+
+    @classmethod
+    def of(
+        cls, change: Change, flags: Mapping[str, Any] | None = None, fail_on: Threshold | None = None
+    ) -> "Job":
+        repository = change.repository
+        # A pull request's author does not get to configure its review.
+        read = (
+            partial(repository.read_file, change.trusted)
+            if change.stage == "pr"
+            else files_in(repository.root)
+        )
+        return cls(change, load_policy(change), load_settings(read, flags), read, fail_on)
+
+    @property
+    def policy(self) -> Policy:
+        return self.loaded_policy.policy
+
+    @property
+    def deadline(self) -> float:
+        return self.settings.review.deadline or self.usual_deadline or _DEADLINE_SECONDS[self.change.stage]
+
+    @property
+    def policy_threshold(self) -> Threshold | None:
+        """What the policy itself says for this stage, as opposed to the default."""
+        block_on, stage = self.policy.review.block_on, self.change.stage
+        return getattr(block_on, stage) if stage in block_on.model_fields_set else None
+
+    @property
+    def threshold(self) -> Threshold:
+        """`--fail-on` replaces a default, but like any setting it only tightens what the policy states."""
+        chosen: Threshold = self.fail_on or getattr(self.policy.review.block_on, self.change.stage)
+        limits: list[Threshold] = [chosen, self.policy_threshold or "never"]
+        if self.settings.hooks.block_on_critical and not self.fail_on:
+            limits.append("critical")
+        return min(limits, key=RANK.__getitem__)
+
+    def prompt(self, name: str) -> str:
+        return load_prompt(name, self.read_override)
+
+    def read_override(self, file_name: str) -> bytes | None:
+        return read_override(file_name, self.settings, self.change.repository.root, self.read_repository_file)

@@ -1,0 +1,146 @@
+"""The model's part of a review: whether it runs, on which files, and what came of it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from githarness.git.change import FileChange
+from githarness.llm.errors import ModelError, NoModel, OutOfTime, TooLarge
+from githarness.llm.routing import Route, choose_route
+from githarness.pipeline.job import Job
+from githarness.pipeline.record import Run
+from githarness.report.model import FileResult
+from githarness.review.batches import Chunk
+from githarness.review.cache import ReviewCache
+from githarness.review.candidates import merged, repeats_a_check
+from githarness.review.placing import place
+from githarness.review.plan import TOO_MUCH_TEXT, Plan
+from githarness.review.reviewer import BatchResult
+from githarness.tools.visibility import EXCLUDED, Visibility
+
+if TYPE_CHECKING:
+    from githarness.review.batch_plan import BatchPlan
+
+# With start-up, this keeps a commit made offline under two seconds.
+_COMMIT_CONNECT_SECONDS = 0.9
+
+
+@dataclass
+class ModelReview:
+    job: Job
+    route: Route | None
+    absence: str = ""  # why there is no route
+
+    @classmethod
+    def of(cls, job: Job, turned_off_by: str | None = None, *, local_only: bool = False) -> "ModelReview":
+        if turned_off_by:
+            return cls(job, None, f"It was turned off by {turned_off_by}.")
+        try:
+            route = choose_route(job.settings, "supervise", local_only=local_only)
+        except NoModel as missing:
+            return cls(job, None, str(missing))
+        if job.policy.local_only and route.primary.is_local:
+            route = choose_route(job.settings, "supervise", local_only=True)
+        return cls(job, route)
+
+    @cached_property
+    def scope(self) -> Visibility:
+        return Visibility(
+            self.job.settings, self.job.policy, bool(self.route and self.route.primary.is_local)
+        )
+
+    @cached_property
+    def left_out(self) -> dict[str, FileResult]:
+        return {file.path: result for file in self.job.change.files if (result := self.scope.left_out(file))}
+
+    @cached_property
+    def files(self) -> list[FileChange]:
+        return [file for file in self.job.change.files if file.path not in self.left_out]
+
+    @cached_property
+    def plan(self) -> Plan:
+        model = f"{self.route.primary.name} at {self.route.primary.base_url}" if self.route else ""
+        return Plan(self.files, self.scope, self.job.prompt, model)
+
+    def packing(
+        self, pieces: list[Chunk], capacity: int, check_time: Callable[[], None] = lambda: None
+    ) -> "BatchPlan":
+        from githarness.review.batch_plan import BatchPlan
+
+        usual = self.route.primary.provider.concurrency if self.route else 1
+        return BatchPlan(
+            self.plan, pieces, capacity, self.job.settings.review.concurrency or usual, check_time
+        )
+
+    def run(self, run: Run, memory: ReviewCache) -> None:
+        report, results = run.report, dict(self.left_out)
+        if self.route and self.files:
+            failures = self._review(self.route, run, memory)
+            results |= {file.path: FileResult(file.path, "reviewed") for file in self.files}
+            results |= {path: FileResult(path, "failed", str(error)) for path, error in failures.items()}
+            report.reasons += dict.fromkeys(error.reason for error in failures.values())
+        elif self.files:
+            results |= {file.path: FileResult(file.path, "checked") for file in self.files}
+            report.notes.append(f"Only the built-in checks ran: not reviewed by a model. {self.absence}")
+        excluded = any(result.reason == EXCLUDED for result in results.values())
+        if self.job.policy.review.require_model and (excluded or (self.files and not self.route)):
+            report.reasons.append("model-required")
+            report.notes.append(
+                "The policy sets `requireModel`, so a model must review every file that it does not `ignore`."
+            )
+        report.files = [results[file.path] for file in self.job.change.files]
+
+    def _review(self, route: Route, run: Run, memory: ReviewCache) -> dict[str, ModelError]:
+        plan, report, outcome = self.plan, run.report, BatchResult()
+        unseen = {}
+        with run.checking():
+            keys = {piece: plan.key(piece) for piece in plan.pieces}
+        for piece, key in keys.items():
+            claims = memory.get(key, piece)
+            if claims is None:
+                unseen[piece] = key
+            for candidate in filter(None, (place(claim, [piece], plan) for claim in claims or ())):
+                outcome.keep(piece, candidate.recalled())
+        run.record("review.planned", pieces=len(plan.pieces), reused=len(plan.pieces) - len(unseen))
+        if unseen:
+            outcome.add(self._ask(route, unseen, run, memory))
+        found = merged(finding for findings in outcome.findings.values() for finding in findings)
+        report.findings += [each for each in found if not repeats_a_check(each, report.findings)]
+        report.dropped |= outcome.dropped
+        late = OutOfTime(
+            f"The review did not finish within the deadline of {self.job.deadline:g} s; "
+            "raise `review.deadline` or review less at once."
+        )
+        return {file.path: TooLarge(TOO_MUCH_TEXT) for file in plan.oversized} | {
+            piece.file.path: late if isinstance(error, OutOfTime) else error
+            for piece, error in outcome.failures.items()
+        }
+
+    def _ask(self, route: Route, keys: dict[Chunk, str], run: Run, memory: ReviewCache) -> BatchResult:
+        from githarness.llm.client import Client, preload
+
+        preload()  # the SDK loads while git searches for context
+        from githarness.review.reviewer import Reviewer
+
+        budget = run.budget_for(self.job.settings, self.job.deadline)
+        connect_seconds = _COMMIT_CONNECT_SECONDS if self.job.change.stage == "commit" else 10
+        with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
+            try:
+                capacity = client.prompt_capacity(self.plan.mode_for(list(keys)))
+                packing = self.packing(list(keys), capacity, budget.check_time)
+            except ModelError as error:
+                return BatchResult(failures=dict.fromkeys(keys, error))
+            try:
+                outcome = Reviewer(packing, client, memory).review(budget, run.progress)
+            finally:
+                run.report.usage = budget.usage
+        run.report.model = ", ".join(sorted(client.answered_by)) or None
+        if client.answered_by == {route.primary.label}:  # a fallback's answer does not stand in for good
+            context = defaultdict(list)
+            for piece, snippet in outcome.context:
+                context[piece].append(snippet)
+            for piece in keys.keys() - outcome.failures.keys():
+                memory.put(keys[piece], piece, outcome.findings.get(piece, []), context[piece])
+        return outcome

@@ -1,0 +1,87 @@
+"""BM25 over files, chunks, defined names and paths, with the statistics of one tree alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import log
+from statistics import fmean
+
+from githarness.search.documents import SYMBOL
+from githarness.search.index import Entry, Index
+from githarness.search.tokenize import terms_in, terms_of, words_in
+
+MAX_TERMS = 200
+_SATURATION = 1.2
+_LENGTH_EFFECT = 0.6
+_FIRST_LINE_WEIGHT = 3.0
+_CHUNK_WEIGHT = 0.7
+_SYMBOL_WEIGHT = 0.2
+_PATH_WEIGHT = 2.2
+
+
+@dataclass
+class Match:
+    score: float = 0
+    chunks: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    words: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # as the query spells them
+
+
+def match_keywords(index: Index, entries: Mapping[str, Entry], query: str) -> dict[str, Match]:
+    paths_by_id: dict[int, list[str]] = defaultdict(list)
+    paths_by_term: dict[str, list[str]] = defaultdict(list)
+    for path, entry in entries.items():
+        paths_by_id[entry.id].append(path)
+        for term in set(terms_in(path)):
+            paths_by_term[term].append(path)
+    lengths = {path: sum(each.length for each in entry.document.chunks) for path, entry in entries.items()}
+    usual_file = fmean(lengths.values())
+    usual_chunk = sum(lengths.values()) / sum(len(entry.document.chunks) for entry in entries.values())
+    matches: dict[str, Match] = defaultdict(Match)
+
+    def holders(term: str) -> dict[str, Counter[int]]:
+        return {path: Counter(at) for each, at in index.postings(term) for path in paths_by_id.get(each, ())}
+
+    def rarity(files: int) -> float:
+        return log(1 + (len(entries) - files + 0.5) / (files + 0.5))
+
+    for term, (word, weight) in _weighted_terms(query).items():
+        gains: dict[str, float] = defaultdict(float)
+        mentioning, defining, named = holders(term), holders(SYMBOL + term), paths_by_term.get(term, [])
+        worth = weight * rarity(len(mentioning.keys() | named))
+        for path, counts in mentioning.items():
+            gains[path] += worth * _saturated(counts.total(), lengths[path] / usual_file)
+            chunks, in_names = entries[path].document.chunks, defining.get(path, ())
+            for number in filter(range(len(chunks)).__contains__, counts):
+                share = _saturated(counts[number], chunks[number].length / usual_chunk)
+                matches[path].chunks[number] += worth * (share + (number in in_names))
+        for path in defining:
+            gains[path] += _SYMBOL_WEIGHT * weight * rarity(len(defining))
+        for path in named:
+            gains[path] += _PATH_WEIGHT * weight * rarity(len(named))
+        for path, gain in gains.items():
+            matches[path].score += gain
+            matches[path].words[word] += gain
+    for match in matches.values():
+        match.score += _CHUNK_WEIGHT * max(match.chunks.values(), default=0)
+    return dict(matches)
+
+
+def _weighted_terms(query: str) -> dict[str, tuple[str, float]]:
+    """Each term with a word that gave it. The first line says what a brief is about."""
+    subject = set(terms_in(query.strip().partition("\n")[0]))
+    words: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for word in words_in(query):
+        for term in terms_of(word):
+            if term in words or len(words) < MAX_TERMS:
+                words.setdefault(term, word)
+                counts[term] += 1
+    return {
+        term: (word, _saturated(counts[term], 1) * (_FIRST_LINE_WEIGHT if term in subject else 1))
+        for term, word in words.items()
+    }
+
+
+def _saturated(count: int, relative_length: float) -> float:
+    damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * relative_length)
+    return count * (_SATURATION + 1) / (count + damping)

@@ -1,0 +1,208 @@
+"""One ranking from keywords, imports, recency and meaning."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cached_property
+from heapq import nlargest
+from itertools import islice
+from math import log1p
+from typing import NamedTuple
+
+from githarness.context.modules import locate, submodule
+from githarness.context.select import spans_of
+from githarness.context.sources import Snapshot
+from githarness.context.syntax import family_of
+from githarness.file_kinds import is_source_code, is_test_or_example
+from githarness.git.change import Change, FileVersion
+from githarness.search import semantic as embedding
+from githarness.search.documents import is_searchable
+from githarness.search.index import Entry, Index, with_index
+from githarness.search.keywords import match_keywords
+from githarness.search.semantic import similarities
+from githarness.secrets import mask
+from githarness.settings import Settings
+from githarness.text import printable
+from githarness.threads import in_background
+
+_COMMITS = 200
+_HALF_LIFE_COMMITS = 60
+CHUNKS_PER_HIT = 3
+STANDING_CHUNKS = 600  # embedded whatever the query
+CANDIDATE_FILES = 20  # whose best chunks are embedded as well
+_MEANING_WEIGHT = 0.3
+_UNRELATED, _ALIKE = 0.2, 0.6  # cosines
+_IMPORTERS = 5
+_IMPORT_WEIGHT = 0.1
+_RECENCY_WEIGHT = 0.6
+_SECONDARY_SHARE = 0.9  # tests, examples and prose repeat the words of the code that they are about
+_WORTH_MENTIONING = 0.25
+
+
+def recency(change: Change) -> dict[str, float]:
+    """From 0 to 1 by path. Only trusted history counts, so a change cannot promote its own files."""
+    if change.trusted is None:
+        return {}
+    repository = change.repository
+    listing = repository.run("rev-list", "--no-merges", f"--max-count={_COMMITS}", change.trusted, "--")
+    ages = {commit: age for age, commit in enumerate(listing.decode().split())}
+    changes = repository.run("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-renames", stdin=listing)
+    touched: dict[int, list[str]] = defaultdict(list)
+    age = 0
+    for name in os.fsdecode(changes).split("\0")[:-1]:
+        if name in ages:
+            age = ages[name]
+        else:
+            touched[age].append(name)
+    heat: dict[str, float] = defaultdict(float)
+    for age, paths in touched.items():
+        for path in paths:
+            # A sweep over many files says little about each.
+            heat[path] += 0.5 ** (age / _HALF_LIFE_COMMITS) / len(paths) ** 0.5
+    return {path: min(1, log1p(value) / 2) for path, value in heat.items()}
+
+
+class Hit(NamedTuple):
+    version: FileVersion
+    spans: tuple[range, ...]  # of 1-based lines
+    why: str
+
+
+@dataclass
+class _Candidate:
+    score: float = 0
+    chunks: dict[int, float] = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+
+
+class Search:
+    """Nothing is read before it is needed."""
+
+    def __init__(
+        self, change: Change, tree: str, may_send: Callable[[str], bool], settings: Settings
+    ) -> None:
+        self.change, self.tree, self.may_send, self.settings = change, tree, may_send, settings
+
+    @cached_property
+    def files(self) -> dict[str, FileVersion]:
+        """Every file of the tree, refused ones included."""
+        return {each.path: each for each in self.change.versions_in(self.tree, lambda _: True)}
+
+    def find(self, query: str, limit: int = 10) -> list[Hit]:
+        """The best files, best first."""
+        if limit < 1 or not query.strip():
+            return []
+        return with_index(
+            self.change.repository.state_dir, lambda index: self._find(index, mask(query), limit)
+        )
+
+    def _find(self, index: Index, query: str, limit: int) -> list[Hit]:
+        history = self._recency  # git reads it meanwhile
+        if not (entries := index.update(self._searchable)):
+            return []
+        candidates = _by_keywords(index, entries, query)
+        if self.settings.context.semantic and embedding.is_installed():
+            self._add_meaning(index, entries, candidates, query)
+        self._add_imports(entries, candidates)
+        for path, candidate in candidates.items():
+            heat = history.result().get(path, 0)
+            candidate.score *= 1 + _RECENCY_WEIGHT * heat
+            if heat >= _WORTH_MENTIONING:
+                candidate.reasons.append("changed lately")
+        return [
+            Hit(self.files[path], _best_spans(entries[path], candidates[path]), _why(candidates[path]))
+            for path in _best(candidates, limit)
+        ]
+
+    @cached_property
+    def _searchable(self) -> list[FileVersion]:
+        return [
+            version
+            for path, version in self.files.items()
+            if version.mode.startswith("100") and is_searchable(path) and self.may_send(path)
+        ]
+
+    @cached_property
+    def _recency(self) -> Future[dict[str, float]]:
+        return in_background(lambda: recency(self.change))
+
+    def _add_meaning(
+        self, index: Index, entries: Mapping[str, Entry], candidates: dict[str, _Candidate], query: str
+    ) -> None:
+        if not (embed := embedding.embedder(self.change, self.settings)):
+            return
+        heat = self._recency.result()
+        ordered = sorted(entries, key=lambda path: (-_share(path), -heat.get(path, 0), path))
+        everything = ((path, each) for path in ordered for each in range(len(entries[path].document.chunks)))
+        places = list(islice(everything, STANDING_CHUNKS))
+        for path in _best(candidates, CANDIDATE_FILES):
+            places += [(path, each) for each in _best_chunks(candidates[path])]
+        nearest: dict[str, tuple[float, int]] = {}
+        for (path, number), cosine in similarities(index, embed, query, places, entries, self.files).items():
+            if cosine > nearest.get(path, (_UNRELATED, 0))[0]:
+                nearest[path] = cosine, number
+        for path, (cosine, number) in nearest.items():
+            nearness = (cosine - _UNRELATED) / (_ALIKE - _UNRELATED)
+            candidate = candidates.setdefault(path, _Candidate())
+            candidate.score += _MEANING_WEIGHT * nearness * _share(path)
+            if nearness >= _WORTH_MENTIONING or not candidate.reasons:
+                candidate.chunks[number] = max(candidate.chunks.values(), default=0) + nearness
+                candidate.reasons.append("close in meaning")
+
+    def _add_imports(self, entries: Mapping[str, Entry], candidates: dict[str, _Candidate]) -> None:
+        snapshot = Snapshot(self.change, self.tree, {})
+        lifted = set()
+        for importer, score in [(path, candidates[path].score) for path in _best(candidates, _IMPORTERS)]:
+            for path in _imported(snapshot, importer, entries):
+                if path not in lifted and path != importer:
+                    lifted.add(path)
+                    candidate = candidates.setdefault(path, _Candidate())
+                    candidate.score += _IMPORT_WEIGHT * score
+                    candidate.reasons.append(f"imported by {importer}")
+
+
+def _by_keywords(index: Index, entries: Mapping[str, Entry], query: str) -> dict[str, _Candidate]:
+    matches = match_keywords(index, entries, query)
+    top = max((match.score for match in matches.values()), default=1)
+    return {
+        path: _Candidate(
+            match.score / top * _share(path),
+            match.chunks,
+            ["matches " + ", ".join(nlargest(4, match.words, key=match.words.__getitem__))],
+        )
+        for path, match in matches.items()
+    }
+
+
+def _share(path: str) -> float:
+    return 1 if is_source_code(path) and not is_test_or_example(path) else _SECONDARY_SHARE
+
+
+def _imported(snapshot: Snapshot, importer: str, entries: Mapping[str, Entry]) -> Iterator[str]:
+    for module, name in entries[importer].document.imports:
+        first, *inner = module.split("::")  # of a Rust path, only the first segment is located
+        if target := locate(snapshot, importer, first):
+            for segment in filter(None, (*inner, name)):
+                target = submodule(snapshot, target, segment) or target
+            package = (each for each in snapshot.paths_in(target) if family_of(each) and _share(each) == 1)
+            yield from filter(entries.__contains__, (target, *package))
+
+
+def _best(candidates: Mapping[str, _Candidate], limit: int) -> list[str]:
+    return sorted(candidates, key=lambda path: (-candidates[path].score, path))[:limit]
+
+
+def _best_chunks(candidate: _Candidate) -> list[int]:
+    scores = candidate.chunks or {0: 1}
+    best = nlargest(CHUNKS_PER_HIT, scores, key=scores.__getitem__)
+    return [each for each in best if 2 * scores[each] >= scores[best[0]]]
+
+
+def _best_spans(entry: Entry, candidate: _Candidate) -> tuple[range, ...]:
+    return spans_of(line for each in _best_chunks(candidate) for line in entry.document.chunks[each].lines)
+
+
+def _why(candidate: _Candidate) -> str:
+    return printable("; ".join(candidate.reasons))

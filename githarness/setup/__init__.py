@@ -1,0 +1,1 @@
+"""Setting a repository up (`init`), and checking that it works (`doctor`)."""

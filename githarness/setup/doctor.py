@@ -1,0 +1,198 @@
+"""What `githarness doctor` looks at. Each result says what is so and, if that is wrong, the remedy."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from githarness.errors import UsageError
+from githarness.git import selectors
+from githarness.git.repository import GitError, Repository
+from githarness.hooks import environment as probe
+from githarness.hooks import install as installation
+from githarness.hooks import managers, scripts
+from githarness.hooks.environment import skipped_parts
+from githarness.llm.budget import Budget
+from githarness.llm.client import Client
+from githarness.llm.errors import ModelError, NoModel
+from githarness.llm.routing import Model, Route, choose_route
+from githarness.policy.loading import load_policy
+from githarness.settings import Settings, files_in, load_settings
+
+# pre-commit runs nothing unless it is told of a ref. This one goes to the repository itself, and is not written.
+_DRY_PUSH = [
+    *("push", "--dry-run", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"),
+    *(".", "+HEAD:refs/heads/githarness-doctor"),
+]
+_GIT_WITH_HOOK_RUN = (2, 36)
+_REQUEST_SECONDS = 60
+_INSTALL = {"pre-commit": "githarness install", "pre-push": "githarness install --pre-push"}
+
+
+class Rehearsal(NamedTuple):
+    calls: int
+    errors: str
+
+
+def rehearse(repository: Repository, hook: str) -> Rehearsal:
+    """Only for a hook that `is_installed`: any other might change the user's files."""
+    script = repository.git_path("hooks") / hook
+    scratch = repository.scratch()
+    record = scratch.git_path("index").with_name("probe")
+    record.touch()
+    env = {probe.VARIABLE: str(record)}
+    by_prek = managers.prek_runs(repository, hook)
+    options = [
+        part
+        for name in managers.configured_hooks(repository, hook)
+        if not (by_prek and name == scripts.PREK_PREFIX + hook)
+        for part in ("-c", f"hook.{name}.enabled=false")
+    ]
+    command = ["hook", "run", hook] if hook == "pre-commit" else _DRY_PUSH
+    if by_prek or not scripts.is_ours(script):
+        # Hook managers take unstaged edits off the disk while they run. In this index there are none.
+        scratch.run("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}", "add", "--update")
+    if by_prek or managers.is_framework_hook(script):
+        others = set(managers.framework_ids(repository.root)) - {scripts.FRAMEWORK_IDS[hook]}
+        env["SKIP"] = ",".join([*others, os.environ.get("SKIP", "")])
+    if by_prek:
+        options += ["-c", f"core.hooksPath={os.devnull}"]  # a script may be the user's own
+    elif managers.is_lefthook_hook(script):
+        given = [".", "."] if hook == "pre-push" else []
+        only_ours = ["--command", managers.LEFTHOOK_JOB, "--force", "--no-auto-install"]
+        command = ["hook", "run", hook, "--", *given, *only_ours]
+    elif managers.is_framework_hook(script):
+        legacy = script.with_suffix(".legacy")
+        if legacy.exists() and not scripts.is_ours(legacy):
+            shutil.copy(script, record.parent)  # away from the user's own hook, which it would call
+            options += ["-c", f"core.hooksPath={record.parent}"]
+    errors = ""
+    try:
+        scratch.run(*options, *command, env=env)
+    except GitError as error:
+        errors = str(error).removeprefix("git failed: ")
+    return Rehearsal(record.read_text(encoding="utf-8").split().count(hook), errors)
+
+
+class Diagnosis(NamedTuple):
+    topic: str
+    state: Literal["ok", "note", "broken"]
+    text: str
+
+
+class _Pong(BaseModel):
+    ok: bool
+
+
+def diagnose(*, offline: bool) -> Iterator[Diagnosis]:
+    repository = settings = None
+    try:
+        repository = Repository.find()
+        yield Diagnosis(
+            "git", "ok", f"{repository.text('version').removeprefix('git ')}, in {repository.root}"
+        )
+    except UsageError as problem:
+        yield Diagnosis("git", "broken", str(problem))
+    try:
+        settings = load_settings(files_in(repository.root if repository else Path.cwd()))
+        yield Diagnosis("settings", "ok", "Valid. `githarness config` lists them.")
+        if parts := skipped_parts():
+            yield Diagnosis("settings", "note", f"GITHARNESS_SKIP leaves out: {', '.join(sorted(parts))}.")
+    except UsageError as problem:
+        yield Diagnosis("settings", "broken", str(problem))
+    needs_model = False
+    if repository:
+        try:
+            needs_model = load_policy(selectors.staged(repository)).policy.review.require_model
+        except UsageError as problem:
+            yield Diagnosis("review", "broken", str(problem))
+    if settings:
+        yield from _models(settings, offline, needs_model)
+    if repository:
+        try:
+            yield from _hooks(repository, settings)
+        except UsageError as problem:
+            yield Diagnosis("hook", "broken", str(problem))
+
+
+def _hooks(repository: Repository, settings: Settings | None) -> Iterator[Diagnosis]:
+    for hook in _INSTALL:
+        if hook == "pre-push" and not _is_wanted(repository, hook):
+            yield Diagnosis("hook", "note", f"Pushes are not judged. `{_INSTALL[hook]}` adds that.")
+            continue
+        yield _hook(repository, hook)
+        key = hook.replace("-", "_")
+        if settings and not getattr(settings.hooks, key):
+            origin = settings.origin(f"hooks.{key}")
+            yield Diagnosis("hook", "broken", f"{origin} turns the review off. Set `hooks.{key}` to true.")
+
+
+def _is_wanted(repository: Repository, hook: str) -> bool:
+    """Whether something was set up for it, even if git no longer gets there."""
+    folders = (repository.common_dir / "hooks", repository.git_path("hooks"))
+    return (
+        installation.is_installed(repository, hook)
+        or any(
+            scripts.reviews(each / hook) or installation.calls_githarness(each / hook, hook)
+            for each in folders
+        )
+        or managers.framework_lists(repository.root, hook)
+        or managers.lefthook_lists(repository.root, hook)
+    )
+
+
+def _models(settings: Settings, offline: bool, needs_model: bool) -> Iterator[Diagnosis]:
+    try:
+        route = choose_route(settings, "supervise")
+    except NoModel as problem:
+        was_chosen = settings.own_models.provider or settings.own_models.base_url
+        state: Literal["note", "broken"] = "broken" if was_chosen or needs_model else "note"
+        yield Diagnosis("model", state, f"{problem} Until then, only the built-in checks run.")
+    except UsageError as problem:
+        yield Diagnosis("model", "broken", str(problem))
+    else:
+        for topic, model in (("model", route.primary), ("fallback", route.fallback)):
+            if model and offline:
+                yield Diagnosis(topic, "note", f"{model.label} is set up, but was not tried (--offline).")
+            elif model:
+                yield _try_model(topic, model, settings)
+
+
+def _try_model(topic: str, model: Model, settings: Settings) -> Diagnosis:
+    started = time.monotonic()
+    try:
+        with Client(Route(model), Budget(settings.cost, _REQUEST_SECONDS)) as client:
+            client.ask("doctor", "This is a connection test.", 'Reply with {"ok": true}.', _Pong)
+    except (ModelError, UsageError) as problem:
+        return Diagnosis(topic, "broken", str(problem))
+    return Diagnosis(topic, "ok", f"{model.label} answered in {time.monotonic() - started:.1f} s.")
+
+
+def _hook(repository: Repository, hook: str) -> Diagnosis:
+    script = repository.git_path("hooks") / hook
+    if installation.calls_githarness(script, hook):
+        return Diagnosis(
+            "hook", "note", f"Your own {script} calls githarness. Not run, as it may change files."
+        )
+    if not installation.is_installed(repository, hook):
+        return Diagnosis("hook", "broken", f"{script} does not run githarness. Run `{_INSTALL[hook]}`.")
+    version = tuple(map(int, re.findall(r"\d+", repository.text("version"))))
+    if version < _GIT_WITH_HOOK_RUN:
+        return Diagnosis("hook", "note", "Installed, but not run: that takes git 2.36 or newer.")
+    if hook == "pre-push" and not repository.commit("HEAD"):
+        return Diagnosis("hook", "note", f"{hook}: installed, but not run: there is no commit to push yet.")
+    calls, errors = rehearse(repository, hook)
+    if calls == 1:
+        return Diagnosis("hook", "ok", f"{hook}: git ran it, and it reached githarness.")
+    if calls:
+        return Diagnosis("hook", "broken", f"{hook} reviews {calls} times. Remove the extra entry.")
+    remedy = f"Run `{_INSTALL[hook]}`."
+    if managers.is_framework_hook(script) or managers.is_lefthook_hook(script):
+        remedy += " If that does not help, check that your hook manager is installed and does not skip it."
+    details = "".join(f"\n> {line}" for line in errors.splitlines()[-8:])
+    return Diagnosis("hook", "broken", f"git did not reach githarness through {script}. {remedy}{details}")

@@ -1,0 +1,165 @@
+"""A first policy, with gates for the test runners that a repository uses."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from githarness.errors import UsageError
+from githarness.git.repository import Repository
+from githarness.globs import matches
+from githarness.policy.loading import parse_policy
+from githarness.policy.model import POLICY_FILE
+from githarness.resources import templates
+from githarness.text import decode
+
+_NOT_THE_PROJECT = {
+    "node_modules",
+    "vendor",
+    "third_party",
+    "testdata",
+    "fixtures",
+    "examples",
+    "docs",
+    "test",
+    "tests",
+}
+_PYTHON_FILES = {"pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"}
+_PYTHON_TEST = re.compile(r"test_.*\.py|.*_test\.py")
+_COUNTING_RUNNER = re.compile(
+    r"\b(jest|vitest|mocha|ava|jasmine|(react-scripts|playwright) test)\b|\s--test\b"
+)
+_LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
+
+Found = Iterator[tuple[str, PurePosixPath, dict[str, Any]]]
+# In a valid policy, only the top-level key can look like this.
+_LIST = re.compile(rb'("protectedPaths"\s*:\s*\[)(\s*)((?:"(?:[^"\\]|\\.)*"|\s*,\s*)*)')
+_OBJECT = re.compile(rb"\{(\s*)(\}?)")
+
+
+def write_first_policy(repository: Repository) -> list[str]:
+    file = repository.root / POLICY_FILE
+    if os.path.lexists(file) or repository.read_file("HEAD", POLICY_FILE) is not None:
+        return [f"Kept {POLICY_FILE} as it is."]
+    gates = propose_gates(repository)
+    text = templates().get_template(f"{POLICY_FILE}.j2").render(gates=map(json.dumps, gates))
+    file.write_bytes(text.encode())
+    if not gates:
+        return [f"Wrote {POLICY_FILE} without gates: no test runner that reports a count was found."]
+    listed = [f"  {gate['id']}: {' '.join(gate['run'])}" for gate in gates]
+    return [f"Wrote {POLICY_FILE}. Try its gates with `githarness gates --worktree`:", *listed]
+
+
+def propose_gates(repository: Repository) -> list[dict[str, Any]]:
+    listing = repository.run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = [PurePosixPath(each) for each in os.fsdecode(listing).split("\0")[:-1]]
+    paths = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
+    gates: dict[str, dict[str, Any]] = {}
+    for find in (_pytest, _node, _go, _cargo):
+        for name, folder, fields in find(repository.root, paths):
+            if folder.parts:
+                name, fields = re.sub(r"[^\w:/.-]", "-", f"{name}:{folder}"), fields | {"cwd": str(folder)}
+            gates[name] = {"id": name} | fields
+    return list(gates.values())
+
+
+def _pytest(root: Path, paths: list[PurePosixPath]) -> Found:
+    tests = [path for path in paths if _PYTHON_TEST.fullmatch(path.name)]
+    for folder in _outermost(_folders_with(_PYTHON_FILES, paths)) or [PurePosixPath()]:
+        if any(test.is_relative_to(folder) for test in tests):
+            # As a module it also imports from the current folder, which projects that are not installed need.
+            program = shutil.which("pytest")
+            is_module = (root / folder / ".venv").is_dir() or shutil.which(
+                "python", path=os.path.dirname(program or "")
+            )
+            command = ["python", "-m", "pytest"] if is_module else ["pytest"]
+            yield "pytest", folder, {"run": [*command, "--junitxml={junit}"]}
+
+
+def _node(root: Path, paths: list[PurePosixPath]) -> Found:
+    packages = _folders_with({"package.json"}, paths)
+    for folder in _outermost([each for each in packages if _counts_tests(root / each / "package.json")]):
+        locks = (
+            tool
+            for each in (folder, *folder.parents)
+            for name, tool in _LOCK_FILES.items()
+            if (root / each / name).exists()
+        )
+        tool = next(locks, "npm")
+        yield tool, folder, {"run": [tool, "test"], "env": {"CI": "true"}}  # CI turns watching off
+
+
+def _counts_tests(manifest: Path) -> bool:
+    try:
+        scripts = json.loads(manifest.read_bytes())["scripts"]
+        called = [scripts[word] for word in scripts["test"].split() if word in scripts]
+        return bool(_COUNTING_RUNNER.search(" ".join([scripts["test"], *called])))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return False
+
+
+def _go(_root: Path, paths: list[PurePosixPath]) -> Found:
+    modules = _folders_with({"go.mod"}, paths)
+    tests = (path for path in paths if path.name.endswith("_test.go"))
+    tested = {next((each for each in test.parents if each in modules), None) for test in tests}
+    for folder in modules:
+        if folder in tested:
+            yield "go", folder, {"run": ["go", "test", "-v", "./..."]}
+
+
+def _cargo(root: Path, paths: list[PurePosixPath]) -> Found:
+    for folder in _outermost(_folders_with({"Cargo.toml"}, paths)):
+        sources = (root / path for path in paths if path.suffix == ".rs" and path.is_relative_to(folder))
+        if any(
+            file.is_file() and re.search(r"test[\](]|//[/!] ```", decode(file.read_bytes()))
+            for file in sources
+        ):
+            yield "cargo", folder, {"run": ["cargo", "test", "--workspace"]}
+
+
+def _folders_with(names: set[str], paths: list[PurePosixPath]) -> list[PurePosixPath]:
+    return sorted(
+        {path.parent for path in paths if path.name in names and _NOT_THE_PROJECT.isdisjoint(path.parts)}
+    )
+
+
+def _outermost(folders: list[PurePosixPath]) -> list[PurePosixPath]:
+    known = set(folders)
+    return [folder for folder in folders if known.isdisjoint(folder.parents)]
+
+
+def protect(repository: Repository, path: str) -> list[str]:
+    file = repository.root / POLICY_FILE
+    try:
+        before = file.read_bytes()
+        if matches(parse_policy(before).protected_paths, path):
+            return []
+        after = with_protected(before, path)
+        parse_policy(after)
+    except (OSError, UsageError) as problem:
+        return [
+            f"Add {path} to `protectedPaths` yourself, since {POLICY_FILE} could not be edited: {problem}"
+        ]
+    file.write_bytes(after)
+    notes = [f"Added {path} to `protectedPaths` in {POLICY_FILE}."]
+    if repository.read_file("HEAD", POLICY_FILE) is not None:
+        notes.append("That edit needs your approval: after `git add`, run `githarness approve`.")
+    return notes
+
+
+def with_protected(policy: bytes, path: str) -> bytes:
+    entry = json.dumps(path).encode()
+    if found := _LIST.search(policy):
+        # Last, so that no `!pattern` takes it back.
+        addition = b"," + (found[2] or b" ") + entry if found[3] else entry
+        end = found.end() if found[3] else found.end(1)
+        return policy[:end] + addition + policy[end:]
+    pair = b'"protectedPaths": [' + entry + b"]"
+    return _OBJECT.sub(
+        lambda start: b"{" + start[1] + pair + (b"" if start[2] else b",") + start[1] + start[2],
+        policy,
+        count=1,
+    )

@@ -1,0 +1,1 @@
+"""What a model may read of one tree, and the read-only tools that serve it."""

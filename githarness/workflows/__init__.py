@@ -1,1 +1,0 @@
-"""What happens at each stage, and the verdict."""
