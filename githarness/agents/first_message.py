@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from githarness.context.select import CHARACTERS_PER_TOKEN
+from githarness.context.snippets import CHARACTERS_PER_TOKEN
 from githarness.errors import UsageError
 from githarness.git.change import MAX_FILE_BYTES, FileVersion
 from githarness.globs import matches

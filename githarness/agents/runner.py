@@ -1,12 +1,9 @@
 """`run` and `pipeline`: agents work on a proposal, the harness checks it, and a person decides."""
 
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
 
 from githarness.agents import apply as applying
 from githarness.agents import store
@@ -30,6 +27,9 @@ from githarness.agents.stage import (
 from githarness.agents.store import StoredProposal
 from githarness.agents.task_briefing import (
     Briefing,
+    Stop,
+    Task,
+    TaskState,
     brief_agents,
     brief_of,
     instructions,
@@ -60,39 +60,6 @@ _ADVICE = {
     "model-failed": "To try again",
     "not-applied": None,  # its note has the remedy
 }
-
-
-@dataclass(frozen=True)
-class Task:
-    contract: dict[str, Any]
-    agents: Sequence[str] = ()  # none: the router picks one
-    asks_router: bool = True
-    files: Sequence[str] = ()
-    docs: Sequence[Path] = ()
-    checkpoint: bool = False
-    resumed: StoredProposal | None = None
-    feedback: str | None = None
-    dry_run: bool = False
-
-
-class Stop(NamedTuple):
-    """What ended a run outside any stage."""
-
-    reason: str
-    notes: Sequence[str] = ()
-
-
-@dataclass
-class TaskState:
-    task: Task
-    saved: StoredProposal
-    stages: list[StageResult] = field(default_factory=list)  # of this run alone
-    paths: list[str] = field(default_factory=list)  # with `diff`, the proposal as last saved
-    diff: str = ""
-    inspection: Inspection = field(default_factory=Inspection)
-    review: Report | None = None
-    briefing: Path | None = None
-    stop: Stop | None = None
 
 
 def report_on(job: Job, state: TaskState) -> Report:

@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from githarness.agents.contract import Contract
 from githarness.agents.files import AgentFiles
@@ -11,11 +12,14 @@ from githarness.agents.first_message import FOUND_HEADING, write_briefing
 from githarness.agents.loop import QUESTIONS
 from githarness.agents.permissions import within
 from githarness.agents.proposal import diff_of
-from githarness.agents.runner import Task
+from githarness.agents.stage import (
+    Inspection,
+)
 from githarness.agents.store import StoredProposal
 from githarness.globs import matches
 from githarness.pipeline.job import Job
 from githarness.policy.model import Gate
+from githarness.report.model import Report, StageResult
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
 from githarness.text import shorten
 from githarness.tools.visibility import Visibility
@@ -89,3 +93,36 @@ def instructions(
             f"When you finish, the harness runs: {'; '.join(shlex.join(each.run) for each in gates)}"
         )
     return "\n\n".join([*parts, "\n".join(limits)])
+
+
+@dataclass(frozen=True)
+class Task:
+    contract: dict[str, Any]
+    agents: Sequence[str] = ()  # none: the router picks one
+    asks_router: bool = True
+    files: Sequence[str] = ()
+    docs: Sequence[Path] = ()
+    checkpoint: bool = False
+    resumed: StoredProposal | None = None
+    feedback: str | None = None
+    dry_run: bool = False
+
+
+class Stop(NamedTuple):
+    """What ended a run outside any stage."""
+
+    reason: str
+    notes: Sequence[str] = ()
+
+
+@dataclass
+class TaskState:
+    task: Task
+    saved: StoredProposal
+    stages: list[StageResult] = field(default_factory=list)  # of this run alone
+    paths: list[str] = field(default_factory=list)  # with `diff`, the proposal as last saved
+    diff: str = ""
+    inspection: Inspection = field(default_factory=Inspection)
+    review: Report | None = None
+    briefing: Path | None = None
+    stop: Stop | None = None

@@ -10,8 +10,8 @@ from githarness.context.outline import Definition
 from githarness.context.parameters import mismatch
 from githarness.context.references import FILES_WITH_CALLERS, References, clue_to
 from githarness.context.resolve import Target
-from githarness.context.select import SHORT_DEFINITION_LINES, Choice, definition_choice, use_choice
 from githarness.context.signature_changes import called_as, is_distinctive
+from githarness.context.snippets import SHORT_DEFINITION_LINES, Choice, definition_choice, use_choice
 from githarness.context.sources import Source
 from githarness.context.uses import Use, read_use
 from githarness.file_kinds import is_test_or_example

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from githarness.context.select import ContextSelector, Snippet
+from githarness.context.select import ContextSelector
+from githarness.context.snippets import Snippet
 from githarness.file_kinds import is_test_or_example
 from githarness.git.change import Edit
 from githarness.llm.budget import estimate_tokens

@@ -13,7 +13,7 @@ from githarness.llm.budget import estimate_tokens
 from githarness.tools.listing import Row, diff_rows, follows, heading_of, render, snippet_text
 
 if TYPE_CHECKING:
-    from githarness.context.select import Snippet
+    from githarness.context.snippets import Snippet
 
 # One word proves little; two kinds of danger in the same edit, or one in a sensitive place, seldom coincide.
 _DANGERS = (

@@ -14,7 +14,7 @@ from githarness.review.replies import ReportedFinding
 from githarness.state.store import Store
 
 if TYPE_CHECKING:
-    from githarness.context.select import Snippet
+    from githarness.context.snippets import Snippet
 
 
 class ReviewCache:

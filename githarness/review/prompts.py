@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 from posixpath import basename
 
-from githarness.context.select import Snippet
+from githarness.context.snippets import Snippet
 from githarness.file_kinds import is_prose
 from githarness.llm.budget import estimate_tokens
 from githarness.review.batches import Batch, Chunk

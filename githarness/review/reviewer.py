@@ -23,7 +23,7 @@ from githarness.text import plural
 from githarness.threads import run_parallel
 
 if TYPE_CHECKING:
-    from githarness.context.select import Snippet
+    from githarness.context.snippets import Snippet
 
 _MOST_SPLITS = 2
 _GRACE_SECONDS = 3

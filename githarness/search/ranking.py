@@ -12,7 +12,7 @@ from math import log1p
 from typing import NamedTuple
 
 from githarness.context.modules import locate, submodule
-from githarness.context.select import spans_of
+from githarness.context.snippets import spans_of
 from githarness.context.sources import Snapshot
 from githarness.context.syntax import family_of
 from githarness.file_kinds import is_source_code, is_test_or_example

@@ -13,8 +13,9 @@ from githarness.agents import store as saved
 from githarness.agents.contract import plain_contract
 from githarness.agents.permissions import within
 from githarness.agents.proposal import Proposal
-from githarness.agents.runner import Task, run_task
+from githarness.agents.runner import run_task
 from githarness.agents.stage import permissions_for, violations_of
+from githarness.agents.task_briefing import Task
 from githarness.agents.user_interface import UserInterface
 from githarness.errors import UsageError
 from githarness.git.change import Change

@@ -12,7 +12,7 @@ from githarness.secrets import mask
 from githarness.text import printable, split_lines
 
 if TYPE_CHECKING:
-    from githarness.context.select import Snippet
+    from githarness.context.snippets import Snippet
 
 _ROW_CHARACTERS = 1000
 _ENCODED_DATA = re.compile(r"(?<![A-Za-z0-9+/=])[A-Za-z0-9+/=]{2000,}")

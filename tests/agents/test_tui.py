@@ -5,7 +5,8 @@ from functools import partial
 
 import pytest
 
-from githarness.agents.runner import Task, run_task
+from githarness.agents.runner import run_task
+from githarness.agents.task_briefing import Task
 from githarness.cli.tasks import watch
 from githarness.errors import UsageError
 from githarness.git import selectors
