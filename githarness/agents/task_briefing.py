@@ -28,6 +28,19 @@ _BRIEFING_TOKENS = 12_000
 _LONGEST_DIFF = 24_000
 
 
+@dataclass(frozen=True)
+class Task:
+    contract: dict[str, Any]
+    agents: Sequence[str] = ()  # none: the router picks one
+    asks_router: bool = True
+    files: Sequence[str] = ()
+    docs: Sequence[Path] = ()
+    checkpoint: bool = False
+    resumed: StoredProposal | None = None
+    feedback: str | None = None
+    dry_run: bool = False
+
+
 class Briefing(NamedTuple):
     text: str = ""
     likely_files: Sequence[str] = ()
@@ -93,19 +106,6 @@ def instructions(
             f"When you finish, the harness runs: {'; '.join(shlex.join(each.run) for each in gates)}"
         )
     return "\n\n".join([*parts, "\n".join(limits)])
-
-
-@dataclass(frozen=True)
-class Task:
-    contract: dict[str, Any]
-    agents: Sequence[str] = ()  # none: the router picks one
-    asks_router: bool = True
-    files: Sequence[str] = ()
-    docs: Sequence[Path] = ()
-    checkpoint: bool = False
-    resumed: StoredProposal | None = None
-    feedback: str | None = None
-    dry_run: bool = False
 
 
 class Stop(NamedTuple):
