@@ -1,12 +1,13 @@
 """`secret`: a credential that the change adds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from githarness.findings import Excerpt, Finding, finding_id
 from githarness.git.change import Change, FileChange, FileVersion
-from githarness.git.pushing import Push
+from githarness.git.pushing import NewBlob, Push
 from githarness.secrets import Secret, find_secrets
 from githarness.text import decode
 
@@ -15,14 +16,21 @@ _LARGEST_READ_WHOLE = 1024 * 1024
 _MARGIN_LINES = 500  # more than the longest private key has
 
 
-def check_secrets(change: Change) -> Iterator[Finding]:
+def check_secrets(change: Change, files: Iterable[FileChange] | None = None) -> Iterator[Finding]:
+    """The credentials that `files` gain; by default, all the files of the change."""
+
     @cache
     def committed_before() -> set[tuple[str, bool]]:
-        earlier = (file.old for file in change.files if file.old)
-        return {(each.value, each.allowed) for old in earlier for each in secrets_in(old)}
+        found: set[tuple[str, bool]] = set()
+        for old in (file.old for file in change.files if file.old):
+            # A file that crashes the scanner excuses nothing, and must not hide another file's credential.
+            with suppress(Exception):
+                found.update((secret.value, secret.allowed) for secret in secrets_in(old))
+        return found
 
-    for file in change.files:
-        for secret in {(each.value, each.allowed): each for each in reversed(_added_secrets(file))}.values():
+    for file in change.files if files is None else files:
+        first_of_each = {(secret.value, secret.allowed): secret for secret in reversed(_added_secrets(file))}
+        for secret in first_of_each.values():
             # A credential that only moved was leaked by an earlier commit; stopping this one mends nothing.
             if (secret.value, secret.allowed) in committed_before():
                 continue
@@ -66,8 +74,11 @@ def secrets_in(version: FileVersion) -> list[Secret]:
 
 
 def _finding(file: FileChange, secret: Secret) -> Finding:
-    # No neighbouring lines: beside one credential there may be another that no pattern knows.
-    code = tuple(file.latest.lines[secret.line - 1 : secret.line])
+    code: tuple[str, ...] = ()
+    # Masking scans every file of the change. If one of them crashes it, the finding goes without its line.
+    with suppress(Exception):
+        # Neighbouring lines are left out: they may hold another credential that no pattern knows.
+        code = tuple(file.latest.lines[secret.line - 1 : secret.line])
     return Finding(
         id=finding_id("secret", file.path, secret.value),
         rule="secret",
@@ -93,11 +104,11 @@ def _new_allowance(file: FileChange, secret: Secret) -> Finding:
     )
 
 
-def check_pushed_secrets(push: Push) -> list[Finding]:
-    """Each credential once, with the first commit that holds it."""
+def check_pushed_secrets(push: Push, blobs: Iterable[NewBlob] | None = None) -> list[Finding]:
+    """Each credential once, with the first commit that holds it. `blobs` defaults to all of the push's."""
     change, repository = push.change, push.change.repository
     found: dict[str, Finding] = {}
-    for commit, paths in _suspects(push).items():
+    for commit, paths in _suspects(change, push.new_blobs() if blobs is None else blobs).items():
         parent = repository.commit(f"{commit}^") or repository.empty_tree
         allowed = {each for path in paths for each in _allowed_in_the_end(change, path)}
         detail = (
@@ -105,22 +116,23 @@ def check_pushed_secrets(push: Push) -> list[Finding]:
             "(`git rebase -i`), and revoke the credential if it has left this machine. "
             "If it is not a secret, run `githarness dismiss` with this finding's id."
         )
-        for finding in check_secrets(Change(repository, parent, commit, "push", change.trusted)):
-            if finding.path in paths and finding.id not in allowed:
+        step = Change(repository, parent, commit, "push", change.trusted)
+        for finding in check_secrets(step, [file for file in step.files if file.path in paths]):
+            if finding.id not in allowed:
                 found.setdefault(finding.id, replace(finding, detail=detail))
     return list(found.values())
 
 
-def _suspects(push: Push) -> dict[str, set[str]]:
+def _suspects(change: Change, blobs: Iterable[NewBlob]) -> dict[str, set[str]]:
     """By commit, the files that gain a credential. Each version of a file is read once."""
 
     @cache
     def values(path: str, blob_id: str) -> frozenset[str]:
-        secrets = secrets_in(push.change.version(path, blob_id))
+        secrets = secrets_in(change.version(path, blob_id))
         return frozenset(each.value for each in secrets if not each.allowed)
 
     suspects: dict[str, set[str]] = {}
-    for blob in push.new_blobs():
+    for blob in blobs:
         held = values(blob.path, blob.id)
         if held and held.difference(*(values(blob.path, each) for each in blob.earlier)):
             suspects.setdefault(blob.commit, set()).add(blob.path)

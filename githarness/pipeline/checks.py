@@ -1,19 +1,18 @@
-"""The built-in checks, which need no model."""
+"""Running the built-in checks for a job, and caching their results."""
 
 import json
 from dataclasses import asdict
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
 from githarness import __version__
-from githarness.checks.broken_reference import check_broken_references
-from githarness.checks.registry import CheckResults
-from githarness.checks.secret import check_secrets
-from githarness.checks.weakened_ci import check_weakened_ci
-from githarness.checks.weakened_test import check_weakened_tests
+from githarness.checks.registry import CODE_CHECKS, CheckResults
+from githarness.checks.secret import check_pushed_secrets, check_secrets
 from githarness.file_kinds import is_lock_file
 from githarness.findings import Excerpt, Finding
-from githarness.git.change import MAX_FILE_BYTES
+from githarness.git.change import MAX_FILE_BYTES, FileChange
+from githarness.git.pushing import Push
 from githarness.globs import matches
 from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.job import Job
@@ -24,32 +23,44 @@ from githarness.tools.visibility import TOO_LARGE
 
 
 def guarding_checks(job: Job) -> CheckResults:
-    """These run whatever the change's size, and whatever the policy ignores."""
-    return CheckResults([*check_secrets(job.change), *(edit.finding for edit in unapproved_edits(job))])
+    """Secrets and protected paths. These run whatever the change's size, and whatever the policy ignores."""
+    results, change = CheckResults(), job.change
+    results.run("secret", partial(check_secrets, change), change.files)
+    results.run("protected-path", partial(_check_protected_paths, job), change.files)
+    return results
+
+
+def _check_protected_paths(job: Job, files: list[FileChange]) -> list[Finding]:
+    wanted = set(files)
+    return [edit.finding for edit in unapproved_edits(job) if edit.file in wanted]
+
+
+def pushed_secret_checks(push: Push) -> CheckResults:
+    """Secrets in any commit of the push. A path that fails may be one that the last commit no longer has."""
+    results = CheckResults()
+    results.run("secret", partial(check_pushed_secrets, push), push.new_blobs())
+    return results
 
 
 def code_checks(job: Job) -> CheckResults:
-    """Their result depends on the two trees alone, so it is kept."""
+    """The checks in `CODE_CHECKS`, on the files that the policy does not ignore."""
     change, ignored = job.change, job.policy.ignore
-    trees = [
-        found and found.id
-        for found in (change.repository.info(f"{each}^{{tree}}") for each in (change.base, change.head))
-    ]
-    store, key = (
-        Store(change.repository.state_dir, "checks"),
-        sha256(json.dumps([__version__, trees, ignored]).encode()).hexdigest(),
-    )
+    trees = [change.repository.info(f"{side}^{{tree}}") for side in (change.base, change.head)]
+    key = sha256(
+        json.dumps([__version__, [tree and tree.id for tree in trees], ignored]).encode()
+    ).hexdigest()
+    store = Store(change.repository.state_dir, "checks")
     if job.uses_cache and (stored := store.get(key)) is not None:
         return CheckResults(list(map(_restored, stored)))
     files = [file for file in change.files if not matches(ignored, file.path)]
-    found = (
-        each
-        for check in (check_weakened_tests, check_weakened_ci, check_broken_references)
-        for each in check(change, files)
-    )
-    findings = [each for each in found if each.rule != "broken-reference" or not matches(ignored, each.path)]
-    store.put(key, list(map(_stored, findings)))
-    return CheckResults(findings)
+    results = CheckResults()
+    for rule, check in CODE_CHECKS.items():
+        results.run(rule, partial(check, change), files)
+    # A broken reference is reported where it is used, which may be in an ignored file.
+    results.findings = [finding for finding in results.findings if not matches(ignored, finding.path)]
+    if not results.failures:
+        store.put(key, list(map(_stored, results.findings)))
+    return results
 
 
 def _stored(finding: Finding) -> dict[str, Any]:

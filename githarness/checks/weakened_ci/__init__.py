@@ -1,7 +1,7 @@
 """`weakened-ci`: a check removed, or made unable to fail, in CI or in test configuration."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from githarness.checks.weakened_ci.paths import is_configuration
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _DETAILS_SHOWN = 5
 
 
-def check_weakened_ci(change: Change, files: list[FileChange]) -> Iterator[Finding]:
+def check_weakened_ci(change: Change, files: Sequence[FileChange]) -> Iterator[Finding]:
     files = [file for file in files if any(map(is_configuration, file.paths))]
     if not files:
         return

@@ -292,7 +292,10 @@ class Body:
             yield child, inner if child == body else context
 
     def _with(self, node: "Node", context: Context) -> Iterator[Step]:
-        clause = next(child for child in node.children if child.type == "with_clause")
+        clause = next((child for child in node.children if child.type == "with_clause"), None)
+        if clause is None:  # JavaScript's `with (object)` has the same node type as Python's `with`.
+            yield from self._descend(node, context)
+            return
         opening = " ".join(self.source.of(clause))
         yield clause, context
         if re.search(r"(suppress|[rR]aises) \( (\( )?(AssertionError|(Base)?Exception)\b", opening):
