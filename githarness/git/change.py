@@ -170,7 +170,7 @@ class Change:
             new = None if status == "D" else self.version(new_path, new_id, new_mode)
             files.append(FileChange(self, old, new))
         if len(files) > _MANY_FILES:
-            versions = (each for file in files for each in (file.old, file.new) if each)
+            versions = (version for file in files for version in (file.old, file.new) if version)
             self._preloaded.update(
                 _small_blobs(self.repository, (v.id for v in versions if not v.is_submodule))
             )
@@ -226,7 +226,7 @@ def _large_blob(repository: Repository, blob_id: str) -> bytes:
 
 
 def _small_blobs(repository: Repository, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    """In two commands: asked one by one, git and this process spend their time waking each other."""
+    """Read many blobs with two commands, which is far faster than asking for them one by one."""
     listing = repository.run("cat-file", "--batch-check", stdin="\n".join(dict.fromkeys(ids)).encode())
     sizes, room = {}, _PRELOADED_BYTES
     for blob_id, *_, size in map(bytes.split, listing.splitlines()):
@@ -246,8 +246,14 @@ def parse_patch(lines: Iterable[bytes]) -> Iterator[tuple[tuple[str, str], list[
         if blobs := _BLOBS.match(line):
             edits = []
             yield (blobs[1].decode(), blobs[2].decode()), edits
-        elif hunk := _HUNK.match(line):
-            edits.append(Edit(_span(hunk[1], hunk[2]), _span(hunk[3], hunk[4])))
+        elif hunk := parse_hunk_header(line):
+            edits.append(hunk)
+
+
+def parse_hunk_header(line: bytes) -> Edit | None:
+    """The old and new lines that a line such as `@@ -1,2 +1,3 @@` announces."""
+    hunk = _HUNK.match(line)
+    return Edit(_span(hunk[1], hunk[2]), _span(hunk[3], hunk[4])) if hunk else None
 
 
 def _span(start: bytes, count: bytes | None) -> range:

@@ -10,15 +10,15 @@ from githarness.git.change import Change
 from githarness.git.remotes import BRANCHES, Remote, current_branch
 from githarness.git.repository import GitError, Repository
 from githarness.git.selectors import merged_tree
+from githarness.git.trees import commit_tree
 
 _RAW = ("--root", "-r", "-c", "--raw", "-z", "--no-abbrev", "--no-renames")
-_ANYONE = {f"GIT_{role}_{key}": "githarness" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 
 
 class Update(NamedTuple):
     local: str  # an object id or a revision
     ref: str  # on the remote
-    there: str | None  # what the remote has there now, if that is known
+    remote_tip: str | None  # what the remote has at that ref now, if that is known
 
 
 class NewBlob(NamedTuple):
@@ -66,8 +66,8 @@ def outgoing(remote: Remote, updates: Iterable[Update]) -> list[Push]:
     """The refs that bring something new, as if pushed one by one, so that no commit is gone over twice."""
     main = {f"{BRANCHES}{name}" for name in (remote.default_branch, "main", "master")}
     pushes: list[Push] = []
-    for update in sorted(updates, key=lambda each: (each.ref not in main, not each.ref.startswith(BRANCHES))):
-        if push := _push(remote, update, [each.change.head for each in pushes]):
+    for update in sorted(updates, key=lambda item: (item.ref not in main, not item.ref.startswith(BRANCHES))):
+        if push := _push(remote, update, [earlier.change.head for earlier in pushes]):
             pushes.append(push)
     return pushes
 
@@ -85,43 +85,43 @@ def _push(remote: Remote, update: Update, sent: list[str]) -> Push | None:
     if head is None:
         return None
     is_branch = update.ref.startswith(BRANCHES)
-    there = repository.commit(update.there) if update.there else None
-    there = there or (remote.tips.get(update.ref.removeprefix(BRANCHES)) if is_branch else None)
-    # Of a URL, or a fork that was never fetched, origin tells best what is other people's work.
+    remote_tip = repository.commit(update.remote_tip) if update.remote_tip else None
+    remote_tip = remote_tip or (remote.tips.get(update.ref.removeprefix(BRANCHES)) if is_branch else None)
+    # A URL, or a fork that was never fetched, has no known branches, so origin's default branch is used.
     default = remote.default_tip or Remote.named(repository, "origin").default_tip
-    published = [there, *remote.tips.values(), *sent]
-    commits, _ = _beyond(repository, head, published)
-    # A branch answers for all that it gains, even from another branch. A new ref only for what is new.
-    own, starts = _beyond(repository, head, [default, *([there] if there and is_branch else published)])
+    published = [remote_tip, *remote.tips.values(), *sent]
+    commits, _ = _new_commits(repository, head, published)
+    # An existing branch is reviewed for every commit that it gains, a new ref only for unpublished ones.
+    own, starts = _new_commits(
+        repository, head, [default, *([remote_tip] if remote_tip and is_branch else published)]
+    )
     if not commits and not own:
         return None
-    base = _joined(repository, starts) if own and not update.ref.startswith("refs/notes/") else head
-    trusted = default or there or next(iter(starts), None)
+    base = _merged_base(repository, starts) if own and not update.ref.startswith("refs/notes/") else head
+    trusted = default or remote_tip or next(iter(starts), None)
     return Push(update.ref, Change(repository, base, head, "push", trusted), commits)
 
 
-def _beyond(repository: Repository, head: str, known: list[str | None]) -> tuple[list[str], list[str]]:
+def _new_commits(repository: Repository, head: str, known: list[str | None]) -> tuple[list[str], list[str]]:
     """The commits of `head` that are not known, and the known ones that they start from."""
-    revisions = _lines([head, *(f"^{each}" for each in known if each)])
+    revisions = _lines([head, *(f"^{commit}" for commit in known if commit)])
     listing = repository.run(
         "rev-list", "--reverse", "--topo-order", "--boundary", "--stdin", stdin=revisions
     )
     listed = listing.decode().split()
-    return [each for each in listed if each[0] != "-"], [each[1:] for each in listed if each[0] == "-"]
+    return [line for line in listed if line[0] != "-"], [line[1:] for line in listed if line[0] == "-"]
 
 
-def _joined(repository: Repository, starts: list[str]) -> str:
+def _merged_base(repository: Repository, starts: list[str]) -> str:
     """What the new commits build on. After a merge that is several commits, as git alone would merge them."""
     if not starts:
         return repository.empty_tree
     base, *others = repository.text("merge-base", "--independent", *starts).split()
     with suppress(GitError):  # before git 2.38, more is reviewed instead
         for other in others:
-            tree = merged_tree(repository, base, other)
-            commit = ("commit-tree", "--no-gpg-sign", "-m", "Merge", "-p", base, "-p", other, tree)
-            base = repository.run(*commit, env=_ANYONE).decode().strip()
+            base = commit_tree(repository, merged_tree(repository, base, other), "Merge", [base, other])
     return base
 
 
 def _lines(items: Iterable[str]) -> bytes:
-    return "".join(f"{each}\n" for each in items).encode()
+    return "".join(f"{item}\n" for item in items).encode()

@@ -1,4 +1,4 @@
-"""What this clone knows of a remote, as last fetched. Nothing here uses the network."""
+"""What this clone knows of a remote as last fetched, and fetching more from origin."""
 
 import os
 from base64 import b64encode
@@ -23,7 +23,7 @@ class Remote:
         if name_or_url in names:
             return cls(repository, name_or_url)
         remotes = (cls(repository, name) for name in names)
-        return next((each for each in remotes if each.url == name_or_url), cls(repository, None))
+        return next((remote for remote in remotes if remote.url == name_or_url), cls(repository, None))
 
     @classmethod
     def for_branch(cls, repository: Repository, branch: str) -> "Remote":
@@ -32,7 +32,7 @@ class Remote:
             return cls.named(repository, chosen)
         names = sorted(repository.text("remote").split(), key=lambda name: name != "origin")
         remotes = [cls(repository, name) for name in names]
-        holding = [each for each in remotes if branch in each.tips]
+        holding = [remote for remote in remotes if branch in remote.tips]
         return [*holding, *remotes, cls(repository, None)][0]
 
     @property
@@ -46,6 +46,7 @@ class Remote:
 
     @property
     def default_branch(self) -> str | None:
+        """The branch that the remote's HEAD names, else `main`, else `master`."""
         stated = [target for name, _, target in self._refs if name == "HEAD"]
         return next((name for name in (*stated, "main", "master") if name in self.tips), None)
 
@@ -69,11 +70,13 @@ def current_branch(repository: Repository) -> str | None:
 
 
 class Fetcher:
+    """Reads from origin over the network."""
+
     def __init__(self, repository: Repository, server_url: str, token: str | None) -> None:
         self._repository = repository
         self._env = {"GIT_TERMINAL_PROMPT": "0"}
         if token:
-            # In variables, where no process list shows it. The empty value drops a header that checkout left.
+            # Variables keep the token out of process lists. The empty value drops a header set earlier.
             header = f"Authorization: Basic {b64encode(f'x-access-token:{token}'.encode()).decode()}"
             first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
             self._env["GIT_CONFIG_COUNT"] = str(first + 2)
@@ -82,11 +85,9 @@ class Fetcher:
                 self._env[f"GIT_CONFIG_VALUE_{number}"] = value
 
     def tip(self, branch: str) -> str | None:
-        ref = f"refs/heads/{branch}"
+        ref = BRANCHES + branch
         with suppress(GitError):
-            for line in os.fsdecode(
-                self._repository.run("ls-remote", "origin", ref, env=self._env)
-            ).splitlines():
+            for line in self._repository.using(self._env).text("ls-remote", "origin", ref).splitlines():
                 commit, name = line.split("\t")
                 if name == ref:
                     return commit
@@ -97,7 +98,7 @@ class Fetcher:
         for depth in _DEPTHS:
             if self._are_connected(base, head):
                 return
-            deepen = [f"--depth={depth}"] if self._cut_off() else []
+            deepen = [f"--depth={depth}"] if self._shallow_commits() else []
             quietly = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
             self._repository.run("fetch", *quietly, *deepen, "--", "origin", base, head, env=self._env)
 
@@ -107,8 +108,8 @@ class Fetcher:
         except GitError:
             return False
         # Beyond a cut in either side's history there could be a later merge base.
-        return self._cut_off().isdisjoint(apart)
+        return self._shallow_commits().isdisjoint(apart)
 
-    def _cut_off(self) -> set[str]:
+    def _shallow_commits(self) -> set[str]:
         shallow = self._repository.common_dir / "shallow"
         return set(shallow.read_text().split()) if shallow.exists() else set()

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -28,11 +28,17 @@ class ObjectInfo(NamedTuple):
 
 class Repository:
     def __init__(
-        self, root: Path, git_dir: Path, common_dir: Path, env: Mapping[str, str] | None = None
+        self,
+        root: Path,
+        git_dir: Path,
+        common_dir: Path,
+        env: Mapping[str, str] | None = None,
+        config: Mapping[str, str] | None = None,
     ) -> None:
         self.root, self.git_dir, self.common_dir = root, git_dir, common_dir
-        # Spelled out because hooks export these as relative paths. GIT_DIFF_OPTS would override -U.
+        # Hooks export these locations as relative paths. GIT_DIFF_OPTS would override -U.
         self._env = {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(root), "GIT_DIFF_OPTS": "", **(env or {})}
+        self._config = dict(config or {})
         self._readers: dict[str, Any] = {}
         self._reading = Lock()
         self.blob = lru_cache(maxsize=64)(self._read_blob)
@@ -47,6 +53,19 @@ class Repository:
         root, git_dir, common_dir = ((folder / line).resolve() for line in os.fsdecode(output).splitlines())
         return cls(root, git_dir, common_dir)
 
+    def using(
+        self, env: Mapping[str, str] | None = None, config: Mapping[str, str] | None = None
+    ) -> "Repository":
+        """The same repository, with more variables and configuration for `run` and `text`."""
+        env, config = {**self._env, **(env or {})}, {**self._config, **(config or {})}
+        return Repository(self.root, self.git_dir, self.common_dir, env, config)
+
+    def init(self, object_format: str, alternates: Iterable[Path]) -> None:
+        """Create the git folder, which also reads the objects in the `alternates` folders."""
+        command = ("init", "--quiet", "--template=", f"--object-format={object_format}")
+        self.run(*command, env={"GIT_DEFAULT_REF_FORMAT": "files"})
+        _write_alternates(self.git_dir / "objects", alternates)
+
     @property
     def state_dir(self) -> Path:
         return self.common_dir / "githarness"
@@ -59,7 +78,8 @@ class Repository:
         ok: tuple[int, ...] = (0,),
         seconds: float | None = None,
     ) -> bytes:
-        return _run(self.root, {**self._env, **(env or {})}, arguments, stdin, ok, seconds)
+        options = [part for key, value in self._config.items() for part in ("-c", f"{key}={value}")]
+        return _run(self.root, {**self._env, **(env or {})}, (*options, *arguments), stdin, ok, seconds)
 
     def text(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*arguments, ok=ok)).strip()
@@ -97,21 +117,39 @@ class Repository:
     def empty_tree(self) -> str:
         return self.text("hash-object", "-t", "tree", "--stdin")
 
+    @property
+    def object_format(self) -> str:
+        return "sha1" if len(self.empty_tree) == 40 else "sha256"
+
+    def git_version(self) -> str:
+        return self.text("version").removeprefix("git version ")
+
+    def working_trees(self) -> list[Path]:
+        lines = self.text("worktree", "list", "--porcelain").split("\n")
+        return [Path(line.partition(" ")[2]).resolve() for line in lines if line.startswith("worktree ")]
+
+    def resolve_git_dir(self, folder: Path) -> Path:
+        """The git folder of another working tree, such as a submodule's."""
+        return folder / self.text("rev-parse", "--resolve-git-dir", str(folder / ".git"))
+
+    def packed_refs(self) -> bytes:
+        """Branches, remote branches and tags, in the format of a `packed-refs` file."""
+        kinds = ("refs/heads", "refs/remotes", "refs/tags")
+        return self.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
+
     def scratch(self) -> "Repository":
         """A view with its own index and object store, so that snapshots leave the user's untouched."""
         # Unlike rmtree, its cleanup removes git's read-only objects on Windows too.
         temporary = tempfile.TemporaryDirectory(prefix="githarness-", ignore_cleanup_errors=True)
         folder = Path(temporary.name)
-        (folder / "objects/info").mkdir(parents=True)
-        (folder / "objects/info/alternates").write_bytes(
-            os.fsencode(self._env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects"))
-        )
+        objects = self._env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects")
+        _write_alternates(folder / "objects", [Path(objects)])
         # `git commit -a` and `git commit PATH` name a temporary index.
         index = self.root / (os.environ.get("GIT_INDEX_FILE") or self.git_dir / "index")
         if index.exists():
             shutil.copy2(index, folder / "index")
         env = {"GIT_INDEX_FILE": str(folder / "index"), "GIT_OBJECT_DIRECTORY": str(folder / "objects")}
-        view = Repository(self.root, self.git_dir, self.common_dir, self._env | env)
+        view = self.using(env)
         weakref.finalize(view, temporary.cleanup)
         return view
 
@@ -127,7 +165,7 @@ class Repository:
 
     def _ask(self, mode: str, name: str) -> ObjectInfo | None:
         if "\n" in name or "\0" in name or name.partition(":")[2].startswith(("./", "../")):
-            return None  # these would derail or end the reader
+            return None  # `git cat-file` would misread such a name, or exit
         if mode not in self._readers:
             self._readers[mode] = _start(self.root, self._env, ("cat-file", mode))
         reader = self._readers[mode]
@@ -139,6 +177,11 @@ class Repository:
         if not fields[-1].isdigit():
             return None
         return ObjectInfo(fields[0].decode(), fields[1].decode(), int(fields[2]))
+
+
+def _write_alternates(objects: Path, alternates: Iterable[Path]) -> None:
+    (objects / "info").mkdir(parents=True, exist_ok=True)
+    (objects / "info/alternates").write_bytes(b"\n".join(map(os.fsencode, alternates)))
 
 
 def _start(folder: Path, env: Mapping[str, str], arguments: tuple[str, ...]) -> Any:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from githarness.errors import UsageError
 from githarness.git.change import Change, ReviewPoint
+from githarness.git.remotes import Remote
 from githarness.git.repository import GitError, Repository
 
 # Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
@@ -47,10 +48,9 @@ def named(repository: Repository, name: str) -> Change:
     return branch(repository, target or "HEAD", head or "HEAD") if dots else revision(repository, name)
 
 
-def default_branch(repository: Repository, remote: str = "origin") -> str | None:
-    """The tip of the remote's default branch, as last fetched."""
-    tips = (repository.commit(f"refs/remotes/{remote}/{name}") for name in ("HEAD", "main", "master"))
-    return next(filter(None, tips), None)
+def default_branch(repository: Repository) -> str | None:
+    """The tip of origin's default branch, as last fetched."""
+    return Remote(repository, "origin").default_tip
 
 
 def resolve(repository: Repository, name: str) -> str:

@@ -1,10 +1,13 @@
-"""Making trees, and putting their files into the working tree. All of it uses a scratch repository."""
+"""Reading and making trees, and moving their files through an index.
+
+Give the functions that write objects or an index a scratch repository, never the user's own.
+"""
 
 import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -13,7 +16,76 @@ from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.git.selectors import SNAPSHOT
 
-Entry = tuple[str, str]  # a mode and a blob id
+Entry = tuple[str, str]  # a mode and an object id
+_COMMITTER = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "githarness"), ("EMAIL", "githarness@localhost"))
+}
+
+
+def tree_entries(repository: Repository, tree: str) -> dict[str, Entry]:
+    """Every file and submodule, by path."""
+    rows = (row.partition("\t") for row in _run(repository, "ls-tree", "-r", "-z", "--full-tree", tree))
+    return {path: (info.split()[0], info.split()[2]) for info, _, path in rows}
+
+
+def working_tree_files(repository: Repository) -> list[str]:
+    """Tracked files, and new ones that are not ignored."""
+    return _run(repository, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+
+
+def unstaged_files(repository: Repository, paths: Sequence[str]) -> list[str]:
+    return _run(repository, "ls-files", "-z", "--modified", "--others", "--exclude-standard", "--", *paths)
+
+
+def read_tree(repository: Repository, tree: str, *, update_files: bool = False) -> None:
+    options = ("--reset", "-u") if update_files else ()
+    _run(repository, "-c", "core.sparseCheckout=false", "read-tree", *options, tree)
+
+
+def write_tree(repository: Repository) -> str:
+    return repository.text(*SNAPSHOT, "write-tree", "--missing-ok")
+
+
+def set_index_entries(repository: Repository, entries: Mapping[str, Entry]) -> None:
+    rows = (f"{mode} {object_id}\t{path}" for path, (mode, object_id) in entries.items())
+    _run(repository, "update-index", "-z", "--index-info", stdin=rows)
+
+
+def stage_tracked_files(repository: Repository) -> None:
+    _run(repository, "add", "--update")
+
+
+def stage_over(repository: Repository, tree: str, paths: Iterable[str]) -> dict[str, Entry]:
+    """Stage these files on top of `tree`, and return those that differ from it. No other file is read."""
+    read_tree(repository, tree)
+    _run(repository, "update-index", "-z", "--add", "--replace", "--stdin", stdin=paths)
+    fields = _run(repository, "diff-index", "--cached", "-z", "--no-abbrev", "--diff-filter=d", tree)
+    rows = zip(map(str.split, fields[::2]), fields[1::2], strict=True)
+    return {path: (mode, blob_id) for (_, mode, _, blob_id, _), path in rows}
+
+
+def write_index_files(repository: Repository, paths: Iterable[str], folder: Path | None = None) -> None:
+    """Write these files from the index into `folder`, or else into the working tree."""
+    prefix = [f"--prefix={folder}/"] if folder else []
+    _run(repository, "checkout-index", "--force", *prefix, "-z", "--stdin", stdin=paths)
+
+
+def remove_untracked(repository: Repository, kept_folders: Iterable[str]) -> None:
+    _run(repository, "clean", "-ffdxq", *(f"--exclude=/{folder}/" for folder in kept_folders))
+
+
+def commit_tree(repository: Repository, tree: str, message: str, parents: Iterable[str] = ()) -> str:
+    options = [part for parent in parents for part in ("-p", parent)]
+    return repository.using(_COMMITTER).text("commit-tree", "--no-gpg-sign", "-m", message, *options, tree)
+
+
+def pack_commit(repository: Repository, commit: str, objects: Path) -> None:
+    """Copy all that a commit needs into a new object folder."""
+    (objects / "pack").mkdir(parents=True)
+    command = ("pack-objects", "-q", "--revs", "--window=0", "--compression=1", f"{objects}/pack/pack")
+    repository.run(*command, stdin=f"{commit}\n".encode())
 
 
 def store_blob(repository: Repository, content: bytes) -> str:
@@ -23,16 +95,20 @@ def store_blob(repository: Repository, content: bytes) -> str:
 def edited_tree(repository: Repository, tree: str, entries: Mapping[str, Entry | None]) -> str:
     """`tree` with these paths set, or removed where the entry is None."""
     removed = ("0", "0" * len(tree))
-    listing = "".join(f"{' '.join(entry or removed)}\t{path}\0" for path, entry in entries.items())
-    with _index_of(repository, tree) as env:
-        repository.run(*SNAPSHOT, "update-index", "-z", "--index-info", stdin=os.fsencode(listing), env=env)
-        return repository.run(*SNAPSHOT, "write-tree", "--missing-ok", env=env).decode().strip()
+    with _index_of(repository, tree) as index:
+        set_index_entries(index, {path: entry or removed for path, entry in entries.items()})
+        return write_tree(index)
 
 
 def is_ignored(repository: Repository, path: str) -> bool:
-    return bool(
-        repository.run("check-ignore", "-z", "--stdin", stdin=os.fsencode(f"./{path}\0"), ok=(0, 1, 128))
-    )
+    return bool(_run(repository, "check-ignore", "-z", "--stdin", stdin=[f"./{path}"], ok=(0, 1, 128)))
+
+
+def matching_ignore_rules(repository: Repository, paths: Iterable[str]) -> set[str]:
+    """Those of these paths that an ignore rule matches, tracked or not."""
+    named = (f"./{path}" for path in paths)  # git would read a leading colon as pathspec magic
+    found = _run(repository, "check-ignore", "--no-index", "-z", "--stdin", stdin=named, ok=(0, 1))
+    return {path.removeprefix("./") for path in found}
 
 
 def matching_lines(
@@ -52,20 +128,21 @@ def differing_on_disk(repository: Repository, tree: str, paths: Sequence[str]) -
     """Those of these files that the working tree does not hold as `tree` does."""
     if not paths:
         return []
-    with _index_of(repository, tree) as env:
-        command = (*SNAPSHOT, "-c", "diff.autoRefreshIndex=true", "diff", "--name-only", "-z", "--")
-        listing = repository.run(*command, *(f":(literal){path}" for path in paths), env=env)
-    return os.fsdecode(listing).split("\0")[:-1]
+    with _index_of(repository, tree) as index:
+        command = ("-c", "diff.autoRefreshIndex=true", "diff", "--name-only", "-z", "--")
+        return _run(index, *command, *(f":(literal){path}" for path in paths))
 
 
 def check_out(repository: Repository, tree: str, written: Sequence[str], deleted: Sequence[str]) -> None:
-    """All or nothing. Each file is made ready and then moved into place, so none is ever half written."""
+    """Write and delete these files in the working tree, all or none. No file is ever half written."""
     root = repository.root
     repository.state_dir.mkdir(exist_ok=True)
-    with _index_of(repository, tree) as env, tempfile.TemporaryDirectory(dir=repository.state_dir) as folder:
+    with (
+        _index_of(repository, tree) as index,
+        tempfile.TemporaryDirectory(dir=repository.state_dir) as folder,
+    ):
         new, old = Path(folder, "new"), Path(folder, "old")
-        names = os.fsencode("".join(f"{path}\0" for path in written))
-        repository.run(*SNAPSHOT, "checkout-index", f"--prefix={new}/", "-z", "--stdin", stdin=names, env=env)
+        write_index_files(index, written, new)
         done = []
         try:
             for path in [*deleted, *written]:
@@ -76,11 +153,11 @@ def check_out(repository: Repository, tree: str, written: Sequence[str], deleted
                 done.append(path)
         except OSError as error:
             stuck = []
-            for each in reversed(done):
+            for applied in reversed(done):
                 try:
-                    _put(old, root, each)
+                    _put(old, root, applied)
                 except OSError:
-                    stuck.append(each)
+                    stuck.append(applied)
             left = f"These stay applied: {', '.join(stuck)}." if stuck else "Nothing was applied."
             raise UsageError(f"{path} could not be changed: {error.strerror}. {left}") from None
 
@@ -91,7 +168,7 @@ def _put(source: Path, root: Path, path: str) -> None:
     if not (ready.is_file() or ready.is_symlink()):
         target.unlink(missing_ok=True)
         with suppress(OSError):  # as in git, the folders that this empties go too, except the current one
-            for folder in takewhile(lambda each: each not in (root, Path.cwd()), target.parents):
+            for folder in takewhile(lambda parent: parent not in (root, Path.cwd()), target.parents):
                 folder.rmdir()
         return
     if target.is_dir() and not target.is_symlink():
@@ -110,8 +187,17 @@ def _put(source: Path, root: Path, path: str) -> None:
 
 
 @contextmanager
-def _index_of(repository: Repository, tree: str) -> Iterator[dict[str, str]]:
+def _index_of(repository: Repository, tree: str) -> Iterator[Repository]:
+    """The repository with a temporary index that holds `tree`."""
     with tempfile.TemporaryDirectory(prefix="githarness-") as folder:
-        env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
-        repository.run(*SNAPSHOT, "-c", "core.sparseCheckout=false", "read-tree", tree, env=env)
-        yield env
+        index = repository.using({"GIT_INDEX_FILE": os.path.join(folder, "index")})
+        read_tree(index, tree)
+        yield index
+
+
+def _run(
+    repository: Repository, *arguments: str, stdin: Iterable[str] = (), ok: tuple[int, ...] = (0,)
+) -> list[str]:
+    """Run a command whose input and output are lists of NUL-terminated fields."""
+    fields = os.fsencode("".join(f"{field}\0" for field in stdin))
+    return os.fsdecode(repository.run(*SNAPSHOT, *arguments, stdin=fields, ok=ok)).split("\0")[:-1]

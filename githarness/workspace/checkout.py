@@ -2,14 +2,14 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from githarness.git import trees
 from githarness.git.repository import GitError, Repository
-from githarness.workspace.files import remove
-from githarness.workspace.slots import short_hash
+from githarness.workspace.files import remove, short_hash
 
-_OWN_CONFIG = {
+_CONFIG = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "core.sparseCheckout": "false",
@@ -21,34 +21,30 @@ _OWN_CONFIG = {
     "submodule.recurse": "false",
     "gc.auto": "0",
 } | ({} if os.name == "nt" else {"core.symlinks": "true", "core.fileMode": "true"})
-OVERRIDES = [part for key, value in _OWN_CONFIG.items() for part in ("-c", f"{key}={value}")]
-COMMITTER = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "githarness"), ("EMAIL", "githarness@localhost"))
-}
+SUBMODULE, SYMLINK = "160000", "120000"  # git's modes
 
 
 class Checkout:
-    """Only files that differ from the last run are written, so their times are right for build tools."""
+    """A tree's files in a folder. Unchanged files keep their times, so that build tools can skip them."""
 
     def __init__(self, source: Repository, tree: str, root: Path, indexes: Path) -> None:
         self._source, self._tree, self.root = source, tree, root
         self.objects = source.git_path("objects")
-        listing = os.fsdecode(source.run("ls-tree", "-r", "-z", "--full-tree", tree)).split("\0")[:-1]
-        self.entries = {path: info.split() for info, _, path in (each.partition("\t") for each in listing)}
-        # Other attributes can give other bytes for the same blob.
-        attributes = [each for each in self.entries.items() if each[0].endswith(".gitattributes")]
+        self.entries = trees.tree_entries(source, tree)
+        # Under other attributes git may write other bytes for the same blob, so they get another index.
+        attributes = [item for item in self.entries.items() if item[0].endswith(".gitattributes")]
         self._index = indexes / short_hash(str(root)) / short_hash(str(attributes))
-        self._copy = _repository(root, root / ".git", root / ".git")
+        self._copy = repository_at(root, root / ".git")
         # The user's configuration checks the files out, since it holds filters such as git-lfs's.
-        self._writer = _repository(root, source.git_dir, source.common_dir, self._index, self.objects)
+        self._writer = repository_at(root, source.git_dir, source.common_dir, self._index, self.objects)
         self.absent_submodules: list[Path] = []
         self._submodules = list(self._find_submodules(indexes))
 
-    def paths(self, mode: str = "") -> Iterator[Path]:
-        for each in self.with_submodules():
-            yield from (each.root / path for path, info in each.entries.items() if info[0].startswith(mode))
+    def paths(self, mode: str | None = None) -> Iterator[Path]:
+        for checkout in self.with_submodules():
+            for path, (own_mode, _) in checkout.entries.items():
+                if mode in (None, own_mode):
+                    yield checkout.root / path
 
     def with_submodules(self) -> Iterator["Checkout"]:
         yield self
@@ -70,8 +66,8 @@ class Checkout:
 
     def restore(self) -> None:
         """Put back the tree's own files. Files that commands have added stay."""
-        for each in self.with_submodules():
-            each._write_files()
+        for checkout in self.with_submodules():
+            checkout._write_files()
 
     def _create(self) -> None:
         self.root.mkdir(parents=True, exist_ok=True)
@@ -80,11 +76,11 @@ class Checkout:
             self._index.parent.mkdir(parents=True)
         self._start_repository()
         self._write_files()
-        kept = [f"--exclude=/{folder.relative_to(self.root).as_posix()}/" for folder in self._cargo_targets()]
-        self._copy.run(*OVERRIDES, "clean", "-ffdxq", *kept)
+        kept = (folder.relative_to(self.root).as_posix() for folder in self._cargo_targets())
+        trees.remove_untracked(self._copy, kept)
 
     def _write_files(self) -> None:
-        self._writer.run(*OVERRIDES, "read-tree", "--reset", "-u", self._tree)
+        trees.read_tree(self._writer, self._tree, update_files=True)
         if (self.root / ".git").is_dir():
             shutil.copy2(self._index, self.root / ".git/index")
 
@@ -96,55 +92,57 @@ class Checkout:
     def _start_repository(self) -> None:
         source, git_dir = self._source, self.root / ".git"
         remove(git_dir)
-        hash_name = source.text("rev-parse", "--show-object-format")
-        self._copy.run("init", "-q", "--template=", f"--object-format={hash_name}")
-        (git_dir / "objects/info/alternates").write_bytes(os.fsencode(self.objects))
+        self._copy.init(source.object_format, [self.objects])
         with (git_dir / "config").open("a", encoding="utf-8") as config:
-            for name, value in _OWN_CONFIG.items():
+            for name, value in _CONFIG.items():
                 section, key = name.split(".")
                 config.write(f"[{section}]\n\t{key} = {value}\n")
         if (source.common_dir / "shallow").exists():
             shutil.copy(source.common_dir / "shallow", git_dir)
-        kinds = ("refs/heads", "refs/remotes", "refs/tags")
-        refs = source.run("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
-        (git_dir / "packed-refs").write_bytes(refs)
-        (git_dir / "HEAD").write_bytes(f"{self._commit()}\n".encode())
-        (git_dir / "info").mkdir(exist_ok=True)
-        (git_dir / "info/exclude").write_bytes(b"node_modules/\n")
+        (git_dir / "packed-refs").write_bytes(source.packed_refs())
+        set_head_and_excludes(git_dir, self._commit(), ["node_modules/"])
 
     def _commit(self) -> str:
         if commit := self._source.commit(self._tree):
             return commit
         head = self._source.commit("HEAD")
-        if head and self._source.text("rev-parse", f"{head}^{{tree}}") == self._tree:
+        head_tree = self._source.info("HEAD^{tree}")
+        if head and head_tree and head_tree.id == self._tree:
             return head
-        parents = ("-p", head) if head else ()
-        command = ("commit-tree", "--no-gpg-sign", "-m", "Uncommitted change", *parents, self._tree)
-        return self._copy.run(*command, env=COMMITTER).decode().strip()
+        return trees.commit_tree(self._copy, self._tree, "Uncommitted change", [head] if head else [])
 
     def _find_submodules(self, indexes: Path) -> Iterator["Checkout"]:
-        for path, (_, kind, commit) in self.entries.items():
-            if kind != "commit":
+        for path, (mode, commit) in self.entries.items():
+            if mode != SUBMODULE:
                 continue
             folder = self._source.root / path
             if not (folder / ".git").exists():
                 self.absent_submodules.append(self.root / path)
                 continue
-            git_dir = folder / self._source.text("rev-parse", "--resolve-git-dir", str(folder / ".git"))
-            source = _repository(folder, git_dir, git_dir)
+            source = repository_at(folder, self._source.resolve_git_dir(folder))
             if not source.commit(commit):
                 raise GitError(f"The submodule {path} lacks the commit {commit[:12]}. Fetch it there.")
             yield Checkout(source, commit, self.root / path, indexes)
 
 
-def _repository(
-    root: Path, git_dir: Path, common_dir: Path, index: Path | None = None, objects: Path | None = None
+def repository_at(
+    root: Path,
+    git_dir: Path,
+    common_dir: Path | None = None,
+    index: Path | None = None,
+    objects: Path | None = None,
 ) -> Repository:
-    """With every location spelled out, since a hook's variables name the user's."""
+    """A repository with every location stated, because a hook's variables point at the user's."""
+    common_dir = common_dir or git_dir
     env = {
         "GIT_COMMON_DIR": str(common_dir),
         "GIT_INDEX_FILE": str(index or git_dir / "index"),
         "GIT_OBJECT_DIRECTORY": str(objects or common_dir / "objects"),
-        "GIT_DEFAULT_REF_FORMAT": "files",
     }
-    return Repository(root, git_dir, common_dir, env)
+    return Repository(root, git_dir, common_dir, env, _CONFIG)
+
+
+def set_head_and_excludes(git_dir: Path, commit: str, patterns: Iterable[str]) -> None:
+    (git_dir / "HEAD").write_bytes(f"{commit}\n".encode())
+    (git_dir / "info").mkdir(exist_ok=True)
+    (git_dir / "info/exclude").write_bytes("".join(f"{pattern}\n" for pattern in patterns).encode())

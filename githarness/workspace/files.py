@@ -1,14 +1,43 @@
-"""Links, walks and removals that work on every platform, on whatever a command has left behind."""
+"""Paths in the copy: redirecting to them, and links, walks and removals that work on every platform."""
 
+import hashlib
 import os
 import shutil
 import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 _LONGEST_PATH = 700  # bytes below a folder: with one more name, still a path that systems accept
+
+
+@dataclass(frozen=True)
+class Redirection:
+    """Maps a path in the user's working tree to the same path in the copy."""
+
+    origins: list[Path]  # the repository's working trees, innermost first
+    copy: Path
+    exempt: list[Path]  # inside an origin, but not the project's code
+    projects: dict[str, Path]  # the copy's Python projects, by the name they are installed under
+
+    def __call__(self, path: Path) -> Path | None:
+        real = Path(os.path.realpath(path))
+        if not any(map(real.is_relative_to, self.exempt)):
+            for origin in filter(real.is_relative_to, self.origins):
+                return self.copy / real.relative_to(origin)
+        return None
+
+    def text(self, value: str) -> str:
+        """The same for text that may or may not be an absolute path."""
+        is_path = os.path.isabs(value) and "\0" not in value
+        return str(self(Path(value)) or value) if is_path else value
+
+
+def short_hash(text: str) -> str:
+    """A file name for any text."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
 def link(target: Path, path: Path) -> None:
@@ -55,7 +84,7 @@ def walk(top: Path, enter: Callable[[Path], bool] = lambda _: True) -> Iterator[
                     pending.append(path)
 
 
-def defuse(top: Path) -> None:
+def sanitize(top: Path) -> None:
     """Leave only what can be read without blocking or failing: no pipes, locked folders or endless paths."""
     if not is_folder(top):
         remove(top)

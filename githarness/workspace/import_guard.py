@@ -25,14 +25,14 @@ def plain_name(distribution: str) -> str:
 
 def source_folder(project: str, module: str) -> str | None:
     """The folder of a project from which a top-level module is imported."""
-    for folder in [*(os.path.join(project, each) for each in ("src", "lib", "python")), project]:
+    for folder in [*(os.path.join(project, name) for name in ("src", "lib", "python")), project]:
         start = glob.escape(os.path.join(folder, module))
         if any(glob.glob(start + end) for end in (".py", "/*.py", "/*/__init__.py")):
             return folder
     return None
 
 
-class _Guard:
+class _ImportGuard:
     def __init__(self) -> None:
         with open(os.path.join(_HERE, "guard.json"), encoding="utf-8") as file:
             self._settings = json.load(file)
@@ -53,10 +53,10 @@ class _Guard:
             project = projects.get(plain_name(name.split("-")[0])) if kind.endswith("-info") else None
             if project and not _is_inside(packages, self._settings["copy"]):
                 files = _installed_files(os.path.join(packages, record))
-                self._snapshots.update(os.path.normpath(os.path.join(packages, each)) for each in files)
-                modules = {re.split(r"[/.]", each)[0] for each in files}
-                sources += [source_folder(project, each) for each in sorted(modules) if each]
-        return [each for each in sources if each]
+                self._snapshots.update(os.path.normpath(os.path.join(packages, file)) for file in files)
+                modules = {re.split(r"[/.]", file)[0] for file in files}
+                sources += [source_folder(project, module) for module in sorted(modules) if module]
+        return [source for source in sources if source]
 
     def in_copy(self, path: str) -> str | None:
         real = os.path.realpath(path)
@@ -68,7 +68,7 @@ class _Guard:
 
     def find_spec(self, name: str, path: list[str] | None = None, target: None = None) -> ModuleSpec | None:
         later = sys.meta_path[sys.meta_path.index(self) + 1 :]  # type: ignore[arg-type]
-        specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
         spec = next(filter(None, specs), None)
         if not (spec and spec.has_location and spec.origin):
             return spec
@@ -108,9 +108,9 @@ def _is_inside(path: str, folder: str) -> bool:
 
 
 def _install() -> None:
-    guard = _Guard()
+    guard = _ImportGuard()
     entries = [guard.in_copy(entry) or entry for entry in sys.path]
-    sys.path[:] = dict.fromkeys(each for entry in entries for each in [*guard.sources_for(entry), entry])
+    sys.path[:] = dict.fromkeys(folder for entry in entries for folder in [*guard.sources_for(entry), entry])
     sys.meta_path.insert(0, guard)  # type: ignore[arg-type]
     hidden = PathFinder.find_spec("sitecustomize", sys.path[sys.path.index(_HERE) + 1 :])
     if hidden and hidden.loader:

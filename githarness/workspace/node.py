@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from githarness.workspace.files import is_direct, is_link, is_plain_file, link, remove
-from githarness.workspace.redirection import Redirection
+from githarness.workspace.files import Redirection, is_direct, is_link, is_plain_file, link, remove
 
 _CACHES = {".cache", ".vite", ".vite-temp", ".vitest", ".tmp"}
 _STORES = {".bin", ".pnpm", ".store", ".bun", ".deno"}
@@ -22,7 +21,9 @@ def borrow_modules(folders: Mapping[Path, Path], redirect: Redirection, store: P
     local = {path: target for copy in folders.values() for path, target in _file_dependencies(copy)}
     # Node follows a link before it looks for that package's dependencies. Through a linked
     # dependency it would therefore reach the project's packages in the working tree.
-    deep = bool(local) or any(_own_package(each, redirect) for real in folders for each in _packages(real))
+    deep = bool(local) or any(
+        _own_package(package, redirect) for real in folders for package in _packages(real)
+    )
     deep = deep or any(any(real.glob(".pnpm/@prisma+client*")) for real in folders)
     deep = deep or any(_checks_types_with_vitest(real) for real in folders)
     for real, copy in folders.items():
@@ -34,10 +35,10 @@ def borrow_modules(folders: Mapping[Path, Path], redirect: Redirection, store: P
         else:
             _mirror(real, copy, redirect, deep, share=deep)
     for path, target in local.items():
-        for each in [path, *([store / path.relative_to(redirect.copy)] if store else [])]:
-            if is_direct(each.parent) and each.exists():  # some installers copy these
-                remove(each)
-                link(target, each)
+        for place in [path, *([store / path.relative_to(redirect.copy)] if store else [])]:
+            if is_direct(place.parent) and place.exists():  # some installers copy these
+                remove(place)
+                link(target, place)
 
 
 def _checks_types_with_vitest(modules: Path) -> bool:

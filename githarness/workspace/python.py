@@ -1,7 +1,7 @@
 """Python environments, made to import the copy.
 
-A stand-in for a virtual environment reads the real one's packages, but has its own scripts and
-its own record of editable installs. Whatever a command installs goes into the stand-in.
+A shadow of a virtual environment reads the real one's packages, but has its own scripts and
+its own record of editable installs. Whatever a command installs goes into the shadow.
 """
 
 import json
@@ -17,9 +17,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from githarness.git.repository import Repository
-from githarness.workspace.files import is_direct, is_plain_file, link, remove
+from githarness.git.trees import is_ignored
+from githarness.workspace.files import Redirection, is_direct, is_plain_file, link, remove
 from githarness.workspace.import_guard import SNAPSHOT, plain_name, source_folder
-from githarness.workspace.redirection import Redirection
 
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 _QUOTED_PATH = re.compile(r"""(['"])((?:/|[A-Za-z]:)(?:(?!\1).)+)\1""")
@@ -28,6 +28,7 @@ _NAMED = {
     ".cfg": re.compile(r"^name *[=:] *([\w.-]+)", re.MULTILINE),
     ".py": re.compile(r"""\bname *= *['"]([\w.-]+)['"]""", re.IGNORECASE),
 }
+# This is narrower than `file_kinds`: a real project left out here would be imported from its old install.
 _NOT_PROJECTS = {"test", "tests", "testing", "testdata", "fixtures", "vendor", "third_party", "node_modules"}
 _REFUSAL = """\
 with open({log!r}, "a", encoding="utf-8") as log:
@@ -41,17 +42,17 @@ def is_venv(folder: Path) -> bool:
 
 
 def borrow_version_files(repository: Repository, root: Path, paths: Iterable[Path]) -> None:
-    """setuptools-scm and hatch-vcs write one at install. Git ignores it, yet the package imports it."""
+    """Copy the ignored version files that setuptools-scm and hatch-vcs write, which packages import."""
     packages = (path.parent for path in paths if path.name == "__init__.py")
     for copy in (package / name for package in packages for name in ("_version.py", "version.py")):
         name = copy.relative_to(root).as_posix()
         is_missing = is_plain_file(repository.root / name) and not os.path.lexists(copy) and is_direct(copy)
-        if is_missing and repository.run("check-ignore", "--", f"./{name}", ok=(0, 1, 128)):
+        if is_missing and is_ignored(repository, name):
             shutil.copyfile(repository.root / name, copy)
 
 
 def find_projects(root: Path, paths: Iterable[Path]) -> dict[str, Path]:
-    """Of two projects with one name, the outer."""
+    """The folder of each Python project, by name. Of two with one name, the outer one counts."""
     manifests = [path for path in paths if path.name in _MANIFESTS and is_plain_file(path)]
     return {
         plain_name(name): manifest.parent
@@ -71,10 +72,10 @@ def _project_names(manifest: Path) -> list[str]:
         return named
     # The name is computed, and most projects are called after their package.
     packages = [*manifest.parent.glob("*/__init__.py"), *manifest.parent.glob("src/*/__init__.py")]
-    return [each.parent.name for each in packages if manifest.suffix == ".py"]
+    return [package.parent.name for package in packages if manifest.suffix == ".py"]
 
 
-def stand_in(venv: Path, folder: Path, redirect: Redirection, refusals: Path) -> None:
+def shadow_venv(venv: Path, folder: Path, redirect: Redirection, refusals: Path) -> None:
     (folder / SCRIPTS).mkdir(parents=True)
     (folder / ".gitignore").write_bytes(b"*\n")
     shutil.copy(venv / "pyvenv.cfg", folder)
@@ -87,7 +88,7 @@ def stand_in(venv: Path, folder: Path, redirect: Redirection, refusals: Path) ->
 
 
 def install_import_guard(folder: Path, redirect: Redirection, refusals: Path) -> None:
-    """For interpreters without a stand-in, such as conda's: `folder` goes on PYTHONPATH."""
+    """For interpreters without a shadow environment, such as conda's: `folder` goes on PYTHONPATH."""
     remove(folder)
     folder.mkdir()
     shutil.copy(Path(__file__).with_name("import_guard.py"), folder / "sitecustomize.py")
@@ -119,7 +120,7 @@ def _borrow_packages(packages: Path, folder: Path, redirect: Redirection, refusa
         else:
             _write(folder / f"{name}.py", _REFUSAL.format(log=str(refusals), cause=SNAPSHOT.format(name)))
     # Python reads .pth files in order, and none inside a folder that one of them adds.
-    _write(folder / "!borrowed.pth", "".join(f"{each}\n" for each in [*sources, packages]))
+    _write(folder / "!borrowed.pth", "".join(f"{path}\n" for path in [*sources, packages]))
     for file in [*packages.glob("*.pth"), *packages.glob("*.egg-link")]:
         lines = _read(file).splitlines()
         _write(folder / file.name, "".join(f"{_path_line(line, packages, redirect)}\n" for line in lines))

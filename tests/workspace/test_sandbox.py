@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from githarness.errors import UsageError
 from githarness.settings import SandboxSettings, Settings, parse_repository_settings
-from githarness.workspace import backends
-from githarness.workspace.sandbox import find_sandbox
+from githarness.workspace.sandbox import FileAccess, container, find_sandbox, seatbelt
 from tests.support.hooks import executable
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="uses POSIX paths")
@@ -23,14 +22,14 @@ def view(tmp_path):
     copy.mkdir()
     cache.mkdir()
     (cache / "token").touch()
-    return backends.View([copy], [cache, tmp_path / "absent"], [tmp_path, cache / "token"])
+    return FileAccess([copy], [cache, tmp_path / "absent"], [tmp_path, cache / "token"])
 
 
 @pytest.mark.parametrize("engine", ["docker", "podman"])
 @pytest.mark.parametrize("network", [False, True])
 def test_container_arguments(view, engine, network):
     settings = SandboxSettings(image="node:22", network=network, memory_mb=512)
-    arguments = backends.container(engine, "name", view, view.writable[0], {"A": "b"}, settings)
+    arguments = container(engine, "name", view, view.writable[0], {"A": "b"}, settings)
     assert {"--memory=512m", "--cap-drop=ALL", "--read-only", "--pull=never", "--env=A=b"} <= set(arguments)
     assert ("--network=none" not in arguments) == network and arguments[
         arguments.index("--") + 1
@@ -46,7 +45,7 @@ def test_container_arguments(view, engine, network):
 
 @pytest.mark.parametrize("network", [False, True])
 def test_seatbelt_arguments(view, tmp_path, network):
-    arguments = backends.seatbelt(view, {"A": "b"}, SandboxSettings(network=network))
+    arguments = seatbelt(view, {"A": "b"}, SandboxSettings(network=network))
     profile = arguments[arguments.index("-p") + 1]
     assert "(deny default)" in profile and ("network" in profile) == network and str(tmp_path) not in profile
     assert arguments[1:6:2] == [
@@ -98,7 +97,7 @@ def test_the_innermost_entry_decides(tmp_path_factory, kinds):
         [top / place for place in kinds if kinds[place] == kind]
         for kind in ("writable", "readable", "hidden")
     )
-    view = backends.View(*lists)
+    view = FileAccess(*lists)
     for place in PLACES:
         around = sorted(each for each in kinds if f"{place}/".startswith(f"{each}/"))
-        assert view.shows(top / place) == bool(around and kinds[around[-1]] != "hidden")
+        assert view.can_read(top / place) == bool(around and kinds[around[-1]] != "hidden")
