@@ -7,20 +7,18 @@ from functools import cached_property
 from itertools import islice
 
 from githarness.context.outline import Definition
-from githarness.context.parameters import mismatch
-from githarness.context.references import FILES_WITH_CALLERS, References, clue_to
-from githarness.context.resolve import Target
-from githarness.context.signature_changes import called_as, is_distinctive
-from githarness.context.snippets import SHORT_DEFINITION_LINES, Choice, definition_choice, use_choice
+from githarness.context.references import FILES_WITH_CALLERS, References, clue_to, is_distinctive
+from githarness.context.resolve import Resolved
+from githarness.context.snippets import SHORT_DEFINITION_LINES, SnippetOption, definition_option, use_option
 from githarness.context.sources import Source
-from githarness.context.uses import Use, read_use
+from githarness.context.uses import Use, mismatch, read_use
 from githarness.file_kinds import is_test_or_example
 from githarness.git.change import Edit, FileChange
 
 _SYMBOLS = 4
 _CALLERS_PER_SYMBOL = 2
 _CALLEES = 6
-_TRIES_PER_NAME = 20  # each costs as much as its parent node has children
+_TRIES_PER_NAME = 20  # A try takes time in proportion to the children of the token's parent.
 _CALLS_RESOLVED = 24
 # Parsing is what takes time, so callers and tests are sought in only so much code.
 _CALLER_BYTES = 60_000
@@ -35,11 +33,11 @@ class Neighbours:
 
     def callers_and_tests(
         self, source: Source, file: FileChange, edits: Sequence[Edit]
-    ) -> tuple[list[Choice], list[Choice]]:
-        found: dict[bool, list[Choice]] = {False: [], True: []}
+    ) -> tuple[list[SnippetOption], list[SnippetOption]]:
+        found: dict[bool, list[SnippetOption]] = {False: [], True: []}
         parsed, allowance = {source}, _CALLER_BYTES
         for symbol in self._references.edited(file, edits)[:_SYMBOLS]:
-            name, wanted = called_as(symbol), {False: _CALLERS_PER_SYMBOL, True: 1}
+            name, wanted = symbol.called_as, {False: _CALLERS_PER_SYMBOL, True: 1}
             if not self._references.was_searched(name, source.path):
                 continue
             clue = clue_to(source.path, symbol)
@@ -60,7 +58,7 @@ class Neighbours:
                 if use := next((use for use in calls if self._reaches(other, use, source, symbol)), None):
                     wanted[is_test] -= 1
                     found[is_test].append(
-                        use_choice(other, use, f"{'tests' if is_test else 'calls'} `{symbol.title}`")
+                        use_option(other, use, f"{'tests' if is_test else 'calls'} `{symbol.title}`")
                     )
         return found[False], found[True]
 
@@ -68,7 +66,9 @@ class Neighbours:
         if found := self._references.after.resolve(other, use):
             # In C a call resolves to the declaration.
             titles = {
-                each.title for path, each in found if each and (path == source.path or source.family == "c")
+                definition.title
+                for path, definition in found
+                if definition and (path == source.path or source.family == "c")
             }
             return symbol.title in titles or (use.name != symbol.name and symbol.owner in titles)
         fits = (
@@ -76,9 +76,9 @@ class Neighbours:
         )
         return bool(found is None and use.is_member and symbol.owner and fits and is_distinctive(use.name))
 
-    def callees(self, source: Source, edits: Sequence[Edit]) -> list[Choice]:
+    def callees(self, source: Source, edits: Sequence[Edit]) -> list[SnippetOption]:
         added = set[int]().union(*(edit.new for edit in edits))
-        found: dict[Target, None] = {}
+        found: dict[Resolved, None] = {}
         for use in islice(_calls_on(source, added), _CALLS_RESOLVED):
             resolved = self._references.after.resolve(source, use)
             targets = (
@@ -87,7 +87,7 @@ class Neighbours:
                 else self._edited_namesake(use)
             )
             found.update(dict.fromkeys(targets[-1:]))
-        choices = []
+        options = []
         for path, definition in found:
             holder = self._references.head.source(path)
             if (
@@ -101,26 +101,26 @@ class Neighbours:
                 # A test calls much that is beside the point.
                 if is_test_or_example(source.path) and not is_edited and not is_test_or_example(path):
                     continue
-                why = f"defines `{definition.title}`, which the change calls" + " and edits" * is_edited
-                choice = definition_choice(holder, definition, why)
+                why = f"defines `{definition.title}`, which the change {'calls and edits' if is_edited else 'calls'}"
+                option = definition_option(holder, definition, why)
                 if not is_edited and len(definition.lines) > SHORT_DEFINITION_LINES:
-                    choice = choice._replace(full=())
-                choices.append(((not is_edited, holder is source), choice))
-        return [choice for _, choice in sorted(choices, key=lambda entry: entry[0])][:_CALLEES]
+                    option = option._replace(full=())
+                options.append(((not is_edited, holder is source), option))
+        return [option for _, option in sorted(options, key=lambda entry: entry[0])][:_CALLEES]
 
-    def _edited_namesake(self, use: Use) -> list[Target]:
+    def _edited_namesake(self, use: Use) -> list[Resolved]:
         """A method of an unknown receiver is probably the one method of that name that the change edits."""
         found = self._edited_methods.get(use.name, []) if use.is_member and use.arguments else []
         return found if len(found) == 1 else []
 
     @cached_property
-    def _edited_methods(self) -> dict[str, list[Target]]:
-        index: dict[str, list[Target]] = {}
+    def _edited_methods(self) -> dict[str, list[Resolved]]:
+        index: dict[str, list[Resolved]] = {}
         for file in self._files[:FILES_WITH_CALLERS]:
             if source := self._references.source_of(file):
-                for each in source.around(file.edits):
-                    if each.owner and each.kind == "function":
-                        index.setdefault(each.name, []).append(Target(file.path, each))
+                for definition in source.around(file.edits):
+                    if definition.owner and definition.kind == "function":
+                        index.setdefault(definition.name, []).append(Resolved(file.path, definition))
         return index
 
 
@@ -133,7 +133,7 @@ def _calls_on(source: Source, lines: set[int]) -> Iterator[Use]:
             if tries[match[0]] <= _TRIES_PER_NAME and (root := source.root):
                 token = root.descendant_for_point_range((line - 1, match.start(1)), (line - 1, match.end(1)))
                 if token and token.type.endswith("identifier") and token != root:
-                    use = read_use(root, token, source.family)
+                    use = read_use(root, token, source.language)
                     if use.arguments and not use.is_local:
                         tries[match[0]] = _TRIES_PER_NAME
                         yield use

@@ -9,23 +9,22 @@ from itertools import pairwise
 from posixpath import basename, dirname, join, normpath
 from typing import NamedTuple
 
-from githarness.context.built_ins import GLOBALS, python_class
-from githarness.context.imports import SELF
-from githarness.context.modules import java_twins, locate, submodule
-from githarness.context.outline import CALL, Chain, Definition, Import
+from githarness.context.outline import Definition, Import
 from githarness.context.sources import Snapshot, Source
 from githarness.context.uses import Use
+from githarness.languages import language_for
+from githarness.languages.base import SELF
+from githarness.languages.nodes import CALL, Chain
 from githarness.text import decode
 
 
-class Target(NamedTuple):
+class Resolved(NamedTuple):
     path: str
     definition: Definition | None = None  # None for a module
 
 
-Answer = list[Target] | None
+Answer = list[Resolved] | None
 
-CONSTRUCTORS = ("__init__", "constructor")
 _MAX_FILES_READ = 300
 _MAX_DEPTH = 24
 _OPEN_MODULE = re.compile(
@@ -50,20 +49,26 @@ class Resolver:
         self._depth = 0
 
     def resolve(self, source: Source, use: Use) -> Answer:
-        """`source` supplies the imports, so a file of the head can be resolved against the base."""
+        """What a use refers to. `source` supplies the imports, and may belong to another tree."""
         if use.is_import:
             imports = [
-                each for each in source.outline.imports if each.name == use.name and _holds(each, use.line)
+                imported
+                for imported in source.outline.imports
+                if imported.name == use.name and imported.holds_on(use.line)
             ]
-            return self._imported(source, imports[0]) if len({each.module for each in imports}) == 1 else None
+            return (
+                self._imported(source, imports[0])
+                if len({imported.module for imported in imports}) == 1
+                else None
+            )
         return self._follow(source, use.chain, use.line, use.owner)
 
-    def callable(self, targets: list[Target]) -> Answer:
+    def callable(self, targets: list[Resolved]) -> Answer:
         """What a call runs: for a class, its constructor."""
         first = targets[0].definition
         if not first or not first.is_type:
             return targets
-        name = {"py": "__init__", "java": first.name}.get(targets[0].path.rpartition(".")[2], "constructor")
+        name = language_for(targets[0].path).constructor_name(first.name)
         return self.member(targets[0], name) or None
 
     def is_through_type(self, source: Source, use: Use) -> bool:
@@ -84,14 +89,15 @@ class Resolver:
             return False
         return not self._follow(holder, definition.type[:1], definition.line, definition.owner)
 
-    def inherits_unseen(self, target: Target) -> bool:
+    def inherits_unseen(self, target: Resolved) -> bool:
         """Whether a type has a base outside this tree, which may have any member."""
         return self.member(target, "<none>") is None
 
-    def member(self, target: Target, name: str) -> Answer:
+    def member(self, target: Resolved, name: str) -> Answer:
         return self._once(("member", target, name), lambda: self._member(target, name))
 
     def _once(self, key: tuple[object, ...], find: Callable[[], Answer]) -> Answer:
+        """Remember an answer, and stop at cycles and very long searches."""
         if key not in self._answers and self._depth < _MAX_DEPTH:
             self._answers[key] = None  # the answer that a cycle gets
             self._depth += 1
@@ -112,7 +118,7 @@ class Resolver:
             if found and source.family in ("rust", "java"):
                 found = _field_or_method(found, is_called[position - 2])
             # Overloads and platform variants may differ.
-            if not found or len({each.definition.type for each in found if each.definition}) > 1:
+            if not found or len({target.definition.type for target in found if target.definition}) > 1:
                 return None
             # In Rust a module and a function may share a name.
             is_path = position < len(names) and not found[0].definition
@@ -120,9 +126,9 @@ class Resolver:
         return found
 
     def _is_namespace(self, source: Source, name: str) -> bool:
-        """Outlines are flat: a C++ name is told apart by the headers that a file includes."""
+        """Whether the file or one of its headers opens this C++ namespace. Outlines omit namespaces."""
         files = [source, *self.tree.sources(self._headers(source))]
-        return name != "std" and any(each.mentions(f"namespace {name} ") for each in files)
+        return name != "std" and any(file.mentions(f"namespace {name} ") for file in files)
 
     def _declared_module(self, path: str, name: str) -> Answer:
         source = self.tree.source(path) if path.endswith(".rs") else None
@@ -133,32 +139,35 @@ class Resolver:
         )
         if moved:
             return _module(normpath(join(dirname(path), decode(moved[0]))))
-        return _module(submodule(self.tree, path, name))
+        return _module(self.tree.submodule(path, name))
 
     def _visible(self, source: Source, name: str, line: int, owner: str) -> Answer:
-        family, inherited = source.family, list[Target]()
+        """What a bare name means on a line, looking from the innermost scope outwards."""
+        family, is_certain = source.family, True
         if family in ("java", "c") and owner and owner != name:
             holder = self._visible(source, owner, line, "")
             members = self.member(holder[0], name) if holder else None
             if members:
                 return members
             is_certain = members is not None
-        else:
-            is_certain = True
         local = [
-            each
-            for each in source.outline.imports
-            if each.first and each.alias == name and _holds(each, line)
+            imported
+            for imported in source.outline.imports
+            if imported.first and imported.alias == name and imported.holds_on(line)
         ]
         if local:
             return self._imported(source, local[0]) if len(set(local)) == 1 else None
         if family == "java" and (
-            inherited := [Target(source.path, each) for each in source.outline.named(name) if each.is_type]
+            inherited := [
+                Resolved(source.path, definition)
+                for definition in source.outline.named(name)
+                if definition.is_type
+            ]
         ):
             return self._defined(source.path, name, None, types_only=True) or inherited
         if family == "rust":
             if name in ("crate", "super", "self"):
-                return _module(locate(self.tree, source.path, name))
+                return _module(self.tree.locate(source.path, name))
             for block in source.outline.around(line):
                 if (
                     block.name.startswith("<")
@@ -167,18 +176,17 @@ class Resolver:
                 ):
                     return inner
         found = self._at_top(source, name)
-        if not found and family in ("go", "java"):
-            folders = java_twins(dirname(source.path))
-            nearby = [each for folder in folders for each in self._in_package(folder, name, source) or ()]
+        if not found and (folders := source.language.package_folders(dirname(source.path))):
+            nearby = [target for folder in folders for target in self._in_package(folder, name, source) or ()]
             found = nearby or found
-        if not found and family == "rust" and (crate := locate(self.tree, source.path, name)):
+        if not found and family == "rust" and (crate := self.tree.locate(source.path, name)):
             return _module(crate)
-        return found or (found if is_certain and name not in GLOBALS.get(family, ()) else None)
+        return found or (found if is_certain and name not in source.language.built_ins else None)
 
-    def _defined(self, path: str, name: str, owner: str | None, types_only: bool = False) -> list[Target]:
+    def _defined(self, path: str, name: str, owner: str | None, types_only: bool = False) -> list[Resolved]:
         source = self.tree.source(path)
         found = source.outline.named(name, owner) if source and source.mentions(name) else ()
-        return [Target(path, each) for each in found if each.is_type or not types_only]
+        return [Resolved(path, definition) for definition in found if definition.is_type or not types_only]
 
     def _at_top(self, source: Source, name: str) -> Answer:
         return self._once(("top", source, name), lambda: self._find_at_top(source, name))
@@ -186,10 +194,12 @@ class Resolver:
     def _find_at_top(self, source: Source, name: str) -> Answer:
         own = self._defined(source.path, name, "")
         if source.family == "c":
-            return own + [each for path in self._headers(source) for each in self._defined(path, name, "")]
-        imports = [each for each in source.outline.imports if not each.first]
-        if named := list(dict.fromkeys(each for each in imports if each.alias == name)):
-            if own and source.outline.named(name, ""):
+            return own + [
+                target for path in self._headers(source) for target in self._defined(path, name, "")
+            ]
+        imports = [imported for imported in source.outline.imports if not imported.first]
+        if named := list(dict.fromkeys(imported for imported in imports if imported.alias == name)):
+            if own:
                 return own if source.family != "python" else None
             # Rust chooses among several by `cfg`, and each must work. Elsewhere one is a fallback.
             return self._imported(source, named[0]) if len(named) == 1 or source.family == "rust" else None
@@ -198,18 +208,21 @@ class Resolver:
         if module := self._declared_module(source.path, name):
             return module
         everything = (
-            self._imported(source, each._replace(name=name)) for each in imports if each.alias == "*"
+            self._imported(source, imported._replace(name=name))
+            for imported in imports
+            if imported.alias == "*"
         )
         found = _first_of(everything)
         if found == [] and source.family == "python":
-            found = _module(submodule(self.tree, source.path, name)) or found
+            found = _module(self.tree.submodule(source.path, name)) or found
         return None if found == [] and self._may_bind(source.path, name) else found
 
     def _headers(self, source: Source) -> list[str]:
         pending, seen = [source], {source.path: None}
-        for each in pending:
+        for includer in pending:
             for path in filter(
-                None, (locate(self.tree, each.path, one.module) for one in each.outline.imports)
+                None,
+                (self.tree.locate(includer.path, include.module) for include in includer.outline.imports),
             ):
                 if path not in seen and len(seen) < _MAX_DEPTH:
                     seen[path] = None
@@ -223,9 +236,16 @@ class Resolver:
             return False
         if (_OPEN_TYPE if is_member else _OPEN_MODULE).search(source.data) or not source.data:
             return bool(source.version.size)
-        if source.mentions(name) and source.root and source.root.has_error and source.family != "c":
+        if (
+            source.mentions(name)
+            and source.root
+            and source.root.has_error
+            and not source.language.has_preprocessor
+        ):
             return True
-        outlined = {each.line for each in source.outline.named(name)} if source.mentions(name) else set()
+        outlined = (
+            {definition.line for definition in source.outline.named(name)} if source.mentions(name) else set()
+        )
         return any(
             (use.is_binding and use.line not in outlined and (use.is_member or not use.is_local or is_member))
             or (not use.chain and not use.is_member and not use.is_local)
@@ -238,38 +258,33 @@ class Resolver:
         if source.family == "rust":
             chain = (*binding.module.split("::"), *filter(None, [binding.name]))
             found = self._follow(source, chain, 0)
-            is_old_edition = not found and chain[0] not in ("crate", "self", "super")
-            return (
-                (self._follow(source, ("crate", *chain), 0) or found)
-                if is_old_edition and found is None
-                else found
-            )
-        path = locate(self.tree, source.path, binding.module)
+            if found is None and chain[0] not in ("crate", "self", "super"):
+                # In the 2015 edition, a path starts at the crate's root without saying so.
+                return self._follow(source, ("crate", *chain), 0) or None
+            return found
+        path = self.tree.locate(source.path, binding.module)
         if path is None:
             return [] if self._was_deleted(source, binding) else None
         if source.family == "java" and path.endswith(".java"):
-            return (
-                self.member(found[0], binding.name)
-                if (found := self._defined(path, binding.module.rpartition(".")[2], ""))
-                else None
-            )
+            found = self._defined(path, binding.module.rpartition(".")[2], "")
+            return self.member(found[0], binding.name) if found else None
         if path == source.path and source.family == "python":
-            return _module(submodule(self.tree, path, binding.name))
-        return self.member(Target(path), binding.name) if binding.name else _module(path)
+            return _module(self.tree.submodule(path, binding.name))
+        return self.member(Resolved(path), binding.name) if binding.name else _module(path)
 
     def _was_deleted(self, source: Source, binding: Import) -> bool:
         # Only a relative import cannot be met by an installed package instead.
         top = binding.module.partition(".")[0]
         is_own = not top or (
-            source.family == "python" and top != binding.module and locate(self.tree, source.path, top)
+            source.family == "python" and top != binding.module and self.tree.locate(source.path, top)
         )
         if not (is_own and binding.name and binding.alias != "*"):
             return False
         # A module that is not found may be data, a component, or compiled from another language.
-        if not (former := locate(self._base, source.path, binding.module)):
+        if not (former := self._base.locate(source.path, binding.module)):
             return False
         stem = f"{basename(former).rpartition('.')[0]}."
-        return not any(basename(each).startswith(stem) for each in self.tree.paths_in(dirname(former)))
+        return not any(basename(sibling).startswith(stem) for sibling in self.tree.paths_in(dirname(former)))
 
     def _in_package(self, folder: str, name: str, origin: Source | None, owner: str = "") -> Answer:
         if (origin is None or origin.family == "java") and self.tree.has(
@@ -279,16 +294,16 @@ class Resolver:
         paths = [path for path in self.tree.paths_in(folder) if path.endswith(".go")]
         if not (origin and origin.path.endswith("_test.go")) and not owner:
             paths = [path for path in paths if not path.endswith("_test.go")]
-        found = [each for path in paths[:_MAX_FILES_READ] for each in self._defined(path, name, owner)]
+        found = [target for path in paths[:_MAX_FILES_READ] for target in self._defined(path, name, owner)]
         return found or (None if len(paths) > _MAX_FILES_READ else [])
 
-    def _member(self, target: Target, name: str) -> Answer:
+    def _member(self, target: Resolved, name: str) -> Answer:
         source, definition = self.tree.source(target.path), target.definition
         if source is None:
             return self._in_package(target.path, name, None)
         if definition is None:
             if source.family == "rust" and name == "super":
-                return _module(locate(self.tree, source.path, name))
+                return _module(self.tree.locate(source.path, name))
             return self._at_top(source, name)
         if not definition.is_type:
             kind = self._follow(source, definition.type, definition.line, definition.owner)
@@ -310,21 +325,22 @@ class Resolver:
     def _inherited(self, source: Source, heir: Definition, base: Chain, name: str) -> Answer:
         if found := self._follow(source, base, heir.line):
             return self.member(found[0], name)
-        if source.family != "python" or not (known := python_class(base)):
+        if not (known := source.language.built_in_class(base)):
             return None
-        is_hidden = any(each.is_binding for each in source.uses(base[0])) or any(
-            each.alias in (base[0], "*") and each.module != "abc" for each in source.outline.imports
+        is_hidden = any(mention.is_binding for mention in source.uses(base[0])) or any(
+            imported.alias in (base[0], "*") and imported.module != "abc"
+            for imported in source.outline.imports
         )
         return None if is_hidden or hasattr(known, name) else []
 
-    def _own_members(self, source: Source, holder: Definition, name: str) -> list[Target]:
+    def _own_members(self, source: Source, holder: Definition, name: str) -> list[Resolved]:
         if source.family == "go":
             return self._in_package(dirname(source.path), name, source, holder.name) or []
         found = self._defined(source.path, name, holder.name)
         if source.family == "rust" and not found:
             for other in self.tree.sources(self._paths_mentioning(name)):
                 members = self._defined(other.path, name, holder.name) if other.mentions(holder.name) else []
-                if members and self._at_top(other, holder.name) in (None, [Target(source.path, holder)]):
+                if members and self._at_top(other, holder.name) in (None, [Resolved(source.path, holder)]):
                     found += members
         return found
 
@@ -337,23 +353,19 @@ class Resolver:
         return any(
             kind.kind == "interface"
             for other in self.tree.sources(self._paths_mentioning(name))
-            for each in other.outline.named(name)
-            for kind in other.outline.named(each.owner)
+            for namesake in other.outline.named(name)
+            for kind in other.outline.named(namesake.owner)
         )
 
 
-def _holds(binding: Import, line: int) -> bool:
-    return not binding.first or binding.first <= line <= binding.last
-
-
-def _field_or_method(found: list[Target], is_called: bool) -> list[Target]:
-    """The two may share a name."""
+def _field_or_method(found: list[Resolved], is_called: bool) -> list[Resolved]:
+    """Tell apart a field and a method of the same name by whether it is called."""
     other = "value" if is_called else "function"
-    return [each for each in found if not each.definition or each.definition.kind != other] or found
+    return [target for target in found if not target.definition or target.definition.kind != other] or found
 
 
 def _module(path: str | None) -> Answer:
-    return None if path is None else [Target(path)]
+    return None if path is None else [Resolved(path)]
 
 
 def _first_of(answers: Iterable[Answer]) -> Answer:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from posixpath import normpath
 
@@ -11,24 +11,22 @@ from githarness.context.outline import Definition
 from githarness.context.references import clue_to
 from githarness.context.snippets import (
     SHORT_DEFINITION_LINES,
-    Choice,
     Packer,
     Snippet,
-    definition_choice,
+    SnippetOption,
+    definition_option,
     signature_of,
     spans_of,
-    use_choice,
+    use_option,
 )
 from githarness.context.sources import Source
 from githarness.context.stale_uses import Affected, Confidence, stale_uses_of
-from githarness.context.syntax import family_of
 from githarness.file_kinds import is_test_or_example
 from githarness.git.change import Change, Edit, FileChange
-
-__all__ = ["ContextSelector", "Snippet"]
+from githarness.languages import family_of
 
 STALE_USE_TOKENS = 1500
-_USES_PER_DOUBT = {
+_USES_PER_CONFIDENCE = {
     Confidence.STALE: 12,
     Confidence.DEDUCED: 10,
     Confidence.LIKELY: 10,
@@ -41,8 +39,8 @@ _SYMBOL = re.compile(r"(?:(\w+)(?:\.|::|#|->))?([\w$]+)(?:\(.*\))?$")
 class ContextSelector:
     def __init__(self, change: Change, files: Sequence[FileChange], may_send: Callable[[str], bool]) -> None:
         self._files, self._may_send = files, may_send
-        self._staleness, self._is_prepared = stale_uses_of(change), False
-        self._references = self._staleness.references
+        self._stale_uses, self._is_prepared = stale_uses_of(change), False
+        self._references = self._stale_uses.references
         self._neighbours = Neighbours(self._references, files, self._is_shown)
         self._head = self._references.head
 
@@ -54,16 +52,18 @@ class ContextSelector:
             packer = Packer()
             packer.assume(source, (edit.new for edit in edits))
             around = source.around(edits)
-            for each in sorted(around, key=lambda each: each.is_type):
-                packer.add(source, [signature_of(each)], tokens)
+            for definition in sorted(around, key=lambda definition: definition.is_type):
+                packer.add(source, [signature_of(definition)], tokens)
             whole = [
-                each.lines
-                for each in sorted(around, key=lambda each: len(each.lines))
-                if (not each.is_type or len(each.lines) <= SHORT_DEFINITION_LINES)
-                and packer.add(source, [each.lines], tokens)
+                definition.lines
+                for definition in sorted(around, key=lambda definition: len(definition.lines))
+                if (not definition.is_type or len(definition.lines) <= SHORT_DEFINITION_LINES)
+                and packer.add(source, [definition.lines], tokens)
             ]
             return list(
-                spans_of(set().union(*whole, *(span for each in packer.snippets for span in each.spans)))
+                spans_of(
+                    set().union(*whole, *(span for snippet in packer.snippets for span in snippet.spans))
+                )
             )
 
     def related(self, file: FileChange, edits: Sequence[Edit], tokens: int) -> list[Snippet]:
@@ -77,7 +77,7 @@ class ContextSelector:
             if source:
                 packer.assume(source, (range(edit.new.start - 3, edit.new.stop + 3) for edit in edits))
             affected = self._affected(file, edits)
-            packer.fill(map(_stale_choice, affected), tokens + STALE_USE_TOKENS)
+            packer.fill(map(_stale_option, affected), tokens + STALE_USE_TOKENS)
             if source and packer.used < tokens:
                 callees = self._neighbours.callees(source, edits)
                 callers, tests = self._neighbours.callers_and_tests(source, file, edits)
@@ -85,26 +85,24 @@ class ContextSelector:
             return packer.snippets
 
     def look_up(self, name: str, near: str, tokens: int) -> list[Snippet]:
-        """A `symbol`, a `Class.method` or a path, as a model spelled it."""
+        """The code of a `symbol`, a `Class.method` or a path, as a model spelled it."""
         name, packer = name[:300].strip("`'\" \n"), Packer()
         with self._references.lock:
             source = self._head.source(normpath(name)) if name.isprintable() else None
             if source and self._is_shown(source):
                 every = range(1, source.version.line_count + 1)
-                signatures = map(signature_of, source.outline.definitions)
+                signatures = list(map(signature_of, source.outline.definitions))
                 if not packer.add(source, [every], tokens, "asked for"):
-                    for span in list(signatures) or (range(line, line + 1) for line in every):
-                        if not packer.add(source, [span], tokens, "asked for"):
-                            break
+                    packer.add_leading(source, signatures or _single_lines(every), tokens, "asked for")
             elif not source and "/" not in name and (symbol := _SYMBOL.search(name)):
                 found = self._definitions(symbol[2], symbol[1], near)
-                packer.fill(
-                    (definition_choice(*each, f"defines `{each[1].title}`") for each in found), tokens
-                )
-                for holder, each in found[:1]:  # as much as fits of one that is too long
-                    for line in each.lines:
-                        if not packer.add(holder, [range(line, line + 1)], tokens, f"defines `{each.title}`"):
-                            break
+                options = [
+                    definition_option(holder, definition, f"defines `{definition.title}`")
+                    for holder, definition in found
+                ]
+                packer.fill(options, tokens)
+                for best in options[:1]:  # If it is too long, its first lines are shown.
+                    packer.add_leading(best.source, _single_lines(best.full[0]), tokens, best.why)
             return packer.snippets
 
     def _definitions(self, name: str, owner: str | None, near: str) -> list[tuple[Source, Definition]]:
@@ -112,11 +110,15 @@ class ContextSelector:
         if not family_of(near):
             near = next((file.path for file in self._files if family_of(file.path)), "")
         sources = filter(self._is_shown, self._references.mentioning(name, near, clue) if near else ())
-        found = [(source, each) for source in islice(sources, 40) for each in source.outline.named(name)]
+        found = [
+            (source, definition)
+            for source in islice(sources, 40)
+            for definition in source.outline.named(name)
+        ]
         exact = [
-            (source, each)
-            for source, each in found
-            if owner and owner in (each.owner, clue_to(source.path, each))
+            (source, definition)
+            for source, definition in found
+            if owner and owner in (definition.owner, clue_to(source.path, definition))
         ]
         return (exact or found)[:3]
 
@@ -126,36 +128,46 @@ class ContextSelector:
     def _affected(self, file: FileChange, edits: Sequence[Edit]) -> list[Affected]:
         old_lines = {line for edit in edits for line in edit.old or [edit.old.start]}
         found = [
-            each
+            affected
             for broken in self._references.broken(file)
             if len(file.paths) > 1 or not old_lines.isdisjoint(broken.old.signature)
-            for each in self._staleness.affected(broken)
-            if self._is_shown(each.source)
-            and (each.doubt <= Confidence.DEDUCED or not self._is_updated(each))
+            for affected in self._stale_uses.affected(broken)
+            if self._is_shown(affected.source)
+            and (affected.doubt <= Confidence.DEDUCED or not self._is_updated(affected))
         ]
-        # Taking turns, so that one much-used name or one file cannot crowd out the others.
+        # Names and files take turns, so that one much-used name or one file cannot crowd out the others.
         turns: Counter[object] = Counter()
         ranked = []
-        for each in sorted(found, key=lambda each: (each.doubt, each.use.is_import)):
-            in_file, of_name = (each.broken, each.source), (each.broken, each.doubt)
+        for affected in sorted(found, key=lambda affected: (affected.doubt, affected.use.is_import)):
+            in_file, of_name = (affected.broken, affected.source), (affected.broken, affected.doubt)
             turns[in_file] += 1
-            ranked.append(((each.doubt, is_test_or_example(each.source.path), turns[in_file]), of_name, each))
+            ranked.append(
+                (
+                    (affected.doubt, is_test_or_example(affected.source.path), turns[in_file]),
+                    of_name,
+                    affected,
+                )
+            )
         chosen = []
-        for rank, of_name, each in sorted(ranked, key=lambda entry: entry[0]):
+        for rank, of_name, affected in sorted(ranked, key=lambda entry: entry[0]):
             turns[of_name] += 1
-            if turns[of_name] <= _USES_PER_DOUBT[each.doubt]:
-                chosen.append(((*rank[:2], turns[of_name]), each))
-        return [each for _, each in sorted(chosen, key=lambda entry: entry[0])]
+            if turns[of_name] <= _USES_PER_CONFIDENCE[affected.doubt]:
+                chosen.append(((*rank[:2], turns[of_name]), affected))
+        return [affected for _, affected in sorted(chosen, key=lambda entry: entry[0])]
 
     def _is_updated(self, affected: Affected) -> bool:
         file, use = self._references.change.by_path.get(affected.source.path), affected.use
         return file is not None and not file.added_lines.isdisjoint(range(use.line, use.last + 1))
 
 
-def _stale_choice(affected: Affected) -> Choice:
+def _single_lines(span: range) -> Iterator[range]:
+    return (range(line, line + 1) for line in span)
+
+
+def _stale_option(affected: Affected) -> SnippetOption:
     broken = affected.broken
     verb = "may use" if affected.doubt > Confidence.STALE else "still uses"
-    return use_choice(
+    return use_option(
         affected.source,
         affected.use,
         f"{verb} `{broken.old.title}`, "

@@ -20,7 +20,7 @@ class Snippet(NamedTuple):
     why: str
 
 
-class Choice(NamedTuple):
+class SnippetOption(NamedTuple):
     """One thing worth showing, in its shortest form and in a fuller one."""
 
     source: Source
@@ -38,7 +38,7 @@ class Packer:
         self._known: dict[Source, set[int]] = {}
 
     def assume(self, source: Source, spans: Iterable[range]) -> None:
-        """These lines are shown anyway."""
+        """Count these lines as free, because they are shown anyway."""
         self._known.setdefault(source, set()).update(*spans)
 
     def add(self, source: Source, spans: Iterable[range], tokens: int, why: str = "") -> bool:
@@ -63,10 +63,18 @@ class Packer:
         self._reasons.setdefault(source, {})[why] = None
         return True
 
-    def fill(self, choices: Iterable[Choice], tokens: int) -> None:
-        """Each in brief, then the best ones in full."""
-        for each in [each for each in choices if self.add(each.source, each.brief, tokens, each.why)]:
-            self.add(each.source, each.full, tokens, each.why)
+    def add_leading(self, source: Source, spans: Iterable[range], tokens: int, why: str) -> None:
+        """Take spans in order until one does not fit."""
+        for span in spans:
+            if not self.add(source, [span], tokens, why):
+                break
+
+    def fill(self, options: Iterable[SnippetOption], tokens: int) -> None:
+        """Add the short form of every option that fits, then as many full forms as fit."""
+        for option in [
+            option for option in options if self.add(option.source, option.brief, tokens, option.why)
+        ]:
+            self.add(option.source, option.full, tokens, option.why)
 
     @property
     def snippets(self) -> list[Snippet]:
@@ -93,19 +101,19 @@ def signature_of(definition: Definition) -> range:
 
 def name_lines(source: Source, line: int) -> list[range]:
     """Where the definitions around a line are named."""
-    return [range(each.line, each.line + 1) for each in source.outline.around(line)]
+    return [range(definition.line, definition.line + 1) for definition in source.outline.around(line)]
 
 
-def use_choice(source: Source, use: Use, why: str) -> Choice:
+def use_option(source: Source, use: Use, why: str) -> SnippetOption:
     call = range(use.line, min(use.last, use.line + 6) + 1)
     around = source.outline.around(use.line)
     if not around:
-        return Choice(source, why, [call], ())
+        return SnippetOption(source, why, [call], ())
     near = range(max(around[-1].first, call.start - 2), min(around[-1].last + 1, call.stop + 3))
-    return Choice(source, why, [call, *name_lines(source, use.line)[-1:]], [near])
+    return SnippetOption(source, why, [call, *name_lines(source, use.line)[-1:]], [near])
 
 
-def definition_choice(source: Source, definition: Definition, why: str) -> Choice:
-    return Choice(
+def definition_option(source: Source, definition: Definition, why: str) -> SnippetOption:
+    return SnippetOption(
         source, why, [*name_lines(source, definition.line), signature_of(definition)], [definition.lines]
     )

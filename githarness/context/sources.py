@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -10,15 +10,14 @@ from posixpath import join
 from typing import TYPE_CHECKING
 
 from githarness.context import syntax
-from githarness.context.definitions import definitions_in
-from githarness.context.imports import imports_in
-from githarness.context.nodes import occurrences
-from githarness.context.outline import Definition, Outline
-from githarness.context.syntax import family_of
+from githarness.context.outline import Definition, Outline, definitions_in, imports_in
 from githarness.context.uses import Use, read_use
 from githarness.file_kinds import is_vendored_or_built
 from githarness.git.change import Change, Edit, FileVersion
 from githarness.git.search import folder_entries
+from githarness.languages import language_for
+from githarness.languages.base import SELF
+from githarness.languages.nodes import occurrences
 from githarness.secrets import mask
 from githarness.state.store import Store
 
@@ -33,24 +32,22 @@ _GENERATED = re.compile(
 )
 _KEPT_BYTES = 32_000
 _MINIFIED_LINE_BYTES = 300
-# Macros such as `cfg_unix! { ... }` wrap ordinary items, which the grammar would read as bare tokens.
-_ITEM_MACRO = re.compile(rb"(?m)^( *)((?:cfg_\w{2,}|feature|pin_project)! *)(?=\{)")
 
 
 def outline_of(version: FileVersion) -> Outline:
-    """Its names are unmasked; the cache takes only outlines with nothing to mask."""
-    language = syntax.language_of(version.path)
-    if language is None:
+    """What a file defines and imports. The names are unmasked, so an outline that holds a secret is not cached."""
+    grammar = syntax.language_of(version.path)
+    if grammar is None:
         return Outline()
     store = Store(version.repository.state_dir, f"outlines{OUTLINE_FORMAT}")
-    key, is_kept = f"{version.id}.{language}", version.size >= _WORTH_CACHING_BYTES
+    key, is_kept = f"{version.id}.{grammar}", version.size >= _WORTH_CACHING_BYTES
     if is_kept and (stored := store.get(key)):
         with suppress(TypeError, LookupError):
             return Outline.from_json(stored)
     if (root := _parse(version)) is None:
         return Outline()
-    family = family_of(version.path)
-    outline = Outline(tuple(definitions_in(root, family)), tuple(imports_in(root, family)))
+    language = language_for(version.path)
+    outline = Outline(tuple(definitions_in(root, language)), tuple(imports_in(root, language)))
     if is_kept:
         data = [outline.definitions, outline.imports]
         names = "\n".join(set(re.findall(r'"([^"]{12,})"', json.dumps(data))))
@@ -61,19 +58,20 @@ def outline_of(version: FileVersion) -> Outline:
 
 @lru_cache(maxsize=8)
 def _parse(version: FileVersion) -> "Node | None":
-    if family_of(version.path) != "rust" or version.size > syntax.MAX_PARSED_BYTES:
-        return syntax.parse(version)
-    data, replaced = _ITEM_MACRO.subn(lambda found: found[1] + b"extern".ljust(len(found[2])), version.data)
-    if not replaced:
-        return syntax.parse(version)
-    from tree_sitter import Parser
-
-    return Parser(syntax.grammar("rust")).parse(data).root_node
+    name = syntax.language_of(version.path)
+    if (
+        name
+        and version.size <= syntax.MAX_PARSED_BYTES
+        and (data := language_for(version.path).rewrite(version))
+    ):
+        return syntax.parse_bytes(name, data)
+    return syntax.parse(version)
 
 
 class Source:
     def __init__(self, version: FileVersion) -> None:
-        self.version, self.path, self.family = version, version.path, family_of(version.path)
+        self.version, self.path, self.language = version, version.path, language_for(version.path)
+        self.family = self.language.family
         self._kept: bytes | None = None
         self._uses: dict[str, list[Use]] = {}
 
@@ -103,7 +101,7 @@ class Source:
 
     def around(self, edits: Iterable[Edit]) -> list[Definition]:
         lines = (line for edit in edits for line in edit.new or [edit.new.start - 1])
-        return list(dict.fromkeys(each for line in lines for each in self.outline.around(line)))
+        return list(dict.fromkeys(definition for line in lines for definition in self.outline.around(line)))
 
     def mentions(self, name: str) -> bool:
         return name.encode() in self.data
@@ -112,7 +110,7 @@ class Source:
         if name not in self._uses:
             root = self.root if self.mentions(name) else None
             tokens = islice(occurrences(root, name), MAX_USES_PER_FILE) if root else ()
-            self._uses[name] = [read_use(root, token, self.family) for token in tokens if root]
+            self._uses[name] = [read_use(root, token, self.language) for token in tokens if root]
         return self._uses[name]
 
 
@@ -122,6 +120,7 @@ class Snapshot:
     def __init__(self, change: Change, tree: str, shared: dict[tuple[str, str], Source]) -> None:
         self.change, self.tree, self._shared = change, tree, shared
         self._sources: dict[str, Source | None] = {}
+        self.changed_paths: Sequence[str] = [path for file in change.files[:200] for path in file.paths]
         self._folders: dict[str, dict[str, None]] = {}
 
     def source(self, path: str) -> Source | None:
@@ -141,6 +140,15 @@ class Snapshot:
 
     def paths_in(self, folder: str) -> list[str]:
         return [join(folder, name) for name in self._entries(folder)]
+
+    def text_of(self, path: str) -> str:
+        return source.version.text if (source := self.source(path)) else ""
+
+    def locate(self, origin: str, module: str) -> str | None:
+        return origin if module == SELF else language_for(origin).locate(self, origin, module)
+
+    def submodule(self, path: str, name: str) -> str | None:
+        return language_for(path).submodule(self, path, name)
 
     def _entries(self, folder: str) -> dict[str, None]:
         if folder not in self._folders:

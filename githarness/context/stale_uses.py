@@ -1,4 +1,4 @@
-"""Whether a use of a broken definition now fails. The check and the engine share this work."""
+"""Whether a use of a broken definition now fails. The check and the choice of context share this work."""
 
 import re
 from enum import IntEnum
@@ -6,12 +6,10 @@ from functools import lru_cache
 from posixpath import dirname
 from typing import NamedTuple
 
-from githarness.context.parameters import mismatch
-from githarness.context.references import FILES_PER_BROKEN_NAME, References, clue_to
-from githarness.context.resolve import Answer, Resolver, Target
-from githarness.context.signature_changes import Broken, called_as, is_distinctive
+from githarness.context.references import FILES_PER_BROKEN_NAME, Broken, References, clue_to, is_distinctive
+from githarness.context.resolve import Answer, Resolved, Resolver
 from githarness.context.sources import Snapshot, Source
-from githarness.context.uses import Use
+from githarness.context.uses import Use, mismatch
 from githarness.git.change import Change, FileChange
 
 _SILENCED = re.compile(
@@ -44,11 +42,11 @@ class StaleUses:
         if broken not in self._affected:
             sources = self.references.mentioning(broken.name, broken.path, clue_to(broken.path, broken.old))
             self._affected[broken] = [
-                Affected(broken, source, use, *verdict)
+                Affected(broken, source, use, *judged)
                 for source in sources[:FILES_PER_BROKEN_NAME]
                 for name in _spellings(source, broken.name)
                 for use in source.uses(name)
-                if not use.is_binding and not use.is_local and (verdict := self._judge(broken, source, use))
+                if not use.is_binding and not use.is_local and (judged := self._judge(broken, source, use))
             ]
         return self._affected[broken]
 
@@ -63,15 +61,15 @@ class StaleUses:
             if now or was == []:
                 return None
             return self._deduce(broken, source, use) or _unresolved(broken, source, use)
-        if Target(broken.path, broken.old) not in was:
+        if Resolved(broken.path, broken.old) not in was:
             return _unresolved(broken, source, use) if _is_abstract(self.references.base, was) else None
         start = source.uses(use.chain[0]) if use.chain and source.family == "python" else []
-        # No remark to a type checker keeps an imported name in existence.
+        # Silencing a type checker does not excuse an import, which fails when it runs.
         is_lost_import = now == [] and source.path != broken.path and not (use.is_member or use.is_import)
         if (
             now is None
             or (use.is_guarded if is_lost_import else _is_deliberate(source, use))
-            or any(each.is_import and each.is_guarded for each in start)
+            or any(mention.is_import and mention.is_guarded for mention in start)
         ):
             return Confidence.LIKELY, None
         if not now:
@@ -84,7 +82,7 @@ class StaleUses:
         return Confidence.LIKELY if problem or _shifts(broken, use) else Confidence.POSSIBLE, None
 
     def _deduce(self, broken: Broken, source: Source, use: Use) -> tuple[Confidence, str | None] | None:
-        """By elimination: a method with a name of its own, which nothing in the project can now answer."""
+        """Judge a call on an unknown receiver: it is stale if no method of that rare name now accepts it."""
         old, holder = broken.old, self.references.base.source(broken.path)
         if not (holder and old.owner and use.is_member and use.arguments and is_distinctive(use.name)):
             return None
@@ -93,15 +91,19 @@ class StaleUses:
         if not _suggests(source, use, broken) or self.references.after.leaves_project(source, use):
             return None
         # A wrapper or an override takes its name from another project, which may be what is called here.
-        if any(each.arguments and each.line in old.lines for each in holder.uses(use.name)):
+        if any(mention.arguments and mention.line in old.lines for mention in holder.uses(use.name)):
             return None
         if any(
-            self.references.before.inherits_unseen(Target(holder.path, each))
-            for each in holder.outline.named(old.owner)
-            if each.bases
+            self.references.before.inherits_unseen(Resolved(holder.path, owner_type))
+            for owner_type in holder.outline.named(old.owner)
+            if owner_type.bases
         ):
             return None
-        if any(each.bases for each in holder.outline.around(old.line) if each.name.startswith("<")):
+        if any(
+            definition.bases
+            for definition in holder.outline.around(old.line)
+            if definition.name.startswith("<")
+        ):
             return None
         others = self.references.mentioning(use.name, broken.path)
         if len(others) > FILES_PER_BROKEN_NAME or len(others) < self.references.count_mentioning(use.name):
@@ -110,12 +112,14 @@ class StaleUses:
         for other in others:
             defined = other.outline.named(use.name)
             if any(
-                each.is_binding and all(each.line != one.line for one in defined)
-                for each in other.uses(use.name)
+                mention.is_binding and all(mention.line != definition.line for definition in defined)
+                for mention in other.uses(use.name)
             ):
                 return None
-            for each in defined:
-                if each.parameters is None or not (problem := mismatch(each.parameters, use.arguments)):
+            for namesake in defined:
+                if namesake.parameters is None or not (
+                    problem := mismatch(namesake.parameters, use.arguments)
+                ):
                     return None
         return Confidence.DEDUCED, problem
 
@@ -125,7 +129,7 @@ class StaleUses:
             resolver.callable(found) if found and use.arguments and broken.name == broken.old.owner else found
         )
 
-    def _problem(self, resolver: Resolver, source: Source, use: Use, targets: list[Target]) -> str | None:
+    def _problem(self, resolver: Resolver, source: Source, use: Use, targets: list[Resolved]) -> str | None:
         """None if any overload accepts the call, or may."""
         problem = None
         for _, definition in targets:
@@ -142,7 +146,7 @@ class StaleUses:
         return problem
 
     def _may_be_supplied(self, broken: Broken, source: Source, use: Use) -> bool:
-        """By a subclass, by assignment from outside, or in C by any file that is linked in."""
+        """Whether a subclass, an assignment from outside, or in C any linked file may still supply the name."""
         is_c = source.family == "c"
         # `const expect = chai.expect` may have given way to a global.
         if (
@@ -163,16 +167,16 @@ class StaleUses:
                 is_c
                 and file
                 and other is not source
-                and any(each.line in file.added_lines for each in other.uses(use.name))
+                and any(mention.line in file.added_lines for mention in other.uses(use.name))
             ):
                 return True
-            for each in other.outline.named(use.name):
-                bases = (base for holder in other.outline.named(each.owner) for base in holder.bases)
-                if (is_c and each.owner == broken.old.owner) or any(
+            for namesake in other.outline.named(use.name):
+                bases = (base for holder in other.outline.named(namesake.owner) for base in holder.bases)
+                if (is_c and namesake.owner == broken.old.owner) or any(
                     broken.old.owner in base for base in bases
                 ):
                     return True
-            if not is_c and any(each.is_binding and each.is_member for each in other.uses(use.name)):
+            if not is_c and any(mention.is_binding and mention.is_member for mention in other.uses(use.name)):
                 return True
         return False
 
@@ -182,15 +186,15 @@ def stale_uses_of(change: Change) -> StaleUses:
     return StaleUses(References(change))
 
 
-def _is_abstract(tree: Snapshot, targets: list[Target]) -> bool:
+def _is_abstract(tree: Snapshot, targets: list[Resolved]) -> bool:
     """Whether a call to this may end in an implementation elsewhere."""
     source, definition = tree.source(targets[0].path), targets[0].definition
     return bool(
         source
         and definition
         and any(
-            each.kind == "interface" or each.bases or source.family == "python"
-            for each in source.outline.named(definition.owner)
+            owner_type.kind == "interface" or owner_type.bases or source.family == "python"
+            for owner_type in source.outline.named(definition.owner)
         )
     )
 
@@ -212,7 +216,7 @@ def _unresolved(broken: Broken, source: Source, use: Use) -> tuple[Confidence, N
             if is_related and is_distinctive(use.name):
                 return Confidence.POSSIBLE, None
             return (Confidence.REMOTE, None) if is_related or is_distinctive(use.name) else None
-    if is_distinctive(called_as(old)):
+    if is_distinctive(old.called_as):
         return Confidence.LIKELY, None
     return Confidence.POSSIBLE if is_related and use.arguments else Confidence.REMOTE, None
 
@@ -225,13 +229,15 @@ def _is_deliberate(source: Source, use: Use) -> bool:
 
 def _spellings(source: Source, name: str) -> list[str]:
     return sorted(
-        {name, *(each.alias for each in source.outline.imports if each.name == name)} - {"default", "_"}
+        {name, *(imported.alias for imported in source.outline.imports if imported.name == name)}
+        - {"default", "_"}
     )
 
 
 def _adds_include(file: FileChange) -> bool:
     old, new = (
-        set(re.findall(rb"#include *<.+>", each.data if each else b"")) for each in (file.old, file.new)
+        set(re.findall(rb"#include *<.+>", version.data if version else b""))
+        for version in (file.old, file.new)
     )
     return bool(new - old)
 
@@ -254,7 +260,8 @@ def _suggests(source: Source, use: Use, broken: Broken) -> bool:
 def _shifts(broken: Broken, use: Use) -> bool:
     """Whether an argument now lands in another of the parameters."""
     old, new = (
-        [each.name for each in one.parameters or ()] if one else [] for one in (broken.old, broken.new)
+        [parameter.name for parameter in side.parameters or ()] if side else []
+        for side in (broken.old, broken.new)
     )
     given = old[: use.arguments.positional] if use.arguments else []
     return given != new[: len(given)]

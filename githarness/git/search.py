@@ -1,6 +1,7 @@
-"""Which files of a change's head mention some words, with no index built first."""
+"""What searching asks of git: which files mention some words, what a folder holds, and what changed lately."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -18,7 +19,7 @@ _GREP = ("grep", "-I", "-z", "-o", "--no-color", "--no-line-number", "--no-colum
 # A hook inherits these from `git --literal-pathspecs commit`, as editors run it.
 _ORDINARY = ("--no-literal-pathspecs", "-c", "grep.fallbackToNoIndex=false")
 
-Match = tuple[str, str]  # a path and a word
+Mention = tuple[str, str]  # a path and a word
 
 
 def files_mentioning(
@@ -60,7 +61,27 @@ def folder_entries(repository: Repository, tree: str, folder: str) -> list[str]:
     return names
 
 
-def _search_head(change: Change, words: Sequence[str], pathspecs: Sequence[str]) -> list[Match]:
+def recently_changed(repository: Repository, tip: str, commits: int) -> dict[int, list[str]]:
+    """The paths that each of the last commits changed, by its age: 0 is the newest. Merges are left out."""
+    listing = repository.run("rev-list", "--no-merges", f"--max-count={commits}", tip, "--")
+    ages = {commit: age for age, commit in enumerate(listing.decode().split())}
+    changes = repository.run("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-renames", stdin=listing)
+    touched: dict[int, list[str]] = {}
+    age = 0
+    for name in os.fsdecode(changes).split("\0")[:-1]:
+        if name in ages:
+            age = ages[name]
+        else:
+            touched.setdefault(age, []).append(name)
+    return touched
+
+
+def origin_url(repository: Repository) -> str:
+    """Empty if there is no remote called `origin`."""
+    return repository.text("config", "--get", "remote.origin.url", ok=(0, 1))
+
+
+def _search_head(change: Change, words: Sequence[str], pathspecs: Sequence[str]) -> list[Mention]:
     """Files on disk need no inflating, so a large repository is searched there, wherever they equal the head."""
     repository = change.repository
     if is_large_checkout(repository):
@@ -84,8 +105,10 @@ def is_large_checkout(repository: Repository) -> bool:
     return False
 
 
-def _grep(repository: Repository, words: Sequence[str], pathspecs: Sequence[str], *tree: str) -> list[Match]:
-    def run(*pattern: str) -> list[Match]:
+def _grep(
+    repository: Repository, words: Sequence[str], pathspecs: Sequence[str], *tree: str
+) -> list[Mention]:
+    def run(*pattern: str) -> list[Mention]:
         # Small pack windows keep git's memory flat, however large the history.
         limits = ("-c", "core.packedGitWindowSize=8m", "-c", "core.packedGitLimit=32m")
         command = (*_ORDINARY, *limits, *_GREP, *pattern, *tree, "--", *pathspecs)
@@ -109,8 +132,10 @@ def _any_of(words: Sequence[str]) -> str:
         for first, group in groupby(filter(None, words), lambda word: word[0])
     ]
     is_optional = not words[0]
-    return f"({'|'.join(branches)}){'?' * is_optional}" if branches[1:] or is_optional else branches[0]
+    return (
+        f"({'|'.join(branches)}){'?' if is_optional else ''}" if branches[1:] or is_optional else branches[0]
+    )
 
 
 def _escaped(folder: str) -> str:
-    return "".join(f"\\{each}" if each in "*?[\\" else each for each in folder) + "/" * bool(folder)
+    return re.sub(r"[*?[\\]", r"\\\g<0>", f"{folder}/") if folder else ""

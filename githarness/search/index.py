@@ -1,20 +1,27 @@
-"""Documents by blob id, their terms, and vectors, in one SQLite file that is always safe to delete."""
+"""Each file's chunks, terms, imports and vectors, by blob id, in one SQLite file that is always safe to delete."""
 
 import json
 import logging
+import re
 import sqlite3
 import zlib
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from hashlib import sha256
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from githarness.context.sources import OUTLINE_FORMAT
+from githarness.context.outline import Outline
+from githarness.context.sources import OUTLINE_FORMAT, Source
 from githarness.context.syntax import language_of
+from githarness.file_kinds import is_lock_file, is_vendored_or_built
 from githarness.git.change import FileVersion
-from githarness.search.documents import Chunk, Document, read_document
+from githarness.search.tokenize import terms_in
+from githarness.secrets import is_secret_file
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -29,9 +36,31 @@ CREATE TABLE IF NOT EXISTS postings (term, document, chunks, PRIMARY KEY (term, 
 CREATE TABLE IF NOT EXISTS vectors (digest, model, data, PRIMARY KEY (digest, model));
 """
 _DAMAGE = (sqlite3.DatabaseError, zlib.error)
+SYMBOL = "="  # before a term of a name that the file defines
+MAX_CHUNK_LINES = 60
+_EMBEDDED_CHARACTERS = 1000
 
 
-class Entry(NamedTuple):
+class SearchChunk(NamedTuple):
+    first: int
+    last: int
+    length: int  # in terms
+    digest: str  # of the text that is embedded
+
+    @property
+    def lines(self) -> range:
+        return range(self.first, self.last + 1)
+
+
+class Document(NamedTuple):
+    chunks: list[SearchChunk]
+    imports: list[tuple[str, str]]  # a module and a name from it
+
+
+Postings = dict[str, list[int]]  # for each term, the number of the chunk of each occurrence
+
+
+class IndexedFile(NamedTuple):
     id: int  # shared by the copies of a file
     document: Document
 
@@ -59,7 +88,7 @@ class Index:
         self._database = database
         database.executescript(_SCHEMA)
 
-    def update(self, versions: Sequence[FileVersion]) -> dict[str, Entry]:
+    def update(self, versions: Sequence[FileVersion]) -> dict[str, IndexedFile]:
         """Read the files whose content is new, and return all that have text, by path."""
         wanted = {_key(version): version for version in versions}
         stored = {key for (key,) in self._database.execute("SELECT key FROM documents")}
@@ -69,7 +98,7 @@ class Index:
         for start in range(0, len(missing), _FILES_PER_WRITE):
             self._add(missing[start : start + _FILES_PER_WRITE])
         rows = self._database.execute("SELECT key, id, data FROM documents")
-        entries = {key: Entry(number, _document(data)) for key, number, data in rows if key in wanted}
+        entries = {key: IndexedFile(number, _document(data)) for key, number, data in rows if key in wanted}
         if len(stored - wanted.keys()) > len(wanted) + SPARE_DOCUMENTS:
             self._keep_only(list(entries.values()))
         found = ((version.path, entries.get(_key(version))) for version in versions)
@@ -101,10 +130,13 @@ class Index:
                 data = zlib.compress(json.dumps(document).encode(), 1)
                 added = database.execute("INSERT OR IGNORE INTO documents VALUES (NULL, ?, ?)", (key, data))
                 if added.rowcount:  # else another run was quicker
-                    rows = ((term, added.lastrowid, array("I", each)) for term, each in postings.items())
+                    rows = (
+                        (term, added.lastrowid, array("I", chunk_numbers))
+                        for term, chunk_numbers in postings.items()
+                    )
                     database.executemany("INSERT INTO postings VALUES (?, ?, ?)", rows)
 
-    def _keep_only(self, entries: Sequence[Entry]) -> None:
+    def _keep_only(self, entries: Sequence[IndexedFile]) -> None:
         ids = json.dumps([entry.id for entry in entries])
         digests = json.dumps([chunk.digest for entry in entries for chunk in entry.document.chunks])
         outside = "NOT IN (SELECT value FROM json_each(?))"
@@ -120,9 +152,66 @@ def _key(version: FileVersion) -> str:
 
 def _document(data: object) -> Document:
     chunks, imports = json.loads(_unpacked(data))
-    return Document(list(map(Chunk._make, chunks)), list(map(tuple, imports)))
+    return Document(list(map(SearchChunk._make, chunks)), list(map(tuple, imports)))
 
 
 def _unpacked(data: object) -> bytes:
     """zlib's checksum catches damage that SQLite does not notice."""
     return zlib.decompress(data if isinstance(data, bytes) else b"")
+
+
+def is_searchable(path: str) -> bool:
+    return not (is_secret_file(path) or is_vendored_or_built(path) or is_lock_file(path))
+
+
+def read_document(version: FileVersion) -> tuple[Document, Postings]:
+    """Cut a file's masked text into chunks and terms. Binary, minified and generated files come out empty."""
+    source = Source(version)
+    if not source.is_handwritten:
+        return Document([], []), {}
+    lines, outline = version.lines, source.outline
+    chunks: list[SearchChunk] = []
+    postings: Postings = defaultdict(list)
+    names = {definition.line: definition.name for definition in outline.definitions}
+    for span in _spans(outline, lines):
+        text = "\n".join(lines[span.start - 1 : span.stop - 1])
+        terms = terms_in(text)
+        if not re.search(r"\w", text):
+            continue
+        # An outline's names are unmasked, so one counts only if masking left it in its line.
+        defined = " ".join(names[line] for line in span if line in names and names[line] in lines[line - 1])
+        for term in (*terms, *(SYMBOL + name_term for name_term in terms_in(defined))):
+            postings[term].append(len(chunks))
+        digest = sha256(passage(lines, span).encode()).hexdigest()[:24]
+        chunks.append(SearchChunk(span.start, span[-1], len(terms) or 1, digest))
+
+    def if_unmasked(name: str) -> str:
+        return name if all(term in postings for term in terms_in(name)) else ""
+
+    imports = (
+        (imported.module, if_unmasked(imported.name))
+        for imported in outline.imports
+        if if_unmasked(imported.module)
+    )
+    return Document(chunks, list(dict.fromkeys(imports))), postings
+
+
+def passage(lines: list[str], span: range) -> str:
+    """The text that stands for a chunk when it is embedded."""
+    return " ".join(" ".join(lines[span.start - 1 : span.stop - 1]).split())[:_EMBEDDED_CHARACTERS]
+
+
+def _spans(outline: Outline, lines: list[str]) -> list[range]:
+    """Each function with the comment above it, and the rest of the file in between; long ones in pieces."""
+    cuts = {1, len(lines) + 1}
+    for definition in outline.definitions:
+        if definition.kind != "value" and definition.last <= len(lines):
+            first = definition.first
+            while first not in cuts and lines[first - 2].lstrip().startswith(("#", "//", "/*", "*")):
+                first -= 1
+            cuts |= {first, definition.last + 1}
+    return [
+        range(first, min(first + MAX_CHUNK_LINES, stop))
+        for start, stop in pairwise(sorted(cuts))
+        for first in range(start, stop, MAX_CHUNK_LINES)
+    ]

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from math import log
 from statistics import fmean
 
-from githarness.search.documents import SYMBOL
-from githarness.search.index import Entry, Index
+from githarness.search.index import SYMBOL, Index, IndexedFile
 from githarness.search.tokenize import terms_in, terms_of, words_in
 
 MAX_TERMS = 200
@@ -20,44 +19,46 @@ _PATH_WEIGHT = 2.2
 
 
 @dataclass
-class Match:
+class KeywordMatch:
     score: float = 0
     chunks: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     words: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # as the query spells them
 
 
-def match_keywords(index: Index, entries: Mapping[str, Entry], query: str) -> dict[str, Match]:
+def match_keywords(index: Index, entries: Mapping[str, IndexedFile], query: str) -> dict[str, KeywordMatch]:
     paths_by_id: dict[int, list[str]] = defaultdict(list)
     paths_by_term: dict[str, list[str]] = defaultdict(list)
     for path, entry in entries.items():
         paths_by_id[entry.id].append(path)
         for term in set(terms_in(path)):
             paths_by_term[term].append(path)
-    lengths = {path: sum(each.length for each in entry.document.chunks) for path, entry in entries.items()}
+    lengths = {path: sum(chunk.length for chunk in entry.document.chunks) for path, entry in entries.items()}
     usual_file = fmean(lengths.values())
     usual_chunk = sum(lengths.values()) / sum(len(entry.document.chunks) for entry in entries.values())
-    matches: dict[str, Match] = defaultdict(Match)
+    matches: dict[str, KeywordMatch] = defaultdict(KeywordMatch)
 
     def holders(term: str) -> dict[str, Counter[int]]:
-        return {path: Counter(at) for each, at in index.postings(term) for path in paths_by_id.get(each, ())}
+        return {
+            path: Counter(at) for file_id, at in index.postings(term) for path in paths_by_id.get(file_id, ())
+        }
 
-    def rarity(files: int) -> float:
+    def idf(files: int) -> float:
         return log(1 + (len(entries) - files + 0.5) / (files + 0.5))
 
     for term, (word, weight) in _weighted_terms(query).items():
         gains: dict[str, float] = defaultdict(float)
         mentioning, defining, named = holders(term), holders(SYMBOL + term), paths_by_term.get(term, [])
-        worth = weight * rarity(len(mentioning.keys() | named))
+        worth = weight * idf(len(mentioning.keys() | named))
         for path, counts in mentioning.items():
-            gains[path] += worth * _saturated(counts.total(), lengths[path] / usual_file)
+            gains[path] += worth * _tf(counts.total(), lengths[path] / usual_file)
             chunks, in_names = entries[path].document.chunks, defining.get(path, ())
             for number in filter(range(len(chunks)).__contains__, counts):
-                share = _saturated(counts[number], chunks[number].length / usual_chunk)
+                share = _tf(counts[number], chunks[number].length / usual_chunk)
                 matches[path].chunks[number] += worth * (share + (number in in_names))
         for path in defining:
-            gains[path] += _SYMBOL_WEIGHT * weight * rarity(len(defining))
+            gains[path] += _SYMBOL_WEIGHT * weight * idf(len(defining))
         for path in named:
-            gains[path] += _PATH_WEIGHT * weight * rarity(len(named))
+            gains[path] += _PATH_WEIGHT * weight * idf(len(named))
         for path, gain in gains.items():
             matches[path].score += gain
             matches[path].words[word] += gain
@@ -77,11 +78,11 @@ def _weighted_terms(query: str) -> dict[str, tuple[str, float]]:
                 words.setdefault(term, word)
                 counts[term] += 1
     return {
-        term: (word, _saturated(counts[term], 1) * (_FIRST_LINE_WEIGHT if term in subject else 1))
+        term: (word, _tf(counts[term], 1) * (_FIRST_LINE_WEIGHT if term in subject else 1))
         for term, word in words.items()
     }
 
 
-def _saturated(count: int, relative_length: float) -> float:
+def _tf(count: int, relative_length: float) -> float:
     damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * relative_length)
     return count * (_SATURATION + 1) / (count + damping)

@@ -1,6 +1,5 @@
 """One ranking from keywords, imports, recency and meaning."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
@@ -11,17 +10,15 @@ from itertools import islice
 from math import log1p
 from typing import NamedTuple
 
-from githarness.context.modules import locate, submodule
 from githarness.context.snippets import spans_of
 from githarness.context.sources import Snapshot
-from githarness.context.syntax import family_of
 from githarness.file_kinds import is_source_code, is_test_or_example
 from githarness.git.change import Change, FileVersion
-from githarness.search import semantic as embedding
-from githarness.search.documents import is_searchable
-from githarness.search.index import Entry, Index, with_index
+from githarness.git.search import recently_changed
+from githarness.languages import family_of
+from githarness.search import semantic
+from githarness.search.index import Index, IndexedFile, is_searchable, with_index
 from githarness.search.keywords import match_keywords
-from githarness.search.semantic import similarities
 from githarness.secrets import mask
 from githarness.settings import Settings
 from githarness.text import printable
@@ -32,7 +29,7 @@ _HALF_LIFE_COMMITS = 60
 CHUNKS_PER_HIT = 3
 STANDING_CHUNKS = 600  # embedded whatever the query
 CANDIDATE_FILES = 20  # whose best chunks are embedded as well
-_MEANING_WEIGHT = 0.3
+_SEMANTIC_WEIGHT = 0.3
 _UNRELATED, _ALIKE = 0.2, 0.6  # cosines
 _IMPORTERS = 5
 _IMPORT_WEIGHT = 0.1
@@ -42,22 +39,12 @@ _WORTH_MENTIONING = 0.25
 
 
 def recency(change: Change) -> dict[str, float]:
-    """From 0 to 1 by path. Only trusted history counts, so a change cannot promote its own files."""
+    """How much each path changed lately, from 0 to 1."""
+    # Only trusted history counts, so that a change cannot promote its own files.
     if change.trusted is None:
         return {}
-    repository = change.repository
-    listing = repository.run("rev-list", "--no-merges", f"--max-count={_COMMITS}", change.trusted, "--")
-    ages = {commit: age for age, commit in enumerate(listing.decode().split())}
-    changes = repository.run("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-renames", stdin=listing)
-    touched: dict[int, list[str]] = defaultdict(list)
-    age = 0
-    for name in os.fsdecode(changes).split("\0")[:-1]:
-        if name in ages:
-            age = ages[name]
-        else:
-            touched[age].append(name)
     heat: dict[str, float] = defaultdict(float)
-    for age, paths in touched.items():
+    for age, paths in recently_changed(change.repository, change.trusted, _COMMITS).items():
         for path in paths:
             # A sweep over many files says little about each.
             heat[path] += 0.5 ** (age / _HALF_LIFE_COMMITS) / len(paths) ** 0.5
@@ -78,7 +65,7 @@ class _Candidate:
 
 
 class Search:
-    """Nothing is read before it is needed."""
+    """Searches one tree. Nothing is read before the first query."""
 
     def __init__(
         self, change: Change, tree: str, may_send: Callable[[str], bool], settings: Settings
@@ -88,7 +75,7 @@ class Search:
     @cached_property
     def files(self) -> dict[str, FileVersion]:
         """Every file of the tree, refused ones included."""
-        return {each.path: each for each in self.change.versions_in(self.tree, lambda _: True)}
+        return {version.path: version for version in self.change.versions_in(self.tree, lambda _: True)}
 
     def find(self, query: str, limit: int = 10) -> list[Hit]:
         """The best files, best first."""
@@ -103,8 +90,8 @@ class Search:
         if not (entries := index.update(self._searchable)):
             return []
         candidates = _by_keywords(index, entries, query)
-        if self.settings.context.semantic and embedding.is_installed():
-            self._add_meaning(index, entries, candidates, query)
+        if self.settings.context.semantic and semantic.is_installed():
+            self._add_semantic(index, entries, candidates, query)
         self._add_imports(entries, candidates)
         for path, candidate in candidates.items():
             heat = history.result().get(path, 0)
@@ -128,30 +115,34 @@ class Search:
     def _recency(self) -> Future[dict[str, float]]:
         return in_background(lambda: recency(self.change))
 
-    def _add_meaning(
-        self, index: Index, entries: Mapping[str, Entry], candidates: dict[str, _Candidate], query: str
+    def _add_semantic(
+        self, index: Index, entries: Mapping[str, IndexedFile], candidates: dict[str, _Candidate], query: str
     ) -> None:
-        if not (embed := embedding.embedder(self.change, self.settings)):
+        if not (embed := semantic.embedder(self.change, self.settings)):
             return
         heat = self._recency.result()
         ordered = sorted(entries, key=lambda path: (-_share(path), -heat.get(path, 0), path))
-        everything = ((path, each) for path in ordered for each in range(len(entries[path].document.chunks)))
-        places = list(islice(everything, STANDING_CHUNKS))
+        everything = (
+            (path, number) for path in ordered for number in range(len(entries[path].document.chunks))
+        )
+        chunk_ids = list(islice(everything, STANDING_CHUNKS))
         for path in _best(candidates, CANDIDATE_FILES):
-            places += [(path, each) for each in _best_chunks(candidates[path])]
+            chunk_ids += [(path, number) for number in _best_chunks(candidates[path])]
         nearest: dict[str, tuple[float, int]] = {}
-        for (path, number), cosine in similarities(index, embed, query, places, entries, self.files).items():
+        for (path, number), cosine in semantic.similarities(
+            index, embed, query, chunk_ids, entries, self.files
+        ).items():
             if cosine > nearest.get(path, (_UNRELATED, 0))[0]:
                 nearest[path] = cosine, number
         for path, (cosine, number) in nearest.items():
             nearness = (cosine - _UNRELATED) / (_ALIKE - _UNRELATED)
             candidate = candidates.setdefault(path, _Candidate())
-            candidate.score += _MEANING_WEIGHT * nearness * _share(path)
+            candidate.score += _SEMANTIC_WEIGHT * nearness * _share(path)
             if nearness >= _WORTH_MENTIONING or not candidate.reasons:
                 candidate.chunks[number] = max(candidate.chunks.values(), default=0) + nearness
                 candidate.reasons.append("close in meaning")
 
-    def _add_imports(self, entries: Mapping[str, Entry], candidates: dict[str, _Candidate]) -> None:
+    def _add_imports(self, entries: Mapping[str, IndexedFile], candidates: dict[str, _Candidate]) -> None:
         snapshot = Snapshot(self.change, self.tree, {})
         lifted = set()
         for importer, score in [(path, candidates[path].score) for path in _best(candidates, _IMPORTERS)]:
@@ -163,7 +154,7 @@ class Search:
                     candidate.reasons.append(f"imported by {importer}")
 
 
-def _by_keywords(index: Index, entries: Mapping[str, Entry], query: str) -> dict[str, _Candidate]:
+def _by_keywords(index: Index, entries: Mapping[str, IndexedFile], query: str) -> dict[str, _Candidate]:
     matches = match_keywords(index, entries, query)
     top = max((match.score for match in matches.values()), default=1)
     return {
@@ -180,13 +171,15 @@ def _share(path: str) -> float:
     return 1 if is_source_code(path) and not is_test_or_example(path) else _SECONDARY_SHARE
 
 
-def _imported(snapshot: Snapshot, importer: str, entries: Mapping[str, Entry]) -> Iterator[str]:
+def _imported(snapshot: Snapshot, importer: str, entries: Mapping[str, IndexedFile]) -> Iterator[str]:
     for module, name in entries[importer].document.imports:
         first, *inner = module.split("::")  # of a Rust path, only the first segment is located
-        if target := locate(snapshot, importer, first):
+        if target := snapshot.locate(importer, first):
             for segment in filter(None, (*inner, name)):
-                target = submodule(snapshot, target, segment) or target
-            package = (each for each in snapshot.paths_in(target) if family_of(each) and _share(each) == 1)
+                target = snapshot.submodule(target, segment) or target
+            package = (
+                member for member in snapshot.paths_in(target) if family_of(member) and _share(member) == 1
+            )
             yield from filter(entries.__contains__, (target, *package))
 
 
@@ -197,11 +190,13 @@ def _best(candidates: Mapping[str, _Candidate], limit: int) -> list[str]:
 def _best_chunks(candidate: _Candidate) -> list[int]:
     scores = candidate.chunks or {0: 1}
     best = nlargest(CHUNKS_PER_HIT, scores, key=scores.__getitem__)
-    return [each for each in best if 2 * scores[each] >= scores[best[0]]]
+    return [number for number in best if 2 * scores[number] >= scores[best[0]]]
 
 
-def _best_spans(entry: Entry, candidate: _Candidate) -> tuple[range, ...]:
-    return spans_of(line for each in _best_chunks(candidate) for line in entry.document.chunks[each].lines)
+def _best_spans(entry: IndexedFile, candidate: _Candidate) -> tuple[range, ...]:
+    return spans_of(
+        line for number in _best_chunks(candidate) for line in entry.document.chunks[number].lines
+    )
 
 
 def _why(candidate: _Candidate) -> str:

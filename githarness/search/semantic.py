@@ -11,11 +11,11 @@ from itertools import compress
 
 from githarness.errors import UsageError
 from githarness.git.change import Change, FileVersion
+from githarness.git.search import origin_url
 from githarness.llm.errors import NoModel
 from githarness.llm.routing import Model, choose_route, is_loopback
 from githarness.policy.loading import load_policy
-from githarness.search.documents import passage
-from githarness.search.index import Entry, Index
+from githarness.search.index import Index, IndexedFile, passage
 from githarness.secrets import mask
 from githarness.settings import Settings
 from githarness.text import collapse_whitespace, escape_for_log, shorten
@@ -32,7 +32,7 @@ MOST_SHARED_TEXTS = 128  # in one request
 LONGEST_SHARED_TEXT = 4000
 
 Embed = Callable[[Sequence[str]], list[bytes]]  # unit vectors, as little-endian 32-bit floats
-Place = tuple[str, int]  # a path and the number of a chunk
+ChunkId = tuple[str, int]  # a path and the number of a chunk
 
 
 def is_installed() -> bool:
@@ -44,15 +44,14 @@ def embedder(change: Change, settings: Settings) -> Embed | None:
     server = _team_server(settings)
     # With `localOnly` paths, even a query may be about them.
     if server and not load_policy(change).policy.local_only:
-        origin = change.repository.text("config", "--get", "remote.origin.url", ok=(0, 1))
-        name = re.search(r"[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?$", origin, re.ASCII)
+        name = re.search(r"[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?$", origin_url(change.repository), re.ASCII)
         if name and (shared := _shared_embedder(server, name[1])):
             return shared
     return local_embedder(not settings.models.privacy)
 
 
 def _team_server(settings: Settings) -> Model | None:
-    """It is known by its tokens, so no other endpoint is ever asked."""
+    """The team's server, recognised by its token's prefix, so that no other endpoint is asked to embed."""
     if settings.models.privacy or not settings.own_models.base_url:
         return None
     try:
@@ -64,7 +63,7 @@ def _team_server(settings: Settings) -> Model | None:
 
 @cache
 def _shared_embedder(server: Model, repository: str) -> Embed | None:
-    """None if the server does not embed for this repository. Should it fail later, this machine takes over."""
+    """Embeds on the server, and on this machine once the server has failed. None if it refuses at once."""
     import httpx2
 
     client = httpx2.Client(
@@ -78,7 +77,7 @@ def _shared_embedder(server: Model, repository: str) -> Embed | None:
         sent = [text[:LONGEST_SHARED_TEXT].encode(errors="replace").decode() for text in texts]
         body = {"model": MODEL, "input": sent, "encoding_format": "base64"}
         reply = client.post(f"{server.base_url}/embeddings", json=body).raise_for_status()
-        vectors = [b64decode(each["embedding"]) for each in reply.json()["data"]]
+        vectors = [b64decode(item["embedding"]) for item in reply.json()["data"]]
         if list(map(len, vectors)) != [_VECTOR_BYTES] * len(texts):
             raise ValueError("its vectors are not this model's")
         return vectors
@@ -87,7 +86,7 @@ def _shared_embedder(server: Model, repository: str) -> Embed | None:
         nonlocal has_failed
         starts = range(0, len(texts), MOST_SHARED_TEXTS)
         try:
-            return [each for start in starts for each in ask(texts[start : start + MOST_SHARED_TEXTS])]
+            return [vector for start in starts for vector in ask(texts[start : start + MOST_SHARED_TEXTS])]
         except (httpx2.HTTPError, ValueError, KeyError, TypeError) as error:
             has_failed = True
             log.warning("Embedding on this machine, since %s did not: %s", server.host, _cause(error))
@@ -111,7 +110,7 @@ def _cause(error: Exception) -> str:
 
 @cache
 def local_embedder(may_download: bool) -> Embed | None:
-    """None if the model cannot be had, which is said once."""
+    """Embeds on this machine. None, with one warning, if the model cannot be loaded."""
     try:
         return _load(may_download)
     except Exception as error:  # noqa: BLE001 (onnxruntime and tokenizers raise no narrower class)
@@ -159,14 +158,14 @@ def similarities(
     index: Index,
     embed: Embed,
     query: str,
-    places: Sequence[Place],
-    entries: Mapping[str, Entry],
+    chunk_ids: Sequence[ChunkId],
+    entries: Mapping[str, IndexedFile],
     files: Mapping[str, FileVersion],
-) -> dict[Place, float]:
-    """Cosines. Only chunks whose text was never seen before are embedded."""
+) -> dict[ChunkId, float]:
+    """The cosine between the query and each chunk. Only text that was never seen before is embedded."""
     import numpy
 
-    chunks = {(path, number): entries[path].document.chunks[number] for path, number in places}
+    chunks = {(path, number): entries[path].document.chunks[number] for path, number in chunk_ids}
     vectors = index.vectors(MODEL, {chunk.digest for chunk in chunks.values()})
     missing: dict[str, dict[str, range]] = {}
     for (path, _), chunk in chunks.items():
@@ -179,6 +178,6 @@ def similarities(
         vectors |= added
     wanted = numpy.frombuffer(embed([query])[0], "<f4")
     return {
-        place: float(numpy.frombuffer(vectors[chunk.digest], "<f4") @ wanted)
-        for place, chunk in chunks.items()
+        chunk_id: float(numpy.frombuffer(vectors[chunk.digest], "<f4") @ wanted)
+        for chunk_id, chunk in chunks.items()
     }

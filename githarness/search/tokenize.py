@@ -27,7 +27,9 @@ def terms_of(word: str) -> tuple[str, ...]:
     """The stems of an identifier's parts and of the whole, so that `retryLimit` meets `retry_limits`."""
     parts = _PART.findall(word.lower() if not word.isascii() else word)
     spellings = [part.lower() for part in (*parts, "".join(parts) if len(parts) > 1 else "")]
-    return tuple(_stem(each) for each in spellings if len(each) > 1 and not _FILLER.fullmatch(each))
+    return tuple(
+        _stem(spelling) for spelling in spellings if len(spelling) > 1 and not _FILLER.fullmatch(spelling)
+    )
 
 
 def _stem(word: str) -> str:

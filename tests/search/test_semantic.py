@@ -2,11 +2,10 @@ import struct
 
 import pytest
 
-from githarness.search import ranking
-from githarness.search import semantic as embedding
+from githarness.search import ranking, semantic
 from githarness.settings import Models
 
-pytestmark = pytest.mark.skipif(not embedding.is_installed(), reason="needs the `semantic` extra")
+pytestmark = pytest.mark.skipif(not semantic.is_installed(), reason="needs the `semantic` extra")
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def embedded(monkeypatch):
         seen.extend(texts)
         return [struct.pack("<2f", 1, 0)] * len(texts)
 
-    monkeypatch.setattr(embedding, "local_embedder", lambda may_download: embed)
+    monkeypatch.setattr(semantic, "local_embedder", lambda may_download: embed)
     return seen
 
 
@@ -50,13 +49,13 @@ def test_only_an_edited_function_is_embedded_again(project, search, embedded):
 
 
 def test_without_the_model_keywords_answer_and_it_is_said_once(project, search, monkeypatch, caplog):
-    monkeypatch.setattr(embedding, "MODEL", "absent/model")
+    monkeypatch.setattr(semantic, "MODEL", "absent/model")
     project.write({"a.py": "ledger = 1\n"})
     private = search(semantic=True)
     private.settings = private.settings.model_copy(update={"models": Models(privacy=True)})
     try:
         assert [len(private.find("ledger")) for _ in range(2)] == [1, 1]
     finally:
-        embedding.local_embedder.cache_clear()
+        semantic.local_embedder.cache_clear()
     (message,) = caplog.messages
     assert "keywords only" in message and "privacy mode downloads nothing" in message

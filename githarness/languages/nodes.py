@@ -4,41 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from githarness.context.outline import CALL, Chain
 from githarness.text import decode
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-# The fields that hold the left and the right side of `a.b`, `a->b` and `a::b`.
-ACCESS = {
-    "attribute": ("object", "attribute"),
-    "member_expression": ("object", "property"),
-    "selector_expression": ("operand", "field"),
-    "qualified_type": ("package", "name"),
-    "field_expression": ("value argument", "field"),
-    "field_access": ("object", "field"),
-    "method_invocation": ("object", "name"),
-    "scoped_identifier": ("path scope", "name"),
-    "scoped_type_identifier": ("path", "name"),
-    "qualified_identifier": ("scope", "name"),
-}
-CALLS = {
-    "call": "function",
-    "call_expression": "function",
-    "new_expression": "constructor type",
-    "object_creation_expression": "type",
-    "composite_literal": "type",
-    "struct_expression": "name",
-}
-FUNCTIONS = {
-    *("function_definition", "function_declaration", "generator_function_declaration", "function_item"),
-    *("method_definition", "method_declaration", "constructor_declaration", "function_expression"),
-    *("arrow_function", "lambda", "lambda_expression", "func_literal", "closure_expression"),
-}
-_TRANSPARENT = {"parenthesized_expression", "unary_expression", "reference_expression", "non_null_expression"}
-_MAX_STEPS = 12
-_NAME = re.compile(r"[\w$#]+")
+# An expression as the names along it: `a.b().c` is ("a", "b", CALL, "c"). Empty when it is anything else.
+Chain = tuple[str, ...]
+CALL = "()"
+
+NAME = re.compile(r"[\w$#]+")
+WORD = re.compile(r"[\w$]+")
 _TYPE_NOISE = re.compile(
     r"&'\w+|\b(const|mut|dyn|impl|struct|final|volatile)\b|[&*\"']|^:|\| *(None|null|undefined)"
 )
@@ -72,7 +48,7 @@ def last_line(node: "Node") -> int:
 
 
 def ancestors(root: "Node", node: "Node") -> "list[Node]":
-    """Innermost first. One descent, where each `.parent` would make its own."""
+    """The nodes around a node, innermost first. This descends once, whereas every `.parent` descends anew."""
     found, current = [], root
     while current != node:
         found.append(current)
@@ -91,23 +67,6 @@ def occurrences(scope: "Node", word: str) -> "Iterator[Node]":
         node = scope.descendant_for_byte_range(*span)
         if node and node.byte_range == span and "string" not in node.type and node != scope:
             yield node
-
-
-def chain_of(node: "Node | None", steps: int = _MAX_STEPS) -> Chain:
-    if node is None or not steps:
-        return ()
-    if node.type in ACCESS:
-        left, right = (field(node, names) for names in ACCESS[node.type])
-        start, end = chain_of(left, steps - 1), chain_of(right, steps - 1)
-        called = (CALL,) if node.type == "method_invocation" else ()
-        return (*start, *end, *called) if end and (start or (called and not left)) else ()
-    if node.type in CALLS:
-        callee = chain_of(field(node, CALLS[node.type]), steps - 1)
-        return (*callee, CALL) if callee else ()
-    if node.type in _TRANSPARENT or node.type.startswith("generic_"):
-        return chain_of(next(iter(parts(node)), None), steps - 1)
-    is_name = node.type.endswith("identifier") or node.type in ("self", "this", "super", "crate")
-    return (text(node),) if is_name and _NAME.fullmatch(text(node)) else ()
 
 
 def instance_of(node: "Node | None") -> Chain:
