@@ -55,6 +55,11 @@ class Definition(NamedTuple):
         return self.kind in ("class", "interface")
 
     @property
+    def is_block(self) -> bool:
+        """Whether it only groups definitions, like Rust's `impl` and `mod`."""
+        return self.name.startswith("<")
+
+    @property
     def called_as(self) -> str:
         """The name that a caller writes, which for a constructor is its class's."""
         return self.owner if self.name in CONSTRUCTORS and self.owner else self.name
@@ -71,9 +76,6 @@ class Import(NamedTuple):
     first: int  # the lines on which it holds; 0 for the whole file
     last: int
 
-    def holds_on(self, line: int) -> bool:
-        return not self.first or self.first <= line <= self.last
-
 
 @dataclass(frozen=True)
 class Outline:
@@ -82,6 +84,10 @@ class Outline:
 
     def named(self, name: str, owner: str | None = None) -> list[Definition]:
         return [definition for definition in self._by_name.get(name, ()) if owner in (None, definition.owner)]
+
+    def imports_on(self, line: int) -> list[Import]:
+        """The imports that hold on a line. Those of line 0 hold in the whole file."""
+        return [entry for entry in self.imports if not entry.first or entry.first <= line <= entry.last]
 
     def around(self, line: int) -> list[Definition]:
         """The definitions that span a line, outermost first."""

@@ -159,9 +159,7 @@ def _broken_in(file: FileChange, base: Snapshot, head: Snapshot) -> Iterator[Bro
     kept = set(map(bytes.strip, after.data.split(b"\n"))) if after and is_misread else set()
     lines = before.data.split(b"\n")
     for old in before.outline.definitions:
-        if old.name.startswith("<") or (
-            old.kind == "value" and old.owner and not before.language.declares_all_fields
-        ):
+        if old.is_block or (old.kind == "value" and old.owner and not before.language.declares_all_fields):
             continue
         if is_test_or_example(before.path) and old.name.lower().startswith("test"):
             continue

@@ -27,6 +27,7 @@ Answer = list[Resolved] | None
 
 _MAX_FILES_READ = 300
 _MAX_DEPTH = 24
+# Code that can add names at run time, to a module and to a type.
 _OPEN_MODULE = re.compile(
     rb"(?m)^def __getattr__|globals\(\)(\[[^\n]*\] *=[^=]|\.update)|sys\.modules\[__name__\]"
     rb"|include!|Object\.assign\((module\.)?exports"
@@ -51,16 +52,9 @@ class Resolver:
     def resolve(self, source: Source, use: Use) -> Answer:
         """What a use refers to. `source` supplies the imports, and may belong to another tree."""
         if use.is_import:
-            imports = [
-                imported
-                for imported in source.outline.imports
-                if imported.name == use.name and imported.holds_on(use.line)
-            ]
-            return (
-                self._imported(source, imports[0])
-                if len({imported.module for imported in imports}) == 1
-                else None
-            )
+            imports = [entry for entry in source.outline.imports_on(use.line) if entry.name == use.name]
+            is_unambiguous = len({entry.module for entry in imports}) == 1
+            return self._imported(source, imports[0]) if is_unambiguous else None
         return self._follow(source, use.chain, use.line, use.owner)
 
     def callable(self, targets: list[Resolved]) -> Answer:
@@ -150,30 +144,17 @@ class Resolver:
             if members:
                 return members
             is_certain = members is not None
-        local = [
-            imported
-            for imported in source.outline.imports
-            if imported.first and imported.alias == name and imported.holds_on(line)
-        ]
+        local = [entry for entry in source.outline.imports_on(line) if entry.first and entry.alias == name]
         if local:
             return self._imported(source, local[0]) if len(set(local)) == 1 else None
-        if family == "java" and (
-            inherited := [
-                Resolved(source.path, definition)
-                for definition in source.outline.named(name)
-                if definition.is_type
-            ]
-        ):
-            return self._defined(source.path, name, None, types_only=True) or inherited
+        if family == "java" and (types := [found for found in source.outline.named(name) if found.is_type]):
+            return [Resolved(source.path, definition) for definition in types]
         if family == "rust":
             if name in ("crate", "super", "self"):
                 return _module(self.tree.locate(source.path, name))
             for block in source.outline.around(line):
-                if (
-                    block.name.startswith("<")
-                    and block.name[1:].islower()
-                    and (inner := self._defined(source.path, name, block.name[1:]))
-                ):
+                is_module = block.is_block and block.name[1:].islower()
+                if is_module and (inner := self._defined(source.path, name, block.name[1:])):
                     return inner
         found = self._at_top(source, name)
         if not found and (folders := source.language.package_folders(dirname(source.path))):
@@ -183,10 +164,10 @@ class Resolver:
             return _module(crate)
         return found or (found if is_certain and name not in source.language.built_ins else None)
 
-    def _defined(self, path: str, name: str, owner: str | None, types_only: bool = False) -> list[Resolved]:
+    def _defined(self, path: str, name: str, owner: str) -> list[Resolved]:
         source = self.tree.source(path)
         found = source.outline.named(name, owner) if source and source.mentions(name) else ()
-        return [Resolved(path, definition) for definition in found if definition.is_type or not types_only]
+        return [Resolved(path, definition) for definition in found]
 
     def _at_top(self, source: Source, name: str) -> Answer:
         return self._once(("top", source, name), lambda: self._find_at_top(source, name))
@@ -194,11 +175,10 @@ class Resolver:
     def _find_at_top(self, source: Source, name: str) -> Answer:
         own = self._defined(source.path, name, "")
         if source.family == "c":
-            return own + [
-                target for path in self._headers(source) for target in self._defined(path, name, "")
-            ]
-        imports = [imported for imported in source.outline.imports if not imported.first]
-        if named := list(dict.fromkeys(imported for imported in imports if imported.alias == name)):
+            declared = (target for path in self._headers(source) for target in self._defined(path, name, ""))
+            return [*own, *declared]
+        imports = source.outline.imports_on(0)
+        if named := list(dict.fromkeys(entry for entry in imports if entry.alias == name)):
             if own:
                 return own if source.family != "python" else None
             # Rust chooses among several by `cfg`, and each must work. Elsewhere one is a fallback.
@@ -207,12 +187,8 @@ class Resolver:
             return own
         if module := self._declared_module(source.path, name):
             return module
-        everything = (
-            self._imported(source, imported._replace(name=name))
-            for imported in imports
-            if imported.alias == "*"
-        )
-        found = _first_of(everything)
+        wildcards = (entry._replace(name=name) for entry in imports if entry.alias == "*")
+        found = _first_of(self._imported(source, entry) for entry in wildcards)
         if found == [] and source.family == "python":
             found = _module(self.tree.submodule(source.path, name)) or found
         return None if found == [] and self._may_bind(source.path, name) else found
@@ -220,11 +196,9 @@ class Resolver:
     def _headers(self, source: Source) -> list[str]:
         pending, seen = [source], {source.path: None}
         for includer in pending:
-            for path in filter(
-                None,
-                (self.tree.locate(includer.path, include.module) for include in includer.outline.imports),
-            ):
-                if path not in seen and len(seen) < _MAX_DEPTH:
+            for include in includer.outline.imports:
+                path = self.tree.locate(includer.path, include.module)
+                if path and path not in seen and len(seen) < _MAX_DEPTH:
                     seen[path] = None
                     pending += self.tree.sources([path])
         return list(seen)[1:]
@@ -236,16 +210,11 @@ class Resolver:
             return False
         if (_OPEN_TYPE if is_member else _OPEN_MODULE).search(source.data) or not source.data:
             return bool(source.version.size)
-        if (
-            source.mentions(name)
-            and source.root
-            and source.root.has_error
-            and not source.language.has_preprocessor
-        ):
+        if not source.mentions(name):
+            return False
+        if source.root and source.root.has_error and not source.language.has_preprocessor:
             return True
-        outlined = (
-            {definition.line for definition in source.outline.named(name)} if source.mentions(name) else set()
-        )
+        outlined = {definition.line for definition in source.outline.named(name)}
         return any(
             (use.is_binding and use.line not in outlined and (use.is_member or not use.is_local or is_member))
             or (not use.chain and not use.is_member and not use.is_local)
@@ -273,7 +242,7 @@ class Resolver:
         return self.member(Resolved(path), binding.name) if binding.name else _module(path)
 
     def _was_deleted(self, source: Source, binding: Import) -> bool:
-        # Only a relative import cannot be met by an installed package instead.
+        """Whether the change deleted the module, and no installed package can supply it instead."""
         top = binding.module.partition(".")[0]
         is_own = not top or (
             source.family == "python" and top != binding.module and self.tree.locate(source.path, top)
@@ -314,7 +283,7 @@ class Resolver:
         if source.outline.named("__getattr__", definition.name):
             return None
         found = _first_of(self._inherited(source, definition, base, name) for base in definition.bases)
-        if own:  # Java's overloads add up along the hierarchy
+        if own:  # In Java, inherited overloads count as well.
             return own + (found or [])
         if found == [] and (_UNIVERSAL.fullmatch(name) or self._may_bind(source.path, name, is_member=True)):
             return None
@@ -328,8 +297,7 @@ class Resolver:
         if not (known := source.language.built_in_class(base)):
             return None
         is_hidden = any(mention.is_binding for mention in source.uses(base[0])) or any(
-            imported.alias in (base[0], "*") and imported.module != "abc"
-            for imported in source.outline.imports
+            entry.alias in (base[0], "*") and entry.module != "abc" for entry in source.outline.imports
         )
         return None if is_hidden or hasattr(known, name) else []
 

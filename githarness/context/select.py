@@ -60,11 +60,8 @@ class ContextSelector:
                 if (not definition.is_type or len(definition.lines) <= SHORT_DEFINITION_LINES)
                 and packer.add(source, [definition.lines], tokens)
             ]
-            return list(
-                spans_of(
-                    set().union(*whole, *(span for snippet in packer.snippets for span in snippet.spans))
-                )
-            )
+            taken = (span for snippet in packer.snippets for span in snippet.spans)
+            return list(spans_of(set().union(*whole, *taken)))
 
     def related(self, file: FileChange, edits: Sequence[Edit], tokens: int) -> list[Snippet]:
         with self._references.lock:
@@ -141,13 +138,8 @@ class ContextSelector:
         for affected in sorted(found, key=lambda affected: (affected.doubt, affected.use.is_import)):
             in_file, of_name = (affected.broken, affected.source), (affected.broken, affected.doubt)
             turns[in_file] += 1
-            ranked.append(
-                (
-                    (affected.doubt, is_test_or_example(affected.source.path), turns[in_file]),
-                    of_name,
-                    affected,
-                )
-            )
+            rank = affected.doubt, is_test_or_example(affected.source.path), turns[in_file]
+            ranked.append((rank, of_name, affected))
         chosen = []
         for rank, of_name, affected in sorted(ranked, key=lambda entry: entry[0]):
             turns[of_name] += 1

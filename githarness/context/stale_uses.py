@@ -99,11 +99,7 @@ class StaleUses:
             if owner_type.bases
         ):
             return None
-        if any(
-            definition.bases
-            for definition in holder.outline.around(old.line)
-            if definition.name.startswith("<")
-        ):
+        if any(block.is_block and block.bases for block in holder.outline.around(old.line)):
             return None
         others = self.references.mentioning(use.name, broken.path)
         if len(others) > FILES_PER_BROKEN_NAME or len(others) < self.references.count_mentioning(use.name):
@@ -111,15 +107,11 @@ class StaleUses:
         problem = None
         for other in others:
             defined = other.outline.named(use.name)
-            if any(
-                mention.is_binding and all(mention.line != definition.line for definition in defined)
-                for mention in other.uses(use.name)
-            ):
+            lines = {definition.line for definition in defined}
+            if any(mention.is_binding and mention.line not in lines for mention in other.uses(use.name)):
                 return None
-            for namesake in defined:
-                if namesake.parameters is None or not (
-                    problem := mismatch(namesake.parameters, use.arguments)
-                ):
+            for parameters in (definition.parameters for definition in defined):
+                if parameters is None or not (problem := mismatch(parameters, use.arguments)):
                     return None
         return Confidence.DEDUCED, problem
 
@@ -130,7 +122,7 @@ class StaleUses:
         )
 
     def _problem(self, resolver: Resolver, source: Source, use: Use, targets: list[Resolved]) -> str | None:
-        """None if any overload accepts the call, or may."""
+        """What is wrong with a call's arguments. None if any overload accepts them, or may."""
         problem = None
         for _, definition in targets:
             if not use.arguments or not definition or definition.parameters is None:
@@ -200,6 +192,7 @@ def _is_abstract(tree: Snapshot, targets: list[Resolved]) -> bool:
 
 
 def _unresolved(broken: Broken, source: Source, use: Use) -> tuple[Confidence, None] | None:
+    """How likely it is that a use which could not be resolved means the broken definition."""
     old, new = broken.old, broken.new
     is_related = source.mentions(clue_to(broken.path, old)) or dirname(source.path) == dirname(broken.path)
     if use.is_import and not is_related:
@@ -228,10 +221,8 @@ def _is_deliberate(source: Source, use: Use) -> bool:
 
 
 def _spellings(source: Source, name: str) -> list[str]:
-    return sorted(
-        {name, *(imported.alias for imported in source.outline.imports if imported.name == name)}
-        - {"default", "_"}
-    )
+    aliases = (entry.alias for entry in source.outline.imports if entry.name == name)
+    return sorted({name, *aliases} - {"default", "_"})
 
 
 def _adds_include(file: FileChange) -> bool:

@@ -80,24 +80,15 @@ def mismatch(parameters: Sequence[Parameter], arguments: Arguments) -> str | Non
     slots = [parameter for parameter in parameters if parameter.passed in ("position", "either")]
     if arguments.positional > len(slots) and "rest" not in ways:
         return f"passes {passed} where there is room for {len(slots)}"
-    unfilled = slots[arguments.positional :] + [
-        parameter for parameter in parameters if parameter.passed == "keyword"
-    ]
+    keyword_only = [parameter for parameter in parameters if parameter.passed == "keyword"]
+    filled, unfilled = slots[: arguments.positional], slots[arguments.positional :] + keyword_only
     for keyword in arguments.keywords:
-        if any(
-            parameter.name == keyword and parameter.passed == "either"
-            for parameter in slots[: arguments.positional]
-        ):
+        if any(slot.name == keyword and slot.passed == "either" for slot in filled):
             return f"gives `{keyword}` twice"
-        if "keywords" not in ways and all(
-            parameter.name != keyword or parameter.passed == "position" for parameter in unfilled
-        ):
+        is_accepted = any(slot.name == keyword and slot.passed != "position" for slot in unfilled)
+        if not is_accepted and "keywords" not in ways:
             return f"passes `{keyword}`, which is no longer accepted"
-    missing = [
-        parameter.name
-        for parameter in unfilled
-        if parameter.required and parameter.name not in arguments.keywords
-    ]
+    missing = [slot.name for slot in unfilled if slot.required and slot.name not in arguments.keywords]
     if not missing or arguments.spread:
         return None
     if arguments.keywords or not slots:

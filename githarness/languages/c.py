@@ -40,10 +40,9 @@ class C(Language):
         "linkage_specification namespace_definition preproc_elif preproc_else preproc_if preproc_ifdef "
         "template_declaration try_statement"
     )
-    heritage = words("argument_list base_class_clause")
+    heritage = words("base_class_clause")
     not_bases = words("access_specifier")
     member_access = {
-        "attribute": ("object", "attribute"),
         "field_expression": ("value argument", "field"),
         "qualified_identifier": ("scope", "name"),
     }
@@ -51,7 +50,7 @@ class C(Language):
     transparent = words("parenthesized_expression unary_expression")
     function_scopes = words("function_definition lambda_expression")
     block_scopes = words("catch_clause compound_statement for_statement if_statement")
-    not_binding = words("binary_expression")
+    not_binding = words("attribute binary_expression")
     labels = words("break_statement continue_statement goto_statement labeled_statement namespace_definition")
 
     def read_import(self, node: "Node", scope: "Node | None") -> Iterator[ImportedName]:
@@ -63,9 +62,8 @@ class C(Language):
             for folder in folders_above(origin)
             for inner in ("", "include", "src")
         )
-        return first_existing(tree, nearby) or first_existing(
-            tree, (path for path in tree.changed_paths if path.endswith(f"/{module}"))
-        )
+        changed = (path for path in tree.changed_paths if path.endswith(f"/{module}"))
+        return first_existing(tree, nearby) or first_existing(tree, changed)
 
     def declares_function(self, node: "Node") -> bool:
         return node.type != "type_definition" and _function_declarator(node) is not None

@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from posixpath import join
 from typing import TYPE_CHECKING
 
-from githarness.languages.base import (
-    FileTree,
-    ImportedName,
-    Language,
-    folders_above,
-    words,
-)
+from githarness.languages.base import FileTree, ImportedName, Language, folders_above, words
 from githarness.languages.nodes import Chain, field, instance_of, parts, text
 
 if TYPE_CHECKING:
@@ -34,8 +28,6 @@ class Go(Language):
         "block const_declaration expression_statement field_declaration_list if_statement type_declaration "
         "var_declaration var_spec_list"
     )
-    heritage = words("argument_list")
-    not_bases = words("type_arguments")
     member_access = {"selector_expression": ("operand", "field"), "qualified_type": ("package", "name")}
     calls = {"call_expression": "function", "composite_literal": "type"}
     transparent = words("parenthesized_expression unary_expression")
