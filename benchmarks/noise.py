@@ -14,7 +14,7 @@ from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.repository import Repository
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import review_change
+from githarness.pipeline.sequence import review_change
 from githarness.report.model import Report
 from githarness.text import escape_for_log
 

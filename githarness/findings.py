@@ -67,6 +67,9 @@ class Finding:
     def reaches(self, threshold: Threshold) -> bool:
         return RANK[self.severity] >= RANK[threshold]
 
+    def overlaps(self, other: "Finding") -> bool:
+        return self.path == other.path and self.line <= other.end_line and other.line <= self.end_line
+
 
 def finding_id(rule: Rule, path: str, code: str) -> str:
     """Stable while the code is: it depends on neither line numbers nor anyone's wording."""

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from traceback import format_exception
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from githarness.agents import store
 from githarness.agents.contract import plain_contract
@@ -19,7 +19,7 @@ from githarness.agents.crew import NO_SANDBOX, Crew
 from githarness.agents.files import AgentFiles
 from githarness.agents.proof import Fix, ProofAttempt, attempt_proof, passes_gates, propose_fix
 from githarness.agents.proposal import Proposal, diff_of
-from githarness.agents.stage import Inspection, called_for, inspect, review_of
+from githarness.agents.stage import Inspection, called_for, inspect, review_proposal
 from githarness.errors import UsageError
 from githarness.file_kinds import is_prose
 from githarness.findings import Finding, Proof
@@ -27,12 +27,11 @@ from githarness.gates.test_runners import gate_for, least_tests
 from githarness.llm.budget import Budget
 from githarness.llm.errors import ModelError, NoModel
 from githarness.pipeline.job import Job
-from githarness.pipeline.record import Run
+from githarness.pipeline.run import Run
 from githarness.pipeline.verdict import fails
 from githarness.processes import interruptible
-from githarness.report.model import ProposalView, Report, StageResult
+from githarness.report.model import FailureReason, ProposalView, Reason, Report, StageResult
 from githarness.report.wording import location, some_of
-from githarness.review.cache import LocalCache
 from githarness.secrets import mask
 from githarness.text import shorten
 from githarness.threads import in_background, run_parallel
@@ -96,7 +95,7 @@ def run_agents(job: Job, run: Run, work: Mapping[str, str], findings: Sequence[F
 
 
 def _stopped(agent: str, why: str, budget: Budget) -> StageResult:
-    reason = "error" if budget.seconds_left else "deadline"
+    reason: Reason = "error" if budget.seconds_left else "deadline"
     return StageResult(agent=agent, reason=reason, detail=f"It did not finish: {why}.")
 
 
@@ -176,14 +175,14 @@ def _supervise(job: Job, run: Run, budget: Budget, proposal: Proposal) -> set[st
     job, report, doubts = replace(job, change=proposal.change), run.report, set()
     # It ends a little early, so that it can stop a local model's server before the process ends.
     reviewing = replace(run, budget=budget.within(budget.seconds_left * _SHARE_OF_SUPERVISOR))
-    review = result_or_error(in_background(partial(_review, job, reviewing, proposal)), budget)
+    review = result_or_error(in_background(partial(review_proposal, job, reviewing, proposal)), budget)
     if not isinstance(review, str):
         report.notes += [
             f"{each.severity.title()} in the proposal, {location(each)}: {each.title}"
             for each in review.findings
         ]
         doubts = {"FAILED" for each in review.findings if fails(job, each)}
-    if isinstance(review, str) or review.reasons:
+    if isinstance(review, str) or set(review.reasons) - set(get_args(FailureReason)):
         report.notes.append("The Supervisor could not finish reviewing the proposal.")
         doubts.add("BLOCKED")
     return doubts
@@ -206,9 +205,3 @@ def _hand_over(crew: Crew, report: Report, proposal: Proposal, goal: str, doubts
         report.notes.append(f"The proposal could not be saved: {error}")
     else:
         report.proposal = ProposalView(saved.id, list(proposal.change.by_path), diff_of(proposal.change))
-
-
-def _review(job: Job, run: Run, proposal: Proposal) -> Report:
-    aside = replace(run, report=Report(run_id=run.report.run_id))
-    review_of(job, proposal).run(aside, LocalCache(proposal.change))
-    return aside.report

@@ -13,9 +13,10 @@ from githarness.agents.stage import Inspection, carry_out, permissions_for
 from githarness.agents.user_interface import UserInterface
 from githarness.file_kinds import is_prose, is_test
 from githarness.llm.budget import Budget
+from githarness.pipeline.events import AgentActive, Listener, ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.record import Progress, Run, silent
+from githarness.pipeline.run import Run
 from githarness.report.model import StageResult
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
 from githarness.text import shorten
@@ -32,7 +33,7 @@ class Crew:
         self.job, self.start = replace(job, change=change), Proposal(change)
         # If the review could see `localOnly` code, its findings quote it, so every role stays local.
         is_local = bool(job.policy.local_only) and ModelReview.of(job).scope.model_is_local
-        person = _Bystander(run.progress)
+        person = _Bystander(run.listener)
         cleanup.callback(person.leave)
         self.session = AgentSession(
             job.settings, job.policy, job.prompt, budget, run.record, person, cleanup, is_local
@@ -78,11 +79,11 @@ def _is_its_own(agent: str, path: str) -> bool:
 class _Bystander(UserInterface):
     """Hears who is at work, and is never asked."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
 
     def tell(self, agent: str, activity: str) -> None:
-        self._progress(f"{agent.replace('_', ' ').title()} at work")
+        self._listener(AgentActive(agent))
 
     def leave(self) -> None:
-        self._progress = silent
+        self._listener = ignore

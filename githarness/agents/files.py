@@ -2,27 +2,27 @@
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
-from posixpath import basename
 
-from githarness.agents.permissions import AgentPermissions, Refused
+from githarness.agents.permissions import AgentPermissions
 from githarness.agents.personas import Persona
 from githarness.agents.proposal import Proposal
 from githarness.agents.session import AgentSession
-from githarness.git.change import FileVersion
+from githarness.git.change import Change, FileVersion
 from githarness.git.trees import is_ignored
 from githarness.search import Search
 from githarness.secrets import MASK
 from githarness.text import printable
+from githarness.tools.reader import Refused, RepoReader
 
 _UNDECODABLE = "\ufffd"
 
 
 @dataclass(frozen=True)
-class AgentFiles:
+class AgentFiles(RepoReader):
     session: AgentSession
     persona: Persona
     proposal: Proposal
@@ -34,22 +34,20 @@ class AgentFiles:
     def may_search(self, path: str) -> bool:
         return self.permissions.may_read(path) and self.permissions.scope.may_send(path)
 
-    def readable(self, named: str) -> FileVersion:
-        path = self.permissions.resolve(named, self.proposal.files)
-        if reason := self.permissions.why_unreadable(path):
-            raise Refused(f"Refused: {printable(path)}: {reason}.")
-        version = self.proposal.files.get(path)
-        if version is None:
-            namesakes = [each for each in self.visible("") if basename(each) == basename(path)][:5]
-            hint = f" Did you mean {', '.join(namesakes)}?" if namesakes else ""
-            raise Refused(f"There is no file {path}.{hint}")
-        if not version.is_text:
-            raise Refused(f"{path} is not a text file, or is too large.")
-        return version
+    @property
+    def change(self) -> Change:
+        return self.proposal.between(self.proposal.origin.base, self.proposal.tree)
 
-    def visible(self, folder: str) -> list[str]:
-        inside = (path for path in self.proposal.files if f"{path}/".startswith(f"{folder}/") or not folder)
-        return sorted(filter(self.permissions.may_read, inside))
+    @property
+    def files(self) -> Mapping[str, FileVersion]:
+        return self.proposal.files
+
+    @property
+    def seconds_left(self) -> float:
+        return self.session.budget.seconds_left
+
+    def why_unreadable(self, path: str) -> str | None:
+        return self.permissions.why_unreadable(path)
 
     def where_to_write(self, *narrower: Sequence[str]) -> list[str]:
         """Sentences for the agent: one for each list of paths that binds it."""
@@ -84,7 +82,7 @@ class AgentFiles:
 
     def _writable(self, named: str) -> str:
         files = self.proposal.files
-        path = self.permissions.resolve(named, files)
+        path = self.resolve(named)
         if reason := self.permissions.why_unwritable(path):
             raise Refused(f"Refused: {printable(path)}: {reason}.")
         old = files.get(path)

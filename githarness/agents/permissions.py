@@ -1,8 +1,7 @@
 """What an agent may read, write and run. Paths are resolved in the proposal's tree, never on disk."""
 
-import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +11,11 @@ from typing import Literal
 from githarness.agents.commands import ALWAYS_BLOCKED, blocking_rule
 from githarness.checks.protected_path import is_protected
 from githarness.file_kinds import is_sample
-from githarness.git.change import FileVersion
 from githarness.globs import matches
 from githarness.prompt_library import library_in_repository
 from githarness.secrets import is_secret_file
 from githarness.settings import SETTINGS_FILES, Settings, load_settings
-from githarness.text import printable
+from githarness.tools.reader import Refused
 from githarness.tools.visibility import Visibility
 
 _CI_FILES = (
@@ -26,11 +24,6 @@ _CI_FILES = (
     *(".drone.yml", ".pre-commit-config.y*ml", "*lefthook*.y*ml", "/.husky/", "/.githooks/"),
     *(".gitmodules", "codeowners"),
 )
-_MOST_LINKS = 16
-
-
-class Refused(Exception):
-    """Goes back to the model as the tool's result."""
 
 
 @dataclass(frozen=True)
@@ -44,23 +37,6 @@ class AgentPermissions:
     def allowed_paths(self) -> list[list[str]]:
         """A path must lie within each of these lists."""
         return _lists(self.scope.settings, "allowed_paths")
-
-    def resolve(self, named: str, files: Mapping[str, FileVersion]) -> str:
-        """The real path inside the repository; empty for its root."""
-        path = named.strip().replace("\\", "/")
-        if path != printable(path) or len(path) > 1024:
-            raise Refused("That is not a usable path.")
-        for _ in range(_MOST_LINKS):
-            path = self._inside(path)
-            parts = path.split("/")
-            above = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
-            link = next(
-                (files[each] for each in above if each in files and files[each].mode == "120000"), None
-            )
-            if link is None:
-                return path
-            path = join(dirname(link.path), link.text) + path[len(link.path) :]
-        raise Refused("Too many symbolic links.")
 
     def why_unreadable(self, path: str) -> str | None:
         if _is_git(path):
@@ -106,16 +82,6 @@ class AgentPermissions:
         rules = [*ALWAYS_BLOCKED, *with_users_own(self.scope.settings, "blocked_commands")]
         if rule := blocking_rule(arguments, rules):
             raise Refused(f"`{rule}` is a blocked command.")
-
-    def _inside(self, path: str) -> str:
-        if os.path.isabs(path) or path[1:2] == ":" or path.startswith(("/", "~")):
-            if not Path(os.path.normpath(path)).is_relative_to(self.root):
-                raise Refused("That path is outside the repository.")
-            path = Path(os.path.normpath(path)).relative_to(self.root).as_posix()
-        path = normpath(path or ".")
-        if path.split("/")[0] == "..":
-            raise Refused("That path is outside the repository.")
-        return "" if path == "." else path
 
 
 def with_users_own(settings: Settings, key: Literal["blocked_commands", "require_approval"]) -> list[str]:

@@ -86,7 +86,7 @@ def attempt_proof(crew: Crew, finding: Finding) -> ProofAttempt:
     for _ in range(_ATTEMPTS):
         ending = agent.work(feedback)
         if not desk.proposal.change.files:
-            did = "wrote no test" if ending.reason == "answered" else "stopped"
+            did = "wrote no test" if ending.reason is None else "stopped"
             return ProofAttempt(finding, f"the Test Engineer {did}{_aside(ending.text)}")
         try:
             test = _failing_test(crew, desk)

@@ -1,17 +1,20 @@
 """Which agents a push gives something to do. Code decides, so an idle stage costs nothing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from githarness.agents.after_review import result_or_error
 from githarness.context.sources import Source
 from githarness.context.syntax import parse
 from githarness.file_kinds import is_prose, is_source_code, is_test_or_example
+from githarness.findings import Finding
 from githarness.git.change import FileChange, FileVersion
 from githarness.git.search import files_mentioning
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.record import Run
+from githarness.pipeline.push import PushedRef
+from githarness.pipeline.run import Run
+from githarness.report.model import Report
 from githarness.text import printable
 from githarness.threads import in_background
 from githarness.tools.visibility import Visibility
@@ -139,3 +142,31 @@ def _signatures(version: FileVersion | None) -> set[object]:
 
 def _some(paths: list[str]) -> str:
     return printable(", ".join(paths[:_MOST_NAMED]))
+
+
+def after_push(refs: Sequence[PushedRef], run: Run) -> None:
+    """Run the agents that a push needs. A proposal builds on one commit, so they take the ref with most to prove."""
+    ref = max(refs, key=lambda each: len(_provable(each.report)))
+    states = {file.state for file in ref.report.files}
+    if "reviewed" not in states or "failed" in states:
+        return
+    work, findings = assignments(ref.job, run), _provable(ref.report)
+    if work or findings:
+        from githarness.agents.after_review import run_agents
+
+        if len(refs) > 1:
+            run.report.notes.append(f"The agents worked on {ref.push.ref} only.")
+        run_agents(ref.job, run, work, findings)
+
+
+def prove_findings(job: Job, run: Run) -> None:
+    if findings := _provable(run.report):
+        from githarness.agents.after_review import run_agents
+
+        run_agents(job, run, {}, findings)
+
+
+def _provable(report: Report) -> list[Finding]:
+    """The findings that are worth a test. No test can show a fault in prose."""
+    in_code = (finding for finding in report.findings if not is_prose(finding.path))
+    return [finding for finding in in_code if finding.evidence == "confirmed" and finding.reaches("major")]

@@ -39,7 +39,7 @@ from githarness.agents.user_interface import ProposalChoice, UserInterface
 from githarness.errors import UsageError
 from githarness.llm.errors import ModelError, NoModel
 from githarness.pipeline.job import Job
-from githarness.pipeline.record import Run, running
+from githarness.pipeline.run import Run, running
 from githarness.pipeline.verdict import decide
 from githarness.policy.model import Gate
 from githarness.report.model import FileResult, ProposalView, Report, StageResult

@@ -3,11 +3,12 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import get_args
 
 from githarness.agents.credential_files import masked_copies
 from githarness.agents.files import AgentFiles
 from githarness.agents.gate_files import gate_files
-from githarness.agents.loop import QUESTIONS, Agent, Ending
+from githarness.agents.loop import QUESTIONS, Agent
 from githarness.agents.permissions import AgentPermissions
 from githarness.agents.proposal import Proposal
 from githarness.agents.router import ESCALATED
@@ -15,16 +16,17 @@ from githarness.checks.secret import check_secrets
 from githarness.findings import Finding
 from githarness.gates.sandboxed import run_gate_in_sandbox
 from githarness.llm.errors import OutOfTime
+from githarness.llm.tool_loop import Stop
 from githarness.pipeline.checks import code_checks
-from githarness.pipeline.decisions import apply_decisions
-from githarness.pipeline.gates import is_called_for, record_gate
+from githarness.pipeline.events import GateFinished
+from githarness.pipeline.gates import is_called_for
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.record import Run
+from githarness.pipeline.run import Run, record_event
+from githarness.pipeline.sequence import Pipeline, run_pipeline
 from githarness.policy.model import Gate
-from githarness.report.model import GateResult, Report, StageResult
+from githarness.report.model import FailureReason, GateResult, Reason, Report, StageResult
 from githarness.report.wording import gate_output, location, some_of
-from githarness.review.cache import LocalCache
 from githarness.text import plural
 from githarness.tools.visibility import Visibility
 
@@ -38,7 +40,7 @@ class Inspection:
     gates: list[GateResult] = field(default_factory=list)
 
     @property
-    def reason(self) -> str | None:
+    def reason(self) -> Reason | None:
         statuses = {gate.status for gate in self.gates}
         if self.violations:
             return "proposal-rejected"
@@ -106,7 +108,7 @@ def run_gate(gate: Gate, desk: AgentFiles) -> GateResult:
     if result.status == "failed" and session.sandbox:
         result = _without_credentials(result, gate, desk)
     result = replace(result, required=True)
-    record_gate(session.record, result)
+    record_event(session.record, GateFinished(result))
     return result
 
 
@@ -152,7 +154,7 @@ def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> t
     while True:
         attempt += 1
         ending = _with_answers(agent, feedback)
-        reason = None if ending.reason == "answered" else ending.reason
+        reason = ending.reason
         if reason or not desk.persona.writes:
             break
         inspection = check()
@@ -173,41 +175,41 @@ def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> t
             agent.role, agent.mode = "scaffold", ESCALATED[agent.mode]
             session.record("stage.escalated", agent=name, mode=agent.mode)
     session.record("stage.finished", agent=name, attempts=attempt, reason=reason)
-    detail = None if ending.reason in ("answered", "needs-answers") else ending.text
+    detail = None if ending.reason in (None, "needs-answers") else ending.text
     result = StageResult(agent=name, summary=agent.last_words, attempts=attempt, reason=reason, detail=detail)
     return result, inspection
 
 
-def review_of(job: Job, proposal: Proposal, *, local_only: bool = False) -> ModelReview:
-    """The proposal's own diff does not show what was moved before it."""
-    review = ModelReview.of(job, local_only=local_only)
-    review.scope = review.scope.across(proposal.origin)
-    return review
+def review_proposal(job: Job, run: Run, proposal: Proposal) -> Report:
+    """Run the pipeline's model step on `job.change`, which a proposal made."""
+    part = run.part()
+    run_pipeline(Pipeline(replace(job, built_on=proposal.origin), part, ("model",)))
+    run.report.model = run.report.model or part.report.model
+    return part.report
 
 
 def supervise(job: Job, run: Run, desk: AgentFiles) -> tuple[StageResult, Report]:
     """The Supervisor's verdict always comes from the one review. With no proposal, of what is uncommitted."""
-    proposal, name, review = desk.proposal, desk.persona.name, Report(run_id=run.report.run_id)
+    proposal, name = desk.proposal, desk.persona.name
     change = proposal.change if proposal.parts else proposal.between(proposal.origin.base, proposal.tree)
-    job = replace(job, change=change)
+    job = replace(job, change=change, local_only=desk.session.local_only)
     run.record("stage.started", agent=name)
-    model_pass = review_of(job, proposal, local_only=desk.session.local_only)
-    model_pass.run(replace(run, report=review), LocalCache(change))
-    if review.findings and job.policy.local_only and model_pass.scope.model_is_local:
+    review = review_proposal(job, run, proposal)
+    review.reasons = [reason for reason in review.reasons if reason not in get_args(FailureReason)]
+    if review.findings and job.policy.local_only and ModelReview.of(job).scope.model_is_local:
         desk.session.local_only = True  # they may quote that code, and later agents read them
-    apply_decisions(job, review, approves=lambda _: False, dismissed={})
     found = [f"{each.severity} {location(each)} {each.title}. {each.detail}" for each in review.findings]
     reason = next(iter(review.reasons), None)
     run.record("stage.finished", agent=name, attempts=1, reason=reason)
     return StageResult(agent=name, summary="\n".join(found), reason=reason), review
 
 
-def _with_answers(agent: Agent, feedback: str | None) -> Ending:
+def _with_answers(agent: Agent, feedback: str | None) -> Stop:
     """An agent's questions, once answered, do not use up an attempt."""
     ending = agent.work(feedback)
-    while ending.reason == "answered" and ending.text.startswith(QUESTIONS):
+    while ending.reason is None and ending.text.startswith(QUESTIONS):
         answer = agent.desk.session.answers([ending.text.removeprefix(QUESTIONS).strip()])
-        ending = agent.work(answer) if answer else Ending("needs-answers", ending.text)
+        ending = agent.work(answer) if answer else Stop("needs-answers", ending.text)
     return ending
 
 

@@ -3,76 +3,63 @@
 import json
 import time
 from collections import defaultdict
-from typing import Any, NamedTuple
-
-from pydantic import ValidationError
+from collections.abc import Callable
 
 from githarness.agents.files import AgentFiles
 from githarness.agents.mcp_tools import RemoteToolError
-from githarness.agents.permissions import Refused
 from githarness.agents.tools import GRANTED, READING
 from githarness.agents.user_interface import Action
-from githarness.git.repository import GitError
+from githarness.llm.tool_loop import ToolResult
 from githarness.processes import CannotStart
 from githarness.secrets import mask
 from githarness.text import shorten
+from githarness.tools.reader import Refused
+from githarness.tools.toolbox import Toolbox
 
-_LONGEST_RESULT = 24_000
 _REMOTE_PER_MINUTE = 30
 _REMOTE_SECONDS = 120
 
 
-class ToolResult(NamedTuple):
-    text: str
-    failed: bool
+class AgentToolbox(Toolbox[AgentFiles]):
+    """Adds the tools of MCP servers, rate limits, and a record of each call."""
 
-
-class Toolbox:
-    def __init__(self, desk: AgentFiles) -> None:
-        self._desk, tools = desk, desk.persona.tools
-        self._own = READING | {name: tool for name, tool in GRANTED.items() if name in tools}
-        self._remote = {each.name: each for each in desk.session.remote_tools} if "mcp" in tools else {}
+    def __init__(self, desk: AgentFiles, on_change: Callable[[], None]) -> None:
+        granted = desk.persona.tools
+        super().__init__(desk, READING | {name: tool for name, tool in GRANTED.items() if name in granted})
+        self._on_change = on_change
+        self._remote = {each.name: each for each in desk.session.remote_tools} if "mcp" in granted else {}
         self._called_at: dict[str, list[float]] = defaultdict(list)
-        described = {name: (each.description, each.schema) for name, each in self._remote.items()}
-        described |= {
-            name: (tool.__doc__ or "", _plain(tool.model_json_schema())) for name, tool in self._own.items()
-        }
-        self._schemas = {name: schema for name, (_, schema) in described.items()}
-        self.offered = [
-            {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
-            for name, (description, schema) in described.items()
-        ]
+        self.described = {
+            name: (each.description, each.schema) for name, each in self._remote.items()
+        } | self.described
 
     def call(self, name: str, arguments: str) -> ToolResult:
-        session, agent, started = self._desk.session, self._desk.persona.name, time.monotonic()
-        known_name = name if name in self._schemas else "unknown"
+        session, agent, started = self.reader.session, self.reader.persona.name, time.monotonic()
+        known_name, before = name if name in self.described else "unknown", self.reader.proposal.tree
         session.record("tool.started", agent=agent, tool=known_name)
         session.person.tell(agent, _activity(known_name, arguments))
-        try:
-            result = ToolResult(self._carry_out(name, arguments or "{}"), False)
-        except (Refused, GitError, CannotStart, RemoteToolError) as error:
-            result = ToolResult(f"Error: {error}", True)
-        except ValueError as error:
-            expected = json.dumps(self._schemas[name])
-            result = ToolResult(f"Error: {_problem(error)}. Expected arguments: {expected}", True)
-        session.record(
-            "tool.finished",
-            agent=agent,
-            tool=known_name,
-            ok=not result.failed,
-            ms=round((time.monotonic() - started) * 1000),
-        )
+        result = super().call(name, arguments)
+        ms = round((time.monotonic() - started) * 1000)
+        session.record("tool.finished", agent=agent, tool=known_name, ok=not result.failed, ms=ms)
         if result.failed:
-            session.person.tell(agent, shorten(mask(result.text), 160))
-        return result._replace(text=shorten(mask(result.text), _LONGEST_RESULT))
+            session.person.tell(agent, shorten(result.text, 160))
+        if self.reader.proposal.tree != before:
+            self._on_change()
+        return result
 
-    def _carry_out(self, name: str, arguments: str) -> str:
-        if name not in self._schemas:
-            raise Refused(f"You have no tool `{shorten(name, 60)}`. You have: {', '.join(self._schemas)}.")
-        self._count(name, self._own[name].per_minute if name in self._own else _REMOTE_PER_MINUTE)
-        if name in self._own:
-            return self._own[name].model_validate_json(arguments).use(self._desk)
-        session, parsed = self._desk.session, json.loads(arguments)
+    def carry_out(self, name: str, arguments: str) -> str:
+        self._count(name, self.tools[name].per_minute if name in self.tools else _REMOTE_PER_MINUTE)
+        try:
+            return (
+                super().carry_out(name, arguments)
+                if name in self.tools
+                else self._call_remote(name, arguments)
+            )
+        except (CannotStart, RemoteToolError) as error:
+            raise Refused(str(error)) from None
+
+    def _call_remote(self, name: str, arguments: str) -> str:
+        session, parsed = self.reader.session, json.loads(arguments)
         if not isinstance(parsed, dict):
             raise ValueError("the arguments are not an object")
         action = Action(
@@ -90,23 +77,6 @@ class Toolbox:
         if len(recent) >= per_minute:
             raise Refused(f"Rate limit: {name} may be called {per_minute} times a minute.")
         recent.append(now)
-
-
-def _problem(error: ValueError) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    return "; ".join(" ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors()[:5])
-
-
-def _plain(schema: dict[str, Any]) -> dict[str, Any]:
-    """Only what every provider accepts: no titles, bounds or nullable unions."""
-    properties = {
-        name: {
-            key: value for key, value in field.get("anyOf", [field])[0].items() if key in ("type", "items")
-        }
-        for name, field in schema["properties"].items()
-    }
-    return {"type": "object", "properties": properties, "required": schema.get("required", [])}
 
 
 def _activity(name: str, arguments: str) -> str:

@@ -1,98 +1,27 @@
 """The tools. Each is its arguments' schema, and what it does to the proposal."""
 
 import shlex
-from itertools import accumulate, islice
 from typing import ClassVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from githarness.agents.credential_files import masked_copies
 from githarness.agents.files import AgentFiles, adds_a_mask
-from githarness.agents.permissions import Refused
 from githarness.agents.proposal import diff_of
-from githarness.file_kinds import is_lock_file
 from githarness.gates.sandboxed import run_in_sandbox
-from githarness.git.trees import matching_lines
-from githarness.secrets import MASK
-from githarness.text import printable, shorten
+from githarness.text import printable
 from githarness.tools.listing import plain_rows, render
+from githarness.tools.read_tools import (
+    MOST_LISTED,
+    Grep,
+    ListFiles,
+    ReadFile,
+    first_lines,
+)
+from githarness.tools.reader import Refused
+from githarness.tools.toolbox import Tool
 
-_LINES_PER_READ = 400
-_CHARACTERS_PER_READ = 20_000
-_MOST_LISTED = 300
-_MOST_MATCHES = 60
 _LONGEST_COMMAND_SECONDS = 600
-_LONGEST_GREP_SECONDS = 20
-
-
-class Tool(BaseModel):
-    model_config = ConfigDict(extra="forbid", defer_build=True)
-    per_minute: ClassVar[int] = 120
-
-    def use(self, desk: AgentFiles) -> str:
-        raise NotImplementedError
-
-
-class ReadFile(Tool):
-    """Read a text file as it stands in your proposal. Each row starts with its line number."""
-
-    path: str
-    start_line: int = Field(default=1, ge=1)
-    end_line: int | None = None
-
-    def use(self, desk: AgentFiles) -> str:
-        version = desk.readable(self.path)
-        stop = min(self.end_line or 2**31, self.start_line + _LINES_PER_READ - 1) + 1
-        rows = list(plain_rows(version, range(self.start_line, stop)))
-        sizes = accumulate(len(row.text) for row in rows)
-        rows = rows[: max(1, sum(size <= _CHARACTERS_PER_READ for size in sizes))]
-        return render(f"{version.path}, {len(version.lines)} lines", rows)
-
-
-class ListFiles(Tool):
-    """List the files under a folder; by default, the whole repository."""
-
-    path: str = "."
-
-    def use(self, desk: AgentFiles) -> str:
-        folder = desk.permissions.resolve(self.path, desk.proposal.files)
-        paths = desk.visible(folder)
-        if len(paths) > _MOST_LISTED:
-            prefix = f"{folder}/" if folder else ""
-            paths = sorted({prefix + "".join(each.removeprefix(prefix).partition("/")[:2]) for each in paths})
-        return _some(list(map(printable, paths)), _MOST_LISTED) or "No files there."
-
-
-class Grep(Tool):
-    """Find lines by POSIX extended regular expression, in a file or folder or everywhere."""
-
-    pattern: str = Field(min_length=1, max_length=500)
-    path: str = "."
-
-    def use(self, desk: AgentFiles) -> str:
-        proposal, folder = desk.proposal, desk.permissions.resolve(self.path, desk.proposal.files)
-        seconds = min(_LONGEST_GREP_SECONDS, desk.session.budget.seconds_left)
-        places = matching_lines(
-            proposal.repository, proposal.tree, self.pattern.replace("\\d", "[0-9]"), folder, seconds
-        )
-        allowed = (
-            place
-            for place in places
-            if place[0] in proposal.files
-            and desk.permissions.may_read(place[0])
-            and (folder or not is_lock_file(place[0]))
-        )
-        lines = (
-            (path, number, "".join(proposal.files[path].lines[number - 1 : number]))
-            for path, number in allowed
-        )
-        # Whether a pattern matches a masked line would tell what is under the mask.
-        shown = (
-            printable(f"{path}:{number} {shorten(text, 240)}")
-            for path, number, text in lines
-            if MASK not in text
-        )
-        return _some(list(islice(shown, _MOST_MATCHES + 1)), _MOST_MATCHES) or "No match."
 
 
 class SearchCodebase(Tool):
@@ -204,7 +133,7 @@ class GitStatus(Tool):
             for file in files
             if desk.permissions.may_read(file.path)
         ]
-        return _some(lines, _MOST_LISTED) or "No changes."
+        return first_lines(lines, MOST_LISTED) or "No changes."
 
 
 READING: dict[str, type[Tool]] = {
@@ -220,7 +149,3 @@ GRANTED: dict[str, type[Tool]] = {
     "git_diff": GitDiff,
     "git_status": GitStatus,
 }
-
-
-def _some(lines: list[str], most: int) -> str:
-    return "\n".join(lines[:most] + ["… and more: narrow it down."] * (len(lines) > most))

@@ -1,19 +1,21 @@
 import os
 import shlex
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
-from githarness.cli.ui.output import progress_line, show_review
+from githarness.cli.ui.output import progress_listener, show_review
 from githarness.git import selectors
 from githarness.git.repository import Repository
 from githarness.hooks import environment as probe
 from githarness.hooks.environment import skipped_parts
 from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import review_change
+from githarness.pipeline.run import Run
+from githarness.pipeline.sequence import review_change
 from githarness.pipeline.verdict import hook_exit_code
 from githarness.report.model import Report
 from githarness.text import printable
@@ -21,6 +23,7 @@ from githarness.text import printable
 if TYPE_CHECKING:
     from githarness.git.pushing import Push
     from githarness.git.remotes import Remote
+    from githarness.pipeline.push import PushedRef
 
 
 @click.group()
@@ -36,8 +39,8 @@ def pre_commit() -> None:
     job = Job.of(selectors.staged(Repository.find()))
     if _is_on(job, "pre_commit"):
         model_off_by = "GITHARNESS_SKIP" if "model" in skipped_parts() else None
-        with progress_line() as progress:
-            report = review_change(job, command="pre-commit", model_off_by=model_off_by, progress=progress)
+        with progress_listener() as listener:
+            report = review_change(job, command="pre-commit", model_off_by=model_off_by, listener=listener)
         _finish([job], report, "The commit goes ahead. `githarness review HEAD` reviews it later.")
 
 
@@ -66,14 +69,20 @@ def pre_push(remote: str | None, url: str | None) -> None:
     jobs = [Job.of(push.change) for push in pushes]
     if not any(map(unapproved_edits, jobs[1:])) and not _is_on(jobs[0], "pre_push"):
         return
-    with progress_line() as progress:
-        report = judge_push(pushes, jobs, skip, progress)
+    with progress_listener() as listener:
+        report = judge_push(pushes, jobs, skip, _run_agents, listener)
     report.notes += told.gaps
     # A proposal is for `githarness apply` to show; nobody reads a diff in the middle of a push.
     report.proposal = report.proposal and replace(report.proposal, diff="")
     _finish(jobs, report, "The push goes ahead.")
     if command := _draft_command(told.remote, pushes):
         click.echo(f"For a pull request's description: {printable(command)}")
+
+
+def _run_agents(refs: Sequence["PushedRef"], run: Run) -> None:
+    from githarness.agents.push_tasks import after_push
+
+    after_push(refs, run)
 
 
 def _draft_command(remote: "Remote", pushes: list["Push"]) -> str | None:

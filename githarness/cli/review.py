@@ -7,14 +7,15 @@ from typing import get_args
 import click
 
 from githarness.cli.options import format_option, names_a_change, selects_change
-from githarness.cli.ui.output import RENDERERS, progress_line, show, show_review
+from githarness.cli.ui.output import RENDERERS, progress_listener, show, show_review
 from githarness.errors import UsageError
 from githarness.findings import Threshold
 from githarness.git.change import Change
 from githarness.git.repository import Repository
 from githarness.pipeline.draft import draft_for
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import review_change
+from githarness.pipeline.run import Run
+from githarness.pipeline.sequence import check_gates, review_change
 from githarness.report.model import EXIT_CODES
 from githarness.settings import Mode
 from githarness.text import printable
@@ -71,13 +72,13 @@ def review(
 
         click.echo((data if output == "json" else terminal).render_preview(preview(job, model_off_by)))
         return
-    with progress_line() as progress:
+    with progress_listener() as listener:
         report = review_change(
             job,
             model_off_by=model_off_by,
             approved=approved,
-            prove=prove,
-            progress=progress,
+            after_verdict=_prove if prove else None,
+            listener=listener,
         )
     if output == "text" and report.proposal:  # its tests are shown under their findings
         report.proposal.diff = ""
@@ -98,10 +99,8 @@ def gates(change: Change, output: str) -> None:
     They run on a copy of what is staged, unless you name another change. Exits 0 if they pass, 1 if a
     required one fails, 2 on a usage error and 3 if one could not run.
     """
-    from githarness.pipeline.gates import check_gates
-
-    with progress_line() as progress:
-        report = check_gates(Job.of(change), progress)
+    with progress_listener() as listener:
+        report = check_gates(Job.of(change), listener)
     show(report, output)
     sys.exit(EXIT_CODES[report.status])
 
@@ -122,3 +121,9 @@ def draft(branch: str | None, base: str | None, opens: bool) -> None:
         click.echo(f"Opened as a draft: {printable(open_draft(written))}")
     else:
         click.echo(f"{written.title}\n\n{written.body}")
+
+
+def _prove(job: Job, run: Run) -> None:
+    from githarness.agents.push_tasks import prove_findings
+
+    prove_findings(job, run)

@@ -111,7 +111,7 @@ def _size(files: Sequence[FileChange]) -> int:
 def _is_product(file: FileChange, scope: Visibility) -> bool:
     path = file.path
     return is_source_code(path) and not (
-        is_test_or_example(path) or is_vendored_or_built(path) or scope.left_out(file)
+        is_test_or_example(path) or is_vendored_or_built(path) or scope.across(file.change).left_out(file)
     )
 
 

@@ -17,10 +17,10 @@ from githarness.llm.budget import Budget
 from githarness.llm.client import Client
 from githarness.llm.errors import ModelError, NoModel
 from githarness.llm.routing import Route, choose_route
+from githarness.pipeline.events import ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.record import Progress, silent
-from githarness.pipeline.run import review_change
+from githarness.pipeline.sequence import review_change
 from githarness.prompt_library import load_prompt, read_override
 from githarness.review.replies import Critique
 from githarness.secrets import mask
@@ -94,7 +94,7 @@ class Evaluation:
     _notes: list[str] = field(default_factory=list)
     _alert: str | None = None
 
-    def run(self, cases: Mapping[str, Case], progress: Progress = silent) -> Results:
+    def run(self, cases: Mapping[str, Case], progress: Callable[[str], None] = ignore) -> Results:
         started, route = time.monotonic(), self._route
         try:
             judge = choose_route(self.judge_settings, "supervise").primary.label if route else None

@@ -13,12 +13,11 @@ from githarness.hosts.publishing import mark_fixed, post_review, post_summary
 from githarness.hosts.state import ModelPart, State
 from githarness.hosts.summary import WAIVABLE, Summary, summary_of
 from githarness.hosts.tracking import PullRequestCache
-from githarness.pipeline.decisions import apply_decisions, needs_approval
+from githarness.pipeline.decisions import HostDecisions, needs_approval
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.record import Run, running
-from githarness.pipeline.run import run_checks, run_model
-from githarness.pipeline.verdict import decide
+from githarness.pipeline.run import Run, running
+from githarness.pipeline.sequence import Pipeline, Step, run_pipeline
 from githarness.report.model import FileResult, GateResult, Report
 
 
@@ -49,49 +48,57 @@ def is_outsider(pull: Json) -> bool:
 
 def review_pull_request(job: Job, api: Api, number: int, occasion: Trigger) -> PullRequestResult:
     with running(job.change, "pr") as run:
-        return _Review(job, run, Conversation(api, number), occasion).conduct()
+        return _PullRequestPipeline(job, run, Conversation(api, number), occasion).conduct()
     return PullRequestResult(run.report)
 
 
-class _Review:
+class _PullRequestPipeline(Pipeline):
     def __init__(self, job: Job, run: Run, conversation: Conversation, occasion: Trigger) -> None:
-        self.job, self.run, self.conversation, self.occasion = job, run, conversation, occasion
-        self.report, self.change = run.report, job.change
+        super().__init__(job, run, ("checks", "gates", "model"))
+        self.conversation, self.occasion, self.change = conversation, occasion, job.change
+        self.model_ran, self.reported = False, list[Finding]()
         self.state: State = conversation.state()
         self.shown_head = self.state.head
         self.tracker = PullRequestCache(self.state, self.change)
         if (self.state.head, self.state.base) != (self.change.head, self.change.base):
             self.state.model = self.state.gates = None
 
-    def conduct(self) -> PullRequestResult:
-        report, state = self.report, self.state
-        within_limits = run_checks(self.job, self.run)
-        decided = self._decisions()
-        model_ran = within_limits and not self._is_superseded() and self._model_part(decided)
-        if model_ran:
+    def run_checks(self) -> None:
+        super().run_checks()
+        self.decided = self._decisions()
+
+    def ask_model(self) -> None:
+        self.model_ran = not self._is_superseded() and self._model_part(self.decided)
+        if self.model_ran:
             # The model took time, in which people may have pushed or decided.
             self.conversation = Conversation(self.conversation.api, self.conversation.number)
-            decided = self._decisions()
+            self.decided = self._decisions()
+
+    def host_decisions(self) -> HostDecisions:
+        return HostDecisions(lambda each: self._key(each) in self.decided.approved_by, self.decided.dismissed)
+
+    def judge(self) -> bool:
+        report, state, waiver = self.report, self.state, self.decided.waiver
         if self._is_superseded():
             report.reasons = ["superseded"]
             report.notes = ["The pull request has a newer head, or is closed. Nothing was posted."]
-            return PullRequestResult(report)
+            return False
         report.findings = self.tracker.reconcile(report.findings)
-        if within_limits:
-            self.tracker.save(report.findings, model_ran=model_ran)
+        if self.is_within_limits:
+            self.tracker.save(report.findings, model_ran=self.model_ran)
         state.head, state.base, state.usage = self.change.head, self.change.base, state.usage + report.usage
-        reported = list(report.findings)
-        apply_decisions(
-            self.job,
-            report,
-            approves=lambda each: self._key(each) in decided.approved_by,
-            dismissed=decided.dismissed,
-        )
-        if decided.waiver and WAIVABLE.intersection(report.reasons):
+        self.reported = list(report.findings)
+        if waiver and WAIVABLE.intersection(report.reasons):
             report.reasons = [reason for reason in report.reasons if reason not in WAIVABLE]
-            report.waived_by = decided.waiver.author
-        pending = self._gates()
-        decide(self.job, report)
+            report.waived_by = waiver.author
+        return super().judge()
+
+    def conduct(self) -> PullRequestResult:
+        run_pipeline(self)
+        report, state, decided, reported = self.report, self.state, self.decided, self.reported
+        if self._is_superseded():
+            return PullRequestResult(report)
+        pending = [gate.id for gate in gates_due(self.job)] if state.gates is None else []
         approvers = {
             each.id: decided.approved_by.get(self._key(each))
             for each in reported
@@ -121,10 +128,10 @@ class _Review:
         if occasion.model_opted_out:
             ModelReview.of(self.job, "the workflow").run(self.run, self.tracker)
         elif model_pass.route and self._may_spend(decided):
-            approved = all(
+            self.approved = all(
                 self._key(each) in decided.approved_by for each in report.findings if each.needs_approval
             )
-            run_model(self.job, self.run, self.tracker, None, approved=approved)
+            self.review_with(self.tracker)
             self._store_model_part(model_pass)
             return True
         elif self.state.model:
@@ -184,12 +191,11 @@ class _Review:
         unverified = filter(None, map(self.tracker.finding_of, part.unverified))
         report.findings += [replace(each, evidence="unverified") for each in unverified]
 
-    def _gates(self) -> list[str]:
-        """Put the gates' results in the report, and return the ids of those still awaited."""
+    def run_gates(self) -> None:
+        """Take the results of the job that ran the gates."""
         if self.occasion.gates is not None:
             self.state.gates = completed(self.job, self.occasion.gates)
         self.report.gates = list(self.state.gates or [])
-        return [gate.id for gate in gates_due(self.job)] if self.state.gates is None else []
 
     def _publish(self, summary: Summary) -> bool:
         try:
@@ -204,28 +210,38 @@ class _Review:
         return True
 
 
+@dataclass(kw_only=True)
+class _MergeGroupPipeline(Pipeline):
+    api: Api
+    head_ref: str
+    gates: Sequence[GateResult] | None
+
+    def run_gates(self) -> None:
+        self.report.gates = [] if self.gates is None else completed(self.job, self.gates)
+
+    def ask_model(self) -> None:
+        self.report.notes.append("In a merge queue no model runs: it reviewed the pull request.")
+
+    def host_decisions(self) -> HostDecisions:
+        job, findings = self.job, self.report.findings
+        # Each entry of the queue is built on the one before it, so it adds only the pull request in its name.
+        numbers = re.findall(r"/pr-(\d+)-[0-9a-f]+$", self.head_ref)
+        if not numbers or not findings:
+            return HostDecisions()
+        conversation = Conversation(self.api, int(numbers[0]))
+        state = conversation.state()
+        # A fork's runs store nothing, but an approving review of its last head covers all of it.
+        keys = [approval_key(each, job.change) for each in findings if needs_approval(job, each)]
+        asked = state.asked_approval.setdefault(conversation.pull["head"]["sha"], keys)
+        decided = decided_on(conversation, state)
+        return HostDecisions(
+            lambda finding: bool(decided.approver_of_place(approval_key(finding, job.change), asked)),
+            decided.dismissed,
+        )
+
+
 def review_merge_group(job: Job, api: Api, head_ref: str, gates: Sequence[GateResult] | None) -> Report:
-    # Each entry of the queue is built on the one before it, so it adds only the pull request in its name.
-    numbers = re.findall(r"/pr-(\d+)-[0-9a-f]+$", head_ref)
     with running(job.change, "merge-group") as run:
-        report = run.report
-        if run_checks(job, run):
-            report.files = [FileResult(file.path, "checked") for file in job.change.files]
-            report.notes.append("In a merge queue no model runs: it reviewed the pull request.")
-        if numbers and report.findings:
-            conversation = Conversation(api, int(numbers[0]))
-            state = conversation.state()
-            # A fork's runs store nothing, but an approving review of its last head covers all of it.
-            keys = [approval_key(each, job.change) for each in report.findings if needs_approval(job, each)]
-            asked = state.asked_approval.setdefault(conversation.pull["head"]["sha"], keys)
-            decided = decided_on(conversation, state)
-
-            def approves(finding: Finding) -> bool:
-                return bool(decided.approver_of_place(approval_key(finding, job.change), asked))
-
-            apply_decisions(job, report, approves=approves, dismissed=decided.dismissed)
-        else:
-            apply_decisions(job, report, approves=lambda _: False, dismissed={})
-        report.gates = [] if gates is None else completed(job, gates)
-        decide(job, report)
+        steps: tuple[Step, ...] = ("checks", "gates", "model")
+        run_pipeline(_MergeGroupPipeline(job, run, steps, api=api, head_ref=head_ref, gates=gates))
     return run.report

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel
 
 from githarness.findings import Rule, Severity
-from githarness.report.model import FileResult, GateResult, Usage
+from githarness.report.model import FileResult, GateResult, Reason, Usage
 
 LONGEST_MARKER = 40_000
 _LARGEST_CONTENT = 4_000_000
@@ -37,7 +37,7 @@ class Record(BaseModel):
 class ModelPart(BaseModel):
     """How the model's review of the current head ended."""
 
-    reasons: list[str] = []
+    reasons: list[Reason] = []
     notes: list[str] = []
     failed: list[FileResult] = []
     unverified: list[Record] = []

@@ -1,5 +1,6 @@
 """Why a model gave no usable answer. Each message names the cause and the remedy."""
 
+from githarness.report.model import ModelReason
 from githarness.secrets import mask
 from githarness.text import collapse_whitespace, printable
 
@@ -9,7 +10,7 @@ class NoModel(Exception):
 
 
 class ModelError(Exception):
-    reason = "model-failed"
+    reason: ModelReason = "model-failed"
 
     def __init__(self, message: str) -> None:
         super().__init__(printable(collapse_whitespace(mask(message))))

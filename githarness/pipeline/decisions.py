@@ -1,7 +1,7 @@
 """Applying people's decisions to findings: dismissals and approvals."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from githarness.checks.protected_path import ProtectedEdit, protected_edits
@@ -14,6 +14,14 @@ from githarness.settings import load_settings
 from githarness.state.decisions import LocalDecisions
 
 
+@dataclass(frozen=True)
+class HostDecisions:
+    """What people have decided on the code host."""
+
+    approves: Callable[[Finding], bool] = lambda _: False
+    dismissed: Mapping[str, Severity] = field(default_factory=dict)
+
+
 def unapproved_edits(job: Job) -> list[ProtectedEdit]:
     decisions = LocalDecisions(job.change.repository.state_dir) if job.trusts_clone else None
     return [
@@ -23,22 +31,21 @@ def unapproved_edits(job: Job) -> list[ProtectedEdit]:
     ]
 
 
-def apply_decisions(
-    job: Job, report: Report, *, approves: Callable[[Finding], bool], dismissed: Mapping[str, Severity]
-) -> None:
-    """`approves` and `dismissed` say what was decided on the code host."""
+def apply_decisions(job: Job, report: Report, host: HostDecisions) -> None:
+    """Take dismissed and approved findings out of the report, and mark those that await approval."""
     local = LocalDecisions(job.change.repository.state_dir).dismissed if job.trusts_clone else {}
     team = {each.id: each.severity for each in job.policy.dismissed}
     shown = []
     for finding in report.findings:
         covered = max(
-            (RANK[each[finding.id]] for each in (local, team, dismissed) if finding.id in each), default=0
+            (RANK[each[finding.id]] for each in (local, team, host.dismissed) if finding.id in each),
+            default=0,
         )
         if finding.rule != "protected-path" and RANK[finding.severity] <= covered:
             report.drop("dismissed")
         elif not needs_approval(job, finding):
             shown.append(finding)
-        elif approves(finding) and not _breaks_githarness(finding):
+        elif host.approves(finding) and not _breaks_githarness(finding):
             report.drop("approved")
         else:
             shown.append(replace(finding, needs_approval=True))
@@ -56,7 +63,7 @@ def _breaks_githarness(finding: Finding) -> bool:
 
 
 def _prompt_folders(job: Job) -> set[str]:
-    """By the settings in use, and by those before and after the change."""
+    """The prompt libraries that the settings in use name, and those before and after the change."""
     change, settings = job.change, [job.settings]
     if any(path.endswith((".md", ".toml")) for file in change.files for path in file.paths):
         for tree in (change.trusted, change.head):

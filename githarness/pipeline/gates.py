@@ -6,25 +6,21 @@ from typing import Literal
 from githarness.gates.run import run_gate
 from githarness.git.repository import GitError
 from githarness.globs import matches
+from githarness.pipeline.events import GateFinished, GateStarted
 from githarness.pipeline.job import Job
-from githarness.pipeline.record import Progress, Run, running, silent
-from githarness.pipeline.verdict import decide
+from githarness.pipeline.run import Run, record_event
 from githarness.policy.model import POLICY_FILE, Gate
 from githarness.processes import interruptible
-from githarness.report.model import FileResult, GateResult, GatesReport, Report
+from githarness.report.model import GateResult
 from githarness.report.wording import some_of
 from githarness.secrets import mask
 from githarness.state.runs import RunRecord
 from githarness.workspace.create import create_workspace
 
 
-def check_gates(job: Job, progress: Progress = silent, stage: Literal["push", "pr"] | None = None) -> Report:
-    with running(job.change, "gates", progress) as run:
-        run.report.files = [FileResult(file.path, "checked") for file in job.change.files]
-        run.report.notes += _about_the_policy(job) + _about_unstaged_work(job)
-        run_gates(job, run, stage)
-        decide(job, run.report)
-    return GatesReport(**vars(run.report))
+def notes_on_gates(job: Job) -> list[str]:
+    """What someone who ran only the gates might otherwise misread."""
+    return _about_the_policy(job) + _about_unstaged_work(job)
 
 
 def run_gates(job: Job, run: Run, stage: Literal["push", "pr"] | None) -> None:
@@ -43,7 +39,7 @@ def run_gates(job: Job, run: Run, stage: Literal["push", "pr"] | None) -> None:
 
 
 def _results(job: Job, run: Run, gates: list[Gate]) -> Iterator[GateResult]:
-    run.progress("copying the change")
+    run.emit(GateStarted(gates[0].id))
     key_variables = list(filter(None, [job.settings.models.api_key_env]))
     done = 0
     try:
@@ -52,8 +48,8 @@ def _results(job: Job, run: Run, gates: list[Gate]) -> Iterator[GateResult]:
                 run.report.notes.append(f"Submodules that are not checked out were empty: {some_of(absent)}.")
             for gate in gates:
                 if done:
+                    run.emit(GateStarted(gate.id))
                     workspace.restore()
-                run.progress(f"gate {gate.id}")
                 yield run_gate(gate, workspace)
                 done += 1
     except (GitError, OSError) as error:
@@ -72,20 +68,7 @@ def _not_run(gate: Gate, status: Literal["skipped", "blocked"], reason: str) -> 
 
 def _add(run: Run, result: GateResult) -> None:
     run.report.gates.append(result)
-    record_gate(run.record, result)
-
-
-def record_gate(record: RunRecord, result: GateResult) -> None:
-    record(
-        "gate.finished",
-        id=result.id,
-        status=result.status,
-        required=result.required,
-        exitCode=result.exit_code,
-        tests=result.tests,
-        attempts=result.attempts,
-        ms=round(result.seconds * 1000),
-    )
+    run.emit(GateFinished(result))
 
 
 def _about_unstaged_work(job: Job) -> list[str]:
@@ -109,3 +92,7 @@ def _about_the_policy(job: Job) -> list[str]:
     if (change.repository.root / POLICY_FILE).exists():
         return [f"This change has no {POLICY_FILE}, so nothing ran. Stage it, or use --worktree."]
     return [f"There is no {POLICY_FILE}, so nothing ran. `githarness init` proposes one."]
+
+
+def record_gate(record: RunRecord, result: GateResult) -> None:
+    record_event(record, GateFinished(result))

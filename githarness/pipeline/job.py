@@ -24,6 +24,8 @@ class Job:
     fail_on: Threshold | None = None
     usual_deadline: float | None = None  # instead of the stage's
     uses_cache: bool = True
+    local_only: bool = False  # whether only a local model may review it
+    built_on: Change | None = None  # the change beneath a proposal, whose renames still confine files
     trusts_clone: bool = True  # whether approvals and dismissals made in this clone count
 
     @classmethod

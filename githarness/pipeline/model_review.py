@@ -1,6 +1,6 @@
 """The model's part of a review: whether it runs, on which files, and what came of it."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from githarness.git.change import FileChange
 from githarness.llm.errors import ModelError, NoModel, OutOfTime, TooLarge
 from githarness.llm.routing import Route, choose_route
+from githarness.pipeline.events import BatchFinished, ReviewPlanned
 from githarness.pipeline.job import Job
-from githarness.pipeline.record import Run
+from githarness.pipeline.run import Run
 from githarness.report.model import FileResult
 from githarness.review.batches import Chunk
-from githarness.review.cache import ReviewCache
-from githarness.review.candidates import merged, repeats_a_check
+from githarness.review.cache import BatchResult, ReviewCache
+from githarness.review.candidates import merged
 from githarness.review.placing import place
 from githarness.review.plan import TOO_MUCH_TEXT, Plan
-from githarness.review.reviewer import BatchResult
 from githarness.tools.visibility import EXCLUDED, Visibility
 
 if TYPE_CHECKING:
@@ -34,11 +34,11 @@ class ModelReview:
     absence: str = ""  # why there is no route
 
     @classmethod
-    def of(cls, job: Job, turned_off_by: str | None = None, *, local_only: bool = False) -> "ModelReview":
+    def of(cls, job: Job, turned_off_by: str | None = None) -> "ModelReview":
         if turned_off_by:
             return cls(job, None, f"It was turned off by {turned_off_by}.")
         try:
-            route = choose_route(job.settings, "supervise", local_only=local_only)
+            route = choose_route(job.settings, "supervise", local_only=job.local_only)
         except NoModel as missing:
             return cls(job, None, str(missing))
         if job.policy.local_only and route.primary.is_local:
@@ -47,9 +47,9 @@ class ModelReview:
 
     @cached_property
     def scope(self) -> Visibility:
-        return Visibility(
-            self.job.settings, self.job.policy, bool(self.route and self.route.primary.is_local)
-        )
+        job = self.job
+        visibility = Visibility(job.settings, job.policy, bool(self.route and self.route.primary.is_local))
+        return (visibility.across(job.built_on) if job.built_on else visibility).across(job.change)
 
     @cached_property
     def left_out(self) -> dict[str, FileResult]:
@@ -103,11 +103,10 @@ class ModelReview:
                 unseen[piece] = key
             for candidate in filter(None, (place(claim, [piece], plan) for claim in claims or ())):
                 outcome.keep(piece, candidate.recalled())
-        run.record("review.planned", pieces=len(plan.pieces), reused=len(plan.pieces) - len(unseen))
+        run.emit(ReviewPlanned(len(self.files), len(plan.pieces), len(plan.pieces) - len(unseen)))
         if unseen:
             outcome.add(self._ask(route, unseen, run, memory))
-        found = merged(finding for findings in outcome.findings.values() for finding in findings)
-        report.findings += [each for each in found if not repeats_a_check(each, report.findings)]
+        report.findings += merged(outcome.all_findings)
         report.dropped |= outcome.dropped
         late = OutOfTime(
             f"The review did not finish within the deadline of {self.job.deadline:g} s; "
@@ -132,15 +131,19 @@ class ModelReview:
                 packing = self.packing(list(keys), capacity, budget.check_time)
             except ModelError as error:
                 return BatchResult(failures=dict.fromkeys(keys, error))
-            try:
-                outcome = Reviewer(packing, client, memory).review(budget, run.progress)
-            finally:
-                run.report.usage = budget.usage
-        run.report.model = ", ".join(sorted(client.answered_by)) or None
-        if client.answered_by == {route.primary.label}:  # a fallback's answer does not stand in for good
-            context = defaultdict(list)
-            for piece, snippet in outcome.context:
-                context[piece].append(snippet)
-            for piece in keys.keys() - outcome.failures.keys():
-                memory.put(keys[piece], piece, outcome.findings.get(piece, []), context[piece])
-        return outcome
+            total, unfinished = (
+                BatchResult(),
+                Counter(chunk.whole for batch in packing.units for chunk in batch),
+            )
+            for done, (batch, result) in enumerate(Reviewer(packing, client, memory).review(budget), 1):
+                total.add(result)
+                unfinished.subtract(chunk.whole for chunk in batch)
+                # A fallback's answer is not kept, so that the primary model reviews the code next time.
+                if client.answered_by == {route.primary.label}:
+                    for chunk in {chunk.whole for chunk in batch} - total.failures.keys():
+                        if not unfinished[chunk]:
+                            context = [snippet for owner, snippet in total.context if owner is chunk]
+                            memory.put(keys[chunk], chunk, total.findings.get(chunk, []), context)
+                run.emit(BatchFinished(done, len(packing.units), result.all_findings))
+        run.report.usage, run.report.model = budget.usage, ", ".join(sorted(client.answered_by)) or None
+        return total

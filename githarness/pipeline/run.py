@@ -1,76 +1,118 @@
-"""Reviewing a change. Hooks, the command line and every other interface call this."""
+"""One run: its report, its budget, its stored record and its listener."""
 
-from githarness.file_kinds import is_prose
-from githarness.findings import Finding
-from githarness.pipeline.checks import code_checks, guarding_checks, limit_passed
-from githarness.pipeline.decisions import apply_decisions
-from githarness.pipeline.job import Job
-from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.record import Progress, Run, running, silent
-from githarness.pipeline.verdict import decide
-from githarness.report.model import FileResult, Report
-from githarness.review.cache import LocalCache, ReviewCache
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-
-def review_change(
-    job: Job,
-    *,
-    command: str = "review",
-    model_off_by: str | None = None,
-    approved: bool = False,
-    prove: bool = False,
-    progress: Progress = silent,
-) -> Report:
-    with running(job.change, command, progress) as run:
-        if run_checks(job, run):
-            run_model(job, run, LocalCache(job.change, read=job.uses_cache), model_off_by, approved=approved)
-        apply_decisions(job, run.report, approves=lambda _: approved, dismissed={})
-        decide(job, run.report)
-        run.report.notes += how_to_approve(job, run.report)
-        if prove and (findings := provable(run.report)):
-            from githarness.agents.after_review import run_agents
-
-            run_agents(job, run, {}, findings)
-    return run.report
+from githarness.git.change import Change
+from githarness.llm.budget import Budget
+from githarness.pipeline.events import (
+    ChecksFinished,
+    GateFinished,
+    Listener,
+    ReviewPlanned,
+    RunEvent,
+    RunFinished,
+    ignore,
+)
+from githarness.report.data import camel_keys
+from githarness.report.model import Report
+from githarness.settings import Settings
+from githarness.state.runs import RunRecord
+from githarness.threads import share_one_heap
 
 
-def run_checks(job: Job, run: Run) -> bool:
-    """Run the built-in checks. False if the change is too large to go on with."""
-    report, files = run.report, job.change.files
-    report.files = [FileResult(file.path, "failed", "The run ended first.") for file in files]
-    with run.checking():
-        report.findings += guarding_checks(job).findings
-        limit = limit_passed(job)
-        report.findings += [] if limit else code_checks(job).findings
-    if limit:
-        report.reasons.append("limit-passed")
-        report.notes.append(limit)
-        report.files = [FileResult(file.path, "failed", "The change is too large.") for file in files]
-        return False
-    run.record("checks.finished", files=len(files), findings=len(report.findings))
-    return True
+@dataclass
+class Run:
+    report: Report
+    record: RunRecord
+    listener: Listener
+    root: Path
+    budget: Budget | None = None
+    seconds_checking: float = 0
+    whole: "Run | None" = None  # the run that this one is a part of
 
+    def emit(self, event: RunEvent) -> None:
+        record_event(self.record, event)
+        self.listener(event)
 
-def run_model(job: Job, run: Run, memory: ReviewCache, off_by: str | None, *, approved: bool) -> None:
-    if job.loaded_policy.source == "repair" and not approved and _awaits_approval(run.report):
-        off_by = (
-            "the unapproved repair of the policy"  # the broken one may have kept paths from hosted models
+    def part(self) -> "Run":
+        """A run with an empty report of its own, which shares this one's record and budget."""
+        return replace(self, report=Report(run_id=self.report.run_id), whole=self)
+
+    def budget_for(self, settings: Settings, seconds: float) -> Budget:
+        """The run's one budget. Whoever asks first sets its deadline; gates have limits of their own."""
+        if self.budget is None and self.whole:
+            self.budget = self.whole.budget_for(settings, seconds)
+        self.budget = self.budget or Budget(
+            settings.cost, seconds - self.seconds_checking, run_id=self.record.id, repository=self.root
         )
-    ModelReview.of(job, off_by).run(run, memory)
+        return self.budget
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Count work towards the deadline without cutting it short, since it may find a secret."""
+        started = time.monotonic()
+        yield
+        (self.whole or self).seconds_checking += time.monotonic() - started
 
 
-def provable(report: Report) -> list[Finding]:
-    in_code = (each for each in report.findings if not is_prose(each.path))
-    return [each for each in in_code if each.evidence == "confirmed" and each.reaches("major")]
+@contextmanager
+def running(change: Change, command: str, listener: Listener = ignore) -> Iterator[Run]:
+    """Start a run. Ctrl-C ends the block and leaves a `CANCELED` report; an error is recorded and raised."""
+    started = time.monotonic()
+    share_one_heap()
+    record = RunRecord(
+        change.repository.state_dir, command, stage=change.stage, base=change.base, head=change.head
+    )
+    report = Report(run_id=record.id)
+    run = Run(report, record, listener, change.repository.root)
+    try:
+        yield run
+    except KeyboardInterrupt:
+        report.status, report.reasons = "CANCELED", ["interrupted"]
+    except BaseException:
+        report.status, report.reasons = "BLOCKED", ["error"]
+        raise
+    finally:
+        if run.budget:
+            report.usage = run.budget.usage
+            report.notes += filter(None, [run.budget.alert])
+        report.seconds = time.monotonic() - started
+        run.emit(RunFinished(report))
 
 
-def _awaits_approval(report: Report) -> bool:
-    return any(finding.needs_approval for finding in report.findings)
-
-
-def how_to_approve(job: Job, report: Report) -> list[str]:
-    if not _awaits_approval(report):
-        return []
-    if job.change.stage == "pr":
-        return ["This needs a person's approval. Once the code host has one, run again with `--approved`."]
-    return ["This needs a person's approval: they can run `githarness approve` at a terminal."]
+def record_event(record: RunRecord, event: RunEvent) -> None:
+    """Add an event to the stored record, which holds counts and places but no code."""
+    match event:
+        case ChecksFinished(files, findings):
+            record("checks.finished", files=files, findings=len(findings))
+        case ReviewPlanned(_, chunks, cached):
+            record("review.planned", pieces=chunks, reused=cached)
+        case GateFinished(gate):
+            record(
+                "gate.finished",
+                id=gate.id,
+                status=gate.status,
+                required=gate.required,
+                exitCode=gate.exit_code,
+                tests=gate.tests,
+                attempts=gate.attempts,
+                ms=round(gate.seconds * 1000),
+            )
+        case RunFinished(report):
+            for finding in report.findings:
+                fields = ("id", "rule", "severity", "path", "line")
+                record("finding.reported", **{field: getattr(finding, field) for field in fields})
+            record(
+                "run.finished",
+                status=report.status,
+                reasons=report.reasons,
+                findings=len(report.findings),
+                files=Counter(file.state for file in report.files),
+                ms=round(report.seconds * 1000),
+                **camel_keys(report.usage),
+            )

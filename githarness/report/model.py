@@ -8,6 +8,38 @@ from githarness.findings import Finding
 Status = Literal["SUCCEEDED", "FAILED", "BLOCKED", "CANCELED"]
 FileState = Literal["reviewed", "checked", "skipped", "failed"]
 
+# Why a run did not succeed. These words are part of the JSON report.
+FailureReason = Literal[
+    "critical-finding",
+    "major-finding",
+    "minor-finding",
+    "secret",
+    "gate-failed",
+    "check-failed",
+    "proposal-rejected",
+]
+ModelReason = Literal["model-failed", "model-unreachable", "deadline", "budget-spent"]
+UndecidedReason = Literal[
+    "approval-needed", "check-crashed", "gate-blocked", "limit-passed", "model-missing", "model-required"
+]
+StopReason = Literal[
+    "checkpoint",
+    "contract-incomplete",
+    "max-steps",
+    "needs-answers",
+    "not-applied",
+    "repeated-call",
+    "tool-failures",
+    "unfinished",
+]
+Reason = (
+    FailureReason
+    | ModelReason
+    | UndecidedReason
+    | StopReason
+    | Literal["dependency-failed", "error", "interrupted", "superseded"]
+)
+
 EXIT_CODES: dict[Status, int] = {"SUCCEEDED": 0, "FAILED": 1, "BLOCKED": 3, "CANCELED": 130}
 
 
@@ -53,7 +85,7 @@ class StageResult:
     agent: str
     summary: str = ""  # the agent's own words, which decide nothing
     attempts: int = 1
-    reason: str | None = None  # why it did not succeed
+    reason: Reason | None = None  # why it did not succeed
     detail: str | None = None
 
 
@@ -69,7 +101,7 @@ class ProposalView:
 class Report:
     run_id: str
     status: Status = "BLOCKED"  # until a verdict says otherwise
-    reasons: list[str] = field(default_factory=list)
+    reasons: list[Reason] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     files: list[FileResult] = field(default_factory=list)
     gates: list[GateResult] = field(default_factory=list)
@@ -83,6 +115,10 @@ class Report:
     waived_by: str | None = None  # who accepted that the model's review is missing
     model: str | None = None
     seconds: float = 0.0
+
+    @property
+    def awaits_approval(self) -> bool:
+        return any(finding.needs_approval for finding in self.findings)
 
     def drop(self, why: str) -> None:
         self.dropped[why] = self.dropped.get(why, 0) + 1

@@ -1,13 +1,16 @@
 """Results kept in the clone, for the next amend, rebase or push."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from posixpath import basename
 from typing import TYPE_CHECKING
 
 from githarness.findings import Finding
 from githarness.git.change import Change, FileVersion
+from githarness.llm.errors import ModelError
 from githarness.review.batches import Chunk
 from githarness.review.candidates import claim_of
 from githarness.review.replies import ReportedFinding
@@ -102,3 +105,28 @@ def _passage(version: FileVersion, span: range) -> str:
 
 def _joined(lines: Sequence[str]) -> str:
     return "".join(f"\n{line}" for line in lines if line.strip())
+
+
+@dataclass
+class BatchResult:
+    findings: dict[Chunk, list[Finding]] = field(default_factory=dict)
+    failures: dict[Chunk, ModelError] = field(default_factory=dict)
+    context: list[tuple[Chunk, "Snippet"]] = field(default_factory=list)  # what each answer rests on
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def all_findings(self) -> list[Finding]:
+        return [finding for findings in self.findings.values() for finding in findings]
+
+    def add(self, other: "BatchResult") -> None:
+        for piece, findings in other.findings.items():
+            self.findings.setdefault(piece, []).extend(findings)
+        self.failures |= other.failures
+        self.context += other.context
+        self.dropped += other.dropped
+
+    def keep(self, piece: Chunk, finding: Finding | None) -> None:
+        if finding:
+            self.findings.setdefault(piece, []).append(finding)
+        else:
+            self.dropped["invented"] += 1

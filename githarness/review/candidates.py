@@ -101,8 +101,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     for finding in sorted(findings, key=lambda each: (each.evidence == "unverified", -RANK[each.severity])):
         kept = by_path.setdefault(finding.path, [])
         for index, other in enumerate(kept):
-            overlap = other.line <= finding.end_line and finding.line <= other.end_line
-            if overlap and alike(other.title, finding.title):
+            if other.overlaps(finding) and alike(other.title, finding.title):
                 break
             if other.id == finding.id:
                 kept[index] = replace(
@@ -113,18 +112,6 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
         else:
             kept.append(finding)
     return [finding for kept in by_path.values() for finding in kept]
-
-
-def repeats_a_check(finding: Finding, checked: Iterable[Finding]) -> bool:
-    """Whether a built-in check has already said as much about these lines."""
-    return any(
-        each.rule in ("weakened-test", "weakened-ci", "broken-reference")
-        and each.path == finding.path
-        and each.line <= finding.end_line
-        and finding.line <= each.end_line
-        and each.reaches(finding.severity)
-        for each in checked
-    )
 
 
 def alike(one: str, other: str) -> bool:

@@ -25,7 +25,7 @@ class Plan:
         self, files: Sequence[FileChange], scope: Visibility, prompt: Callable[[str], str], model: str
     ) -> None:
         self.files, self.change, self._model = files, files[0].change, model
-        self.scope = scope.across(self.change)
+        self.scope = scope
         self.may_send = self.scope.may_send
         self.critique_prompt, self.reflection_prompt = prompt("critique"), prompt("reflection")
         self.guidance = Guidance(self.change, self.scope)

@@ -1,29 +1,26 @@
 """The review graph: each unit is critiqued, anchored and reflected on, beside the others."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from githarness.findings import Finding
 from githarness.llm.budget import Budget, estimate_tokens
 from githarness.llm.client import Client
 from githarness.llm.errors import ModelError, OutOfTime, TooLarge
 from githarness.review.batch_plan import BatchPlan
-from githarness.review.batches import Batch, Chunk, halve
-from githarness.review.cache import ReviewCache
+from githarness.review.batches import Batch, halve
+from githarness.review.cache import BatchResult, ReviewCache
 from githarness.review.candidates import Candidate, without_repeats
 from githarness.review.placing import place, source_of
 from githarness.review.prompts import reflection_request, with_cited, with_look_ups
 from githarness.review.replies import Critique, Reflection
-from githarness.text import plural
 from githarness.threads import run_parallel
 
 if TYPE_CHECKING:
-    from githarness.context.snippets import Snippet
+    pass
 
 _MOST_SPLITS = 2
 _GRACE_SECONDS = 3
@@ -32,49 +29,28 @@ _FINDINGS_PER_REFLECTION = 8
 Reply = TypeVar("Reply", Critique, Reflection)
 
 
-@dataclass
-class BatchResult:
-    findings: dict[Chunk, list[Finding]] = field(default_factory=dict)
-    failures: dict[Chunk, ModelError] = field(default_factory=dict)
-    context: list[tuple[Chunk, "Snippet"]] = field(default_factory=list)  # what each answer rests on
-    dropped: Counter[str] = field(default_factory=Counter)
-
-    def add(self, other: "BatchResult") -> None:
-        for piece, findings in other.findings.items():
-            self.findings.setdefault(piece, []).extend(findings)
-        self.failures |= other.failures
-        self.context += other.context
-        self.dropped += other.dropped
-
-    def keep(self, piece: Chunk, finding: Finding | None) -> None:
-        if finding:
-            self.findings.setdefault(piece, []).append(finding)
-        else:
-            self.dropped["invented"] += 1
-
-
 @dataclass(frozen=True)
 class Reviewer:
     packing: BatchPlan
     client: Client
     memory: ReviewCache
 
-    def review(self, budget: Budget, progress: Callable[[str], None]) -> BatchResult:
-        units = self.packing.units
-        futures = run_parallel([partial(self._review_unit, unit) for unit in units], self.packing.concurrency)
-        progress(f"reviewing {plural(len({piece.file for unit in units for piece in unit}), 'file')}")
-        # Requests end at the deadline by themselves. This is for a thread that is stuck elsewhere.
+    def review(self, budget: Budget) -> Iterator[tuple[Batch, BatchResult]]:
+        """Yield each batch with its result, as it ends."""
+        batches = self.packing.units
+        futures = run_parallel(
+            [partial(self._review_unit, batch) for batch in batches], self.packing.concurrency
+        )
+        pending = dict(zip(futures, batches, strict=True))
+        # Requests end at the deadline by themselves. This timeout is for a thread that is stuck elsewhere.
         with suppress(TimeoutError):
-            for done, _ in enumerate(as_completed(futures, budget.seconds_left + _GRACE_SECONDS), 1):
-                progress(f"reviewing, {done} of {len(units)} parts done")
-        total, late = BatchResult(), OutOfTime("The deadline came first.")
-        for unit, future in zip(units, futures, strict=True):
-            total.add(
-                future.result()
-                if future.done()
-                else BatchResult(failures={piece.whole: late for piece in unit})
+            for future in as_completed(futures, budget.seconds_left + _GRACE_SECONDS):
+                yield pending.pop(future), future.result()
+        for batch in pending.values():
+            yield (
+                batch,
+                BatchResult(failures={chunk.whole: OutOfTime("The deadline came first.") for chunk in batch}),
             )
-        return total
 
     def _review_unit(self, unit: Batch, splits: int = 0) -> BatchResult:
         outcome, plan = BatchResult(), self.packing.plan
@@ -158,11 +134,16 @@ class Reviewer:
             answer.need, unit[0].file.path, self._room_beside(request, unit)
         )
         outcome.context += [(piece.whole, each) for piece in unit for each in found]
-        return (
-            self.client.ask(stage, prompt, with_look_ups(request, found), reply, mode=mode, check=check)
-            if found
-            else answer
-        )
+        if not found:
+            return answer
+        try:
+            return self.client.ask(
+                stage, prompt, with_look_ups(request, found), reply, mode=mode, check=check
+            )
+        except ModelError as error:
+            # The first answer's findings still stand, though the review of these files is not complete.
+            outcome.failures |= {chunk.whole: error for chunk in unit}
+            return answer
 
 
 def _judges_each_once(findings: int, reflection: Reflection) -> None:

@@ -23,7 +23,7 @@ from githarness.git.remotes import Fetcher
 from githarness.llm.errors import NoModel
 from githarness.llm.routing import Model, choose_route
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import review_change
+from githarness.pipeline.sequence import review_change
 from githarness.processes import interruptible
 from githarness.report.model import Report
 from githarness.server import budgets, jobs

@@ -44,7 +44,7 @@ class Visibility:
 
     def left_out(self, file: FileChange) -> FileResult | None:
         """Why the model will not review this file, or None if it will."""
-        found = self._withheld(file.path) or self.withheld_reason(file.paths[-1]) or _unreviewable(file)
+        found = self._withheld(file.path) or _unreviewable(file)
         return FileResult(file.path, *found) if found else None
 
     def _withheld(self, path: str) -> tuple[FileState, str] | None:

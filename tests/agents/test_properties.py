@@ -5,10 +5,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from githarness.agents import store as saved
-from githarness.agents.permissions import AgentPermissions, Refused, within
+from githarness.agents.permissions import AgentPermissions, within
 from githarness.agents.proposal import Proposal
 from githarness.git import selectors
 from githarness.pipeline.job import Job
+from githarness.tools.reader import Refused, resolve
 from githarness.tools.visibility import Visibility
 
 shares_project = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -55,7 +56,7 @@ def test_a_writable_path_really_lies_inside_the_allowed_folder(project):
     )
     def check(start, parts, separator):
         with suppress(Refused):
-            path = permissions.resolve(start + separator.join(parts), files)
+            path = resolve(start + separator.join(parts), files, root)
             if not permissions.why_unwritable(path):
                 writable.add(path)
                 assert os.path.realpath(root / path) == str(root / path)

@@ -145,5 +145,5 @@ def test_markdown_keeps_output_inside_its_fence(project):
 
 def test_review_imports_none_of_this(project):
     imports = project.run("review", env={"PYTHONVERBOSE": "1"}).stderr
-    assert "githarness.pipeline.run" in imports
+    assert "githarness.pipeline.sequence" in imports
     assert "githarness.workspace" not in imports and "githarness.gates" not in imports

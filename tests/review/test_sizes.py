@@ -6,9 +6,10 @@ from threading import Event
 
 import pytest
 
+from githarness.checks.registry import CheckResults
 from githarness.context import neighbours
 from githarness.git.change import Change
-from githarness.pipeline import run as review
+from githarness.pipeline import sequence as review
 from githarness.pipeline.job import Job
 from githarness.review.reviewer import Reviewer
 from tests.support.credentials import github_token, private_key
@@ -76,7 +77,7 @@ def test_files_read_in_bulk_hold_their_own_bytes(project):
 
 
 def test_slow_checks_use_up_the_deadline_and_still_finish(project, model, monkeypatch):
-    monkeypatch.setattr(review, "code_checks", lambda _: time.sleep(2.1) or [])
+    monkeypatch.setattr(review, "code_checks", lambda _: time.sleep(2.1) or CheckResults())
     report = review.review_change(job_for(project, {"a.py": f"KEY = '{github_token()}'\n"}, 2))
     assert (report.status, report.reasons[-1], model.requests) == ("FAILED", "deadline", [])
     assert "deadline of 2 s" in report.files[0].reason

@@ -11,6 +11,7 @@ from threading import Event, Thread
 
 import click
 
+from githarness.pipeline.events import Listener, RunEvent, activity_after
 from githarness.report.model import Report
 
 RENDERERS = {
@@ -61,3 +62,15 @@ def progress_line() -> Iterator[Callable[[str], None]]:
     finally:
         finished.set()
         ticker.join()
+
+
+@contextmanager
+def progress_listener() -> Iterator[Listener]:
+    """Yields a listener that shows a run's events on the progress line."""
+    with progress_line() as show_activity:
+
+        def listen(event: RunEvent) -> None:
+            if activity := activity_after(event):
+                show_activity(activity)
+
+        yield listen

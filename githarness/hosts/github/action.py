@@ -89,7 +89,7 @@ def fetched_job(
 
 
 def _run_gates(job: Job, event: ActionEvent) -> Report:
-    from githarness.pipeline.gates import check_gates
+    from githarness.pipeline.sequence import check_gates
 
     if event.name not in ("pull_request", "merge_group") or os.environ.get("GITHARNESS_API_KEY"):
         raise UsageError(

@@ -4,9 +4,10 @@ import threading
 
 import pytest
 
+from githarness.agents.push_tasks import prove_findings
 from githarness.git import selectors
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import review_change
+from githarness.pipeline.sequence import review_change
 from tests.agents.proof.scenes import FIX, TEST, TEST_PATH, is_first_turn, policy, prove, regression, script
 from tests.support.model import Http, calling
 
@@ -31,14 +32,14 @@ def test_a_failing_model_leaves_the_verdict(project, model, fail_on, verdict):
         "proof.gate_for",
         "proof.described",
         "after_review.passes_gates",
-        "after_review._review",
+        "after_review.review_proposal",
     ],
 )
 def test_an_unexpected_error_leaves_the_verdict(project, model, monkeypatch, place):
     regression(project)
     script(model, fix=FIX)
     monkeypatch.setattr(f"githarness.agents.{place}", lambda *_: 1 / 0)
-    report = review_change(Job.of(selectors.staged(project.repository)), prove=True)
+    report = review_change(Job.of(selectors.staged(project.repository)), after_verdict=prove_findings)
     assert (report.status, report.reasons) == ("SUCCEEDED", [])
     assert "ZeroDivisionError" in repr(report) or "could not finish" in repr(report)
 
@@ -48,7 +49,9 @@ def test_the_wait_ends_at_the_deadline_even_for_work_that_ignores_it(project, mo
     script(model)
     released = threading.Event()
     monkeypatch.setattr("githarness.agents.after_review.attempt_proof", lambda *_: released.wait(120))
-    report = review_change(Job.of(selectors.staged(project.repository), {"review.deadline": 5}), prove=True)
+    report = review_change(
+        Job.of(selectors.staged(project.repository), {"review.deadline": 5}), after_verdict=prove_findings
+    )
     released.set()
     assert report.status == "SUCCEEDED"
     assert "the deadline came first" in report.findings[0].proof.note

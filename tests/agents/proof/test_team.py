@@ -7,7 +7,7 @@ import pytest
 from githarness.agents.push_tasks import assignments
 from githarness.git import selectors
 from githarness.pipeline.job import Job
-from githarness.pipeline.record import running
+from githarness.pipeline.run import running
 from tests.agents.proof.scenes import (
     BROKEN,
     FIX,

@@ -1,0 +1,87 @@
+"""Reading one git tree on a model's behalf. Paths are resolved in the tree, never on disk."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from posixpath import basename, dirname, join, normpath
+
+from githarness.git.change import Change, FileVersion
+from githarness.text import printable
+
+_MOST_LINKS = 16
+
+
+class Refused(Exception):
+    """Its message goes back to the model as the tool's result."""
+
+
+class RepoReader(ABC):
+    @property
+    @abstractmethod
+    def change(self) -> Change:
+        """The change whose head is read."""
+
+    @property
+    @abstractmethod
+    def files(self) -> Mapping[str, FileVersion]:
+        """Every file of that head, the withheld ones too."""
+
+    @property
+    @abstractmethod
+    def seconds_left(self) -> float: ...
+
+    @abstractmethod
+    def why_unreadable(self, path: str) -> str | None: ...
+
+    def may_read(self, path: str) -> bool:
+        return self.why_unreadable(path) is None
+
+    def resolve(self, named: str) -> str:
+        return resolve(named, self.files, self.change.repository.root)
+
+    def readable(self, named: str) -> FileVersion:
+        path = self.resolve(named)
+        if reason := self.why_unreadable(path):
+            raise Refused(f"Refused: {printable(path)}: {reason}.")
+        version = self.files.get(path)
+        if version is None:
+            namesakes = [
+                other for other in self.files if basename(other) == basename(path) and self.may_read(other)
+            ]
+            hint = f" Did you mean {', '.join(namesakes[:5])}?" if namesakes else ""
+            raise Refused(f"There is no file {path}.{hint}")
+        if not version.is_text:
+            raise Refused(f"{path} is not a text file, or is too large.")
+        return version
+
+    def visible(self, folder: str) -> list[str]:
+        inside = (path for path in self.files if not folder or f"{path}/".startswith(f"{folder}/"))
+        return sorted(filter(self.may_read, inside))
+
+
+def resolve(named: str, files: Mapping[str, FileVersion], root: Path) -> str:
+    """The real path inside the repository, with links followed. It is empty for the root."""
+    path = named.strip().replace("\\", "/")
+    if path != printable(path) or len(path) > 1024:
+        raise Refused("That is not a usable path.")
+    for _ in range(_MOST_LINKS):
+        path = _inside(path, root)
+        parts = path.split("/")
+        above = (files.get("/".join(parts[:depth])) for depth in range(1, len(parts) + 1))
+        link = next((version for version in above if version and version.mode == "120000"), None)
+        if link is None:
+            return path
+        path = join(dirname(link.path), link.text) + path[len(link.path) :]
+    raise Refused("Too many symbolic links.")
+
+
+def _inside(path: str, root: Path) -> str:
+    if os.path.isabs(path) or path[1:2] == ":" or path.startswith(("/", "~")):
+        if not Path(os.path.normpath(path)).is_relative_to(root):
+            raise Refused("That path is outside the repository.")
+        path = Path(os.path.normpath(path)).relative_to(root).as_posix()
+    path = normpath(path or ".")
+    if path.split("/")[0] == "..":
+        raise Refused("That path is outside the repository.")
+    return "" if path == "." else path
