@@ -18,7 +18,7 @@ from githarness.secrets import MASK, mask
 from githarness.text import decode
 
 MAX_OUTPUT = 16_000  # characters
-_MARGIN = 16_000  # masked with the output but never shown, since it may start inside a secret
+_MARGIN = 16_000  # characters that are masked but never shown, since the cut may fall inside a secret
 _KEPT_BYTES = 4 * MAX_OUTPUT + _MARGIN
 _SHORTEST_SECRET = 8
 _MOST_PROCESSES = 1024
@@ -41,7 +41,7 @@ class CannotStart(Exception):
 class Finished:
     exit_code: int | None  # None after a timeout
     output: str  # the end of stdout and stderr together, masked
-    excess: str | None = None  # the limit that it was ended for passing
+    excess: str | None = None  # the memory or process limit that ended it
 
 
 def clean_environment(also_without: Collection[str] = ()) -> dict[str, str]:
@@ -85,11 +85,11 @@ def run_command(
         except (OSError, ValueError) as error:
             raise CannotStart(f"`{arguments[0]}` could not be started: {error}.") from None
         assert child.stdout
-        reader = _Reader(child.stdout, on_line)
+        reader = _OutputReader(child.stdout, on_line)
         try:
             exit_code, excess = _wait(child, timeout, memory_mb)
         finally:
-            _end_family(child, marker, reader)
+            _end_descendants(child, marker, reader)
     return Finished(exit_code, reader.masked(secrets), excess)
 
 
@@ -100,21 +100,21 @@ def _wait(
     while (left := deadline - time.monotonic()) > 0:
         with suppress(subprocess.TimeoutExpired):
             return child.wait(min(left, _WATCH_SECONDS) if memory_mb else left), None
-        if memory_mb and (excess := _excess(child.pid, memory_mb)):
+        if memory_mb and (excess := _exceeded_limit(child.pid, memory_mb)):
             return 137, excess  # as a shell reports a kill
     return None, None
 
 
-def _excess(pid: int, memory_mb: int) -> str | None:
-    """Measured, because node, go and the JVM reserve far more address space than they use."""
+def _exceeded_limit(pid: int, memory_mb: int) -> str | None:
+    """Measure use, since an address-space limit would end node, go and the JVM, which reserve far more."""
     import psutil
 
-    used, family = 0, []
+    used, processes = 0, []
     with suppress(psutil.Error):
-        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-    if len(family) > _MOST_PROCESSES:
+        processes = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    if len(processes) > _MOST_PROCESSES:
         return f"Ended for running more than {_MOST_PROCESSES} processes."
-    for process in family:
+    for process in processes:
         with suppress(psutil.Error):
             used += process.memory_info().rss
     is_over = used > memory_mb * 2**20
@@ -160,7 +160,7 @@ def end_tree(pid: int) -> None:
                 process.kill()
 
 
-class _Reader(threading.Thread):
+class _OutputReader(threading.Thread):
     """Drains a pipe and keeps its end."""
 
     def __init__(self, pipe: IO[bytes], on_line: Callable[[str], None] | None) -> None:
@@ -178,8 +178,8 @@ class _Reader(threading.Thread):
                 self._tail = (self._tail + chunk)[-_KEPT_BYTES:]
                 whole, _, unfinished = (unfinished + chunk).rpartition(b"\n")
                 unfinished = unfinished[-_KEPT_BYTES:]
-                self._tell(whole)
-        self._tell(unfinished)
+                self._pass_on(whole)
+        self._pass_on(unfinished)
 
     def masked(self, secrets: Collection[str]) -> str:
         text = _plain(self._tail)
@@ -187,10 +187,10 @@ class _Reader(threading.Thread):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, MASK)
         text = mask(text)
-        start = max(len(text) - MAX_OUTPUT, _MARGIN * self._was_cut)
+        start = max(len(text) - MAX_OUTPUT, _MARGIN if self._was_cut else 0)
         return f"[earlier output left out]\n{text[start:]}" if start else text
 
-    def _tell(self, lines: bytes) -> None:
+    def _pass_on(self, lines: bytes) -> None:
         if self._on_line:
             for line in _plain(lines).split("\n"):
                 self._on_line(line)
@@ -200,7 +200,7 @@ def _plain(output: bytes) -> str:
     return decode(_ESCAPES.sub(b"", output)).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _end_family(child: subprocess.Popen[bytes], marker: str, reader: _Reader) -> None:
+def _end_descendants(child: subprocess.Popen[bytes], marker: str, reader: _OutputReader) -> None:
     if child.poll() is None:
         end_tree(child.pid)
     if sys.platform != "win32":
@@ -208,17 +208,17 @@ def _end_family(child: subprocess.Popen[bytes], marker: str, reader: _Reader) ->
             os.killpg(child.pid, signal.SIGKILL)
     child.wait()
     give_up = time.monotonic() + 5
-    while (strays := list(_marked(marker))) and time.monotonic() < give_up:
-        for pid in strays:
+    while (survivors := list(_processes_with_variable(marker))) and time.monotonic() < give_up:
+        for pid in survivors:
             end_tree(pid)
     reader.join(1)
-    if reader.is_alive():  # a daemon that also dropped its environment
-        for pid in _writers(reader.pipe_name):
+    if reader.is_alive():  # a daemon that left the process group and dropped the marker holds the pipe
+        for pid in _processes_writing_to(reader.pipe_name):
             end_tree(pid)
         reader.join(2)
 
 
-def _marked(marker: str) -> Iterator[int]:
+def _processes_with_variable(marker: str) -> Iterator[int]:
     import psutil
 
     for pid in psutil.pids():
@@ -227,7 +227,7 @@ def _marked(marker: str) -> Iterator[int]:
                 yield pid
 
 
-def _writers(pipe_name: str) -> Iterator[int]:
+def _processes_writing_to(pipe_name: str) -> Iterator[int]:
     """The processes that can write to a pipe. Only Linux tells."""
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):

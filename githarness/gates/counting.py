@@ -1,6 +1,6 @@
-"""How many tests really ran, from what test runners print. Skipped tests do not count.
+"""How many tests really ran, from a runner's output or its JUnit report.
 
-Nor do pytest's expected failures, which it reports alike whether or not it ran them.
+Skipped tests do not count. Nor do pytest's expected failures, which it may not have run.
 """
 
 import re
@@ -72,8 +72,8 @@ _PACKAGE_PREFIX = re.compile(r"[\w@./-]+[ :]test[\w:-]*: ")
 _LARGEST_REPORT = 128 * 2**20
 
 
-class Tally:
-    """Feed it each line of output. Several runs in one output add up."""
+class OutputCounter:
+    """Counts tests in the lines of output that it is fed. Several runs in one output add up."""
 
     def __init__(self) -> None:
         self._ran: Counter[str] = Counter()
@@ -89,7 +89,8 @@ class Tally:
             return
         for runner, rule, tests in _RULES:
             if match := rule.match(line):
-                self._ran[runner] += _outcomes(line) if tests is None else tests + _sum(match)
+                listed = map(int, _RAN.findall(line))
+                self._ran[runner] += sum(listed) if tests is None else tests + _sum(match)
                 if _FAILED.search(line):
                     self._failing.add(runner)
                 return
@@ -105,16 +106,12 @@ class Tally:
         return sum(max(0, ran) for ran in self._ran.values()) if self._ran else None
 
 
-def _outcomes(line: str) -> int:
-    return sum(map(int, _RAN.findall(line)))
-
-
 def _sum(match: re.Match[str]) -> int:
     groups = match.groupdict("0").items()
     return sum(int(number) * (1 if name.startswith("plus") else -1) for name, number in groups)
 
 
-class Cases(NamedTuple):
+class JUnitCounts(NamedTuple):
     ran: int
     failed: int
 
@@ -123,8 +120,8 @@ class BrokenReport(Exception):
     pass
 
 
-def read_junit(files: Iterable[Path]) -> Cases:
-    reader = _Reader()
+def read_junit(files: Iterable[Path]) -> JUnitCounts:
+    reader = _JUnitReader()
     for file in files:
         parser = expat.ParserCreate()
         parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
@@ -135,10 +132,10 @@ def read_junit(files: Iterable[Path]) -> Cases:
                 parser.ParseFile(content)
         except (expat.ExpatError, ValueError, LookupError, OSError) as error:
             raise BrokenReport(f"Its JUnit report cannot be read: {error}.") from None
-    return Cases(reader.ran, reader.failed or int(reader.failure_declared))
+    return JUnitCounts(reader.ran, reader.failed or int(reader.failure_declared))
 
 
-class _Reader:
+class _JUnitReader:
     def __init__(self) -> None:
         self.ran = self.failed = 0
         self.failure_declared = False  # a suite can fail outside any case
@@ -146,9 +143,8 @@ class _Reader:
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "testcase":
-            self._marks = (
-                {"skipped"} if attributes.get("status") in ("notrun", "disabled", "skipped") else set()
-            )
+            is_skipped = attributes.get("status") in ("notrun", "disabled", "skipped")
+            self._marks = {"skipped"} if is_skipped else set()
         elif self._marks is not None:
             if tag in ("skipped", "failure", "error"):
                 self._marks.add(tag)

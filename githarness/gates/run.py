@@ -1,4 +1,4 @@
-"""Running one gate and weighing its evidence."""
+"""Running one gate, and deciding from its exit code and its count of tests whether it passed."""
 
 import os
 import re
@@ -7,8 +7,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from githarness.gates import test_runners as commands
-from githarness.gates.counting import BrokenReport, Cases, Tally, read_junit
+from githarness.gates import test_runners
+from githarness.gates.counting import BrokenReport, JUnitCounts, OutputCounter, read_junit
 from githarness.globs import matches
 from githarness.policy.model import Gate
 from githarness.processes import CannotStart, Finished
@@ -27,10 +27,10 @@ _NO_MODULE = re.compile(r".*python[\w.]*: No module named (\S+)\s*")
 
 def run_gate(gate: Gate, workspace: Workspace) -> GateResult:
     started = time.monotonic()
-    go_back = workspace.checkpoint() if gate.retries else None
+    roll_back = workspace.checkpoint() if gate.retries else None
     for attempts in range(1, gate.retries + 2):
-        if go_back and attempts > 1:
-            go_back()
+        if roll_back and attempts > 1:
+            roll_back()
         try:
             result = _attempt(gate, workspace)
         except CannotStart as error:
@@ -51,19 +51,19 @@ def _attempt(gate: Gate, workspace: Workspace) -> GateResult:
     if not cwd.is_dir() or not cwd.is_relative_to(workspace.root):
         raise CannotStart(f"Its `cwd`, {gate.cwd}, is not a folder in this change.")
     junit = Path(tempfile.mkdtemp(dir=workspace.scratch)) / "junit.xml"
-    arguments = [workspace.redirect(each).replace(commands.JUNIT, str(junit)) for each in gate.run]
-    own = {name: value.replace(commands.JUNIT, str(junit)) for name, value in gate.env.items()}
+    arguments = [workspace.redirect(word).replace(test_runners.JUNIT, str(junit)) for word in gate.run]
+    own = {name: value.replace(test_runners.JUNIT, str(junit)) for name, value in gate.env.items()}
     env = workspace.environment(gate.cwd, own)
-    arguments = commands.with_count(arguments)
-    earlier, tally = _report_files(gate, cwd), Tally()
+    arguments = test_runners.with_count(arguments)
+    earlier, counter = _report_files(gate, cwd), OutputCounter()
     timeout = min(gate.timeout_ms, 10**9) / 1000
-    finished = workspace.run(arguments, cwd=cwd, env=env, timeout=timeout, on_line=tally.feed)
+    finished = workspace.run(arguments, cwd=cwd, env=env, timeout=timeout, on_line=counter.feed)
     result = GateResult(id=gate.id, status="failed", exit_code=finished.exit_code, output=finished.output)
-    if cause := workspace.take_refusal() or (tally.tests is None and _missing_program(finished)):
+    if cause := workspace.take_refusal() or (counter.tests is None and _missing_program(finished)):
         return replace(result, status="blocked", reason=cause)
     if finished.exit_code is None or finished.excess:
         return replace(result, reason=finished.excess or f"Timed out after {timeout:g} s.")
-    if commands.writes_junit(gate):
+    if test_runners.writes_junit(gate):
         files = [file for file in (junit, *walk(junit)) if file.suffix == ".xml" and is_plain_file(file)]
     else:
         files = [file for file, _ in _report_files(gate, cwd) - earlier]
@@ -71,31 +71,31 @@ def _attempt(gate: Gate, workspace: Workspace) -> GateResult:
         cases = read_junit(files) if files else None
     except BrokenReport as error:
         return replace(result, reason=str(error))
-    tests = cases.ran if cases else None if commands.writes_junit(gate) else tally.tests
-    reason = _shortfall(gate, finished.exit_code, tests, cases)
-    if not reason and not cases and tally.has_failures and gate.min_tests != 0:
+    tests = cases.ran if cases else None if test_runners.writes_junit(gate) else counter.tests
+    reason = _failure_reason(gate, finished.exit_code, tests, cases)
+    if not reason and not cases and counter.has_failures and gate.min_tests != 0:
         reason = "It reported failed tests, although it exited with 0."
     return replace(result, status="failed" if reason else "passed", tests=tests, reason=reason)
 
 
 def _report_files(gate: Gate, cwd: Path) -> set[tuple[Path, int]]:
-    patterns = commands.report_patterns(gate.run)
+    patterns = test_runners.report_patterns(gate.run)
     files = (file for file in (walk(cwd) if patterns else ()) if file.suffix == ".xml")
     reports = (file for file in files if matches(patterns, file.relative_to(cwd).as_posix()))
     return {(file, file.lstat().st_mtime_ns) for file in reports if is_plain_file(file)}
 
 
 def _missing_program(finished: Finished) -> str | None:
-    """One that the command itself tried to start, as `npm test` starts jest."""
-    last_words = finished.output[-1000:]
-    missing = _NOT_FOUND.search(last_words) if finished.exit_code == 127 else None
+    """Report a program that the command tried to start and did not find, such as jest for `npm test`."""
+    output_end = finished.output[-1000:]
+    missing = _NOT_FOUND.search(output_end) if finished.exit_code == 127 else None
     if finished.exit_code and not missing:  # Python and cmd.exe have no exit code of their own for it
-        missing = _NO_MODULE.fullmatch(last_words) or _NOT_RECOGNIZED.search(last_words)
+        missing = _NO_MODULE.fullmatch(output_end) or _NOT_RECOGNIZED.search(output_end)
     return f"`{missing[1]}` was not found. Install the project's dependencies." if missing else None
 
 
-def _shortfall(gate: Gate, exit_code: int, tests: int | None, cases: Cases | None) -> str | None:
-    least = commands.least_tests(gate)
+def _failure_reason(gate: Gate, exit_code: int, tests: int | None, cases: JUnitCounts | None) -> str | None:
+    least = test_runners.least_tests(gate)
     if cases and cases.failed:
         return f"{plural(cases.failed, 'test')} failed{'' if exit_code else ', although it exited with 0'}."
     if least and tests == 0 and exit_code in (0, 5):  # 5 is how pytest and unittest say so
@@ -103,7 +103,7 @@ def _shortfall(gate: Gate, exit_code: int, tests: int | None, cases: Cases | Non
     if exit_code:
         return f"Exited with {exit_code}." if exit_code > 0 else f"Ended by signal {-exit_code}."
     if least and tests is None:
-        if commands.writes_junit(gate):
+        if test_runners.writes_junit(gate):
             return "It wrote no report to `{junit}`, so nothing shows that tests ran."
         return (
             "It printed no count of tests. Have it write JUnit XML to `{junit}`, "

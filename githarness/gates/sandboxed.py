@@ -15,7 +15,7 @@ from githarness.workspace.untrusted_checkout import Changes
 
 
 @dataclass(frozen=True)
-class Ran:
+class SandboxResult:
     exit_code: int | None  # None after a timeout
     output: str  # bounded and masked
     changes: Changes  # each path's mode and content as git would store them; None if it was deleted
@@ -30,19 +30,18 @@ def run_in_sandbox(
     sandbox: Sandbox | None,
     timeout: float,
     key_variables: Collection[str] = (),
-) -> Ran:
-    """Without `sandbox` the command has the user's rights, so a person must have approved it."""
+) -> SandboxResult:
+    """Without `sandbox` the command has the user's rights, so the user must have approved it."""
     if not arguments:
         raise CannotStart("The command is empty.")
     try:
         with create_sandboxed_workspace(repository, tree, sandbox, key_variables) as workspace:
             command = list(map(workspace.redirect, arguments))
-            finished = workspace.run(
-                command, cwd=workspace.root, env=workspace.environment(), timeout=timeout
-            )
+            env = workspace.environment()
+            finished = workspace.run(command, cwd=workspace.root, env=env, timeout=timeout)
             notes = filter(None, [workspace.take_refusal(), finished.excess])
             output = finished.output + "".join(f"\n[{mask(note)}]" for note in notes)
-            return Ran(finished.exit_code, output, *workspace.changes())
+            return SandboxResult(finished.exit_code, output, *workspace.changes())
     except (GitError, OSError) as error:
         raise CannotStart(_unusable(error)) from None
 

@@ -1,4 +1,4 @@
-"""What a gate's command is known to do."""
+"""The known test runners: recognising their commands, and running one test file with them."""
 
 import os
 import re
@@ -15,20 +15,21 @@ _LAUNCHER = re.compile(
     r"(?:(?:uv|poetry|pdm|pipenv|hatch|coverage) run|uvx|npx|bunx|(?:npm|pnpm|yarn|bundle) exec|pnpm|yarn"
     r"|python[\d.]*|py|env|xvfb-run|c8|nyc|\w+=\S*) "
 )
+_JAVASCRIPT_RUNNER = (
+    rf"jest|vitest|mocha|ava|jasmine|(?:bun|playwright|react-scripts){_OPTIONS} test"
+    r"|(?:node|tsx)(?: \S+)*? --test"
+)
 _RUNNER = re.compile(
-    r"(?:py\.?test|unittest|nose2|jest|vitest|mocha|ava|jasmine|rspec|phpunit|ctest"
-    rf"|(?:go|cargo|dotnet|bun|playwright|react-scripts|rails|manage\.py){_OPTIONS} (?:test|nextest run)"
-    rf"|(?:npm|pnpm|yarn){_OPTIONS}(?: run)? (?:t|test|test:(?:unit|integration|e2e|ci))"
-    r"|(?:node|tsx)(?: \S+)*? --test|make (?:\S+ )*?test"
+    rf"(?:py\.?test|unittest|nose2|rspec|phpunit|ctest|{_JAVASCRIPT_RUNNER}"
+    rf"|(?:go|cargo|dotnet|rails|manage\.py){_OPTIONS} (?:test|nextest run)"
+    rf"|(?:npm|pnpm|yarn){_OPTIONS}(?: run)? (?:t|test|test:(?:unit|integration|e2e|ci))|make (?:\S+ )*?test"
     r"|mvnw?(?: \S+)*? (?:test|verify)|gradlew?(?: \S+)*? (?:\S*:)?test)(?: |$)"
 )
 _OPTION = re.compile(r"(?:--(?:with|python|extra|group|project|directory|package)|-[WXp]) \S+ |-\S* ")
-Files = Mapping[str, FileVersion]
-
 _TIMEOUT_MS = 120_000
 _PYTHON = "python" if os.name == "nt" else "python3"  # environments on Windows have no python3
 _PYTEST_SETTINGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-_JAVASCRIPT_RUNNERS = {
+_ONE_FILE_COMMANDS = {
     "node:test": ["node", "--test", "--test-reporter=spec"],
     "vitest": ["vitest", "run"],
     "jest": ["jest", "--coverage=false", "--runTestsByPath"],
@@ -45,17 +46,24 @@ _NEVER_RAN = re.compile(
     re.MULTILINE,
 )
 
+Files = Mapping[str, FileVersion]
+
 
 def runs_tests(arguments: Sequence[str]) -> bool:
-    line = " ".join(
-        re.sub(r"\s", "_", each if "=" in each else program_name(each)) for each in arguments[:16]
-    )
+    """Whether the command starts a known test runner, directly or through launchers such as `uv run`."""
+    words = (word if "=" in word else program_name(word) for word in arguments[:16])
+    line = " ".join(re.sub(r"\s", "_", word) for word in words)
     while not _RUNNER.match(line):
         skipped = _LAUNCHER.match(line) or _OPTION.match(line)
         if not skipped:
             return False
         line = line[skipped.end() :]
     return True
+
+
+def names_javascript_runner(script: str) -> bool:
+    """Whether a script of a `package.json` names a known test runner anywhere."""
+    return bool(re.search(rf"\b(?:{_JAVASCRIPT_RUNNER})\b", script))
 
 
 def program_name(path: str) -> str:
@@ -71,7 +79,7 @@ def least_tests(gate: Gate) -> int:
 
 
 def with_count(arguments: list[str]) -> list[str]:
-    """`go test` names its tests only when asked to."""
+    """Add `-v` to `go test`, which otherwise prints nothing that can be counted."""
     if program_name(arguments[0]) != "go" or arguments[1:2] != ["test"] or {"-v", "-json"} & set(arguments):
         return arguments
     after = 4 if arguments[2:3] == ["-C"] else 2  # -C must come first
@@ -87,24 +95,27 @@ def report_patterns(arguments: Sequence[str]) -> list[str]:
 
 
 def gate_for(test: FileVersion, files: Files, policy: Policy) -> Gate | None:
-    """None unless a known runner takes such a file for a test."""
+    """A gate that runs only this test file, or None if no known runner would run it."""
     path = PurePosixPath(test.path)
     if re.fullmatch(r"test.*\.py|.*_tests?\.py", path.name):
         return _pytest(path, files, policy)
     if path.name.endswith("_test.go"):
         module = _nearest(path, "go.mod", files)
         names = "|".join(re.findall(r"(?m)^func (Test\w*)\(", test.text))
-        return _gate(["go", "test", "-count=1", "-run", f"^({names})$", _from(module, path.parent)], module)
+        return _gate(
+            ["go", "test", "-count=1", "-run", f"^({names})$", _relative_argument(module, path.parent)],
+            module,
+        )
     if path.suffix == ".rs" and path.parent == (crate := _nearest(path, "Cargo.toml", files)) / "tests":
         return _gate(["cargo", "test", "--quiet", "--offline", f"--test={path.stem}"], crate)
     if re.fullmatch(r"\.[cm]?[jt]sx?", path.suffix) and re.search(r"\b(test|it)(\.\w+)*\(", test.text):
         package = _nearest(path, "package.json", files)
-        return _gate([*_javascript_runner(test, files), _from(package, path)], package)
+        return _gate([*_javascript_runner(test, files), _relative_argument(package, path)], package)
     return None
 
 
 def why_no_failure(result: GateResult) -> str | None:
-    """None if a test really ran, and failed."""
+    """Why the result does not show a failing test, or None if a test ran and failed."""
     if result.status == "passed":
         return "the test passes on the change"
     if result.status == "blocked" or result.exit_code in (None, 0, 137):
@@ -115,41 +126,43 @@ def why_no_failure(result: GateResult) -> str | None:
 
 
 def _pytest(path: PurePosixPath, files: Files, policy: Policy) -> Gate:
-    """Started as the policy's own gate starts it, if there is one."""
-    settings = [files[name] for each in _PYTEST_SETTINGS for name in _above(path, each, files)]
+    """A gate that starts pytest as the policy's own gate does, if there is one."""
+    settings = [files[name] for setting in _PYTEST_SETTINGS for name in _files_above(path, setting, files)]
     # One test never reaches the coverage that a project demands of all.
-    has_coverage = any(re.search(r"(?<!-no)--cov\b", each.text) for each in settings)
-    options = ["-q", "--tb=short", *["--no-cov"] * has_coverage, f"--junitxml={JUNIT}"]
+    has_coverage = any(re.search(r"(?<!-no)--cov\b", file.text) for file in settings)
+    options = ["-q", "--tb=short", *(["--no-cov"] if has_coverage else []), f"--junitxml={JUNIT}"]
     for gate in policy.gates:
-        ends = [number for number, each in enumerate(gate.run, 1) if program_name(each) == "pytest"]
+        ends = [number for number, word in enumerate(gate.run, 1) if program_name(word) == "pytest"]
         if ends and path.is_relative_to(folder := PurePosixPath(gate.cwd)):
-            return _gate([*gate.run[: ends[-1]], *options, _from(folder, path)], folder, gate.env)
+            return _gate(
+                [*gate.run[: ends[-1]], *options, _relative_argument(folder, path)], folder, gate.env
+            )
     root = PurePosixPath()
-    return _gate([_PYTHON, "-m", "pytest", *options, _from(root, path)], root)
+    return _gate([_PYTHON, "-m", "pytest", *options, _relative_argument(root, path)], root)
 
 
 def _javascript_runner(test: FileVersion, files: Files) -> list[str]:
-    """The one that the test imports, else one that a manifest names, else node's own."""
-    manifests = [files[name] for name in _above(PurePosixPath(test.path), "package.json", files)]
+    """The runner that the test imports, else one that a manifest names, else node's own."""
+    manifests = [files[name] for name in _files_above(PurePosixPath(test.path), "package.json", files)]
     named = (
         run
         for file in (test, *manifests)
-        for name, run in _JAVASCRIPT_RUNNERS.items()
+        for name, run in _ONE_FILE_COMMANDS.items()
         if re.search(rf"""["']{name}["']""", file.text)
     )
-    return next(named, _JAVASCRIPT_RUNNERS["node:test"])
+    return next(named, _ONE_FILE_COMMANDS["node:test"])
 
 
-def _above(path: PurePosixPath, name: str, files: Files) -> list[str]:
-    return [each for folder in path.parents if (each := str(folder / name)) in files]
+def _files_above(path: PurePosixPath, name: str, files: Files) -> list[str]:
+    return [file for folder in path.parents if (file := str(folder / name)) in files]
 
 
 def _nearest(path: PurePosixPath, manifest: str, files: Files) -> PurePosixPath:
-    return PurePosixPath(next(iter(_above(path, manifest, files)), manifest)).parent
+    return PurePosixPath(next(iter(_files_above(path, manifest, files)), manifest)).parent
 
 
-def _from(folder: PurePosixPath, path: PurePosixPath) -> str:
-    """Never read as an option."""
+def _relative_argument(folder: PurePosixPath, path: PurePosixPath) -> str:
+    """The path from `folder`, starting with a dot so that it is never read as an option."""
     return f"./{path.relative_to(folder)}".removesuffix("/.")
 
 

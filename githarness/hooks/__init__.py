@@ -1,1 +1,1 @@
-"""What git and pre-commit hand over, and installing the hooks."""
+"""Installing the git hooks, and reading what git and hook managers pass to them."""

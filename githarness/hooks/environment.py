@@ -1,11 +1,11 @@
-"""How a hook tells `githarness doctor` that git reached it. Imported on every commit, so kept light."""
+"""The variables that a hook obeys: doctor's probe and GITHARNESS_SKIP. Every commit imports this."""
 
 import os
 import sys
 
 from githarness.errors import UsageError
 
-VARIABLE = "GITHARNESS_PROBE"
+PROBE_VARIABLE = "GITHARNESS_PROBE"
 _PARTS = ("model", "gates", "agents")
 
 
@@ -15,7 +15,7 @@ def answer(hook_name: str) -> bool:
     The variable names a file beside doctor's throwaway index. A real commit uses another index, so it is
     reviewed even if the variable is set.
     """
-    record, index = os.environ.get(VARIABLE), os.environ.get("GIT_INDEX_FILE")
+    record, index = os.environ.get(PROBE_VARIABLE), os.environ.get("GIT_INDEX_FILE")
     if not record or not index or not os.path.isfile(record) or _folder(record) != _folder(index):
         return False
     with open(record, "a", encoding="utf-8") as file:

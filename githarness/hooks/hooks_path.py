@@ -1,4 +1,4 @@
-"""For a hooks folder that is not ours to change: tracked, shared with other repositories, or husky's.
+"""Installing through `core.hooksPath`, when the hooks folder is tracked, shared or husky's.
 
 This clone gets a private folder whose hooks call the real ones where they are. It is selected by a file
 included at the end of the clone's configuration, so it holds when a tool sets core.hooksPath again.
@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 from githarness.errors import UsageError
+from githarness.git.hooks import hooks_paths, include_last, remove_include, set_config
 from githarness.git.repository import Repository
 from githarness.hooks import scripts
 
@@ -25,8 +26,9 @@ def folder(repository: Repository) -> Path:
 
 def original_folder(repository: Repository) -> Path:
     """Where git would look for hooks without githarness."""
-    values = repository.text("config", "--type=path", "--get-all", "core.hooksPath", ok=(0, 1)).splitlines()
-    others = [value for value in values if not value.endswith(f"/{scripts.FORWARDING_FOLDER}")]
+    others = [
+        value for value in hooks_paths(repository) if not value.endswith(f"/{scripts.FORWARDING_FOLDER}")
+    ]
     return repository.root / others[-1] if others else repository.common_dir / "hooks"
 
 
@@ -58,7 +60,7 @@ def uninstall(repository: Repository, hook: str) -> list[str]:
         scripts.write(private / hook, scripts.hook_script(hook, forwards=True, reviews=False))
     if any(scripts.reviews(private / name) for name in scripts.FRAMEWORK_IDS):
         return notes
-    _deselect(repository)
+    remove_include(repository, _INCLUDE)
     for path in list(private.glob("*")):
         if path.suffix == ".config":
             path.unlink()
@@ -77,19 +79,8 @@ def _select(repository: Repository) -> None:
     # A relative path survives moving the clone. Linked worktrees need the full one, as they do for git.
     main_root = common.parent if repository.git_dir != common else repository.root
     relative = Path(os.path.relpath(private, main_root))
-    for file, key, value in (
-        (main, "core.hooksPath", (relative if relative.parent.name else private).as_posix()),
-        (main, "includeIf.gitdir:**/worktrees/*.path", linked.name),
-        (linked, "core.hooksPath", private.as_posix()),
-    ):
-        repository.run("config", "--file", str(file), key, value)
-    _deselect(repository)
-    # `git config --add` would join an earlier [include] section, which a later [core] outranks.
-    config = common / "config"
-    gap = b"" if config.read_bytes().endswith(b"\n") else b"\n"
-    with config.open("ab") as stream:
-        stream.write(gap + f"[include]\n\tpath = {_INCLUDE}\n".encode())
-
-
-def _deselect(repository: Repository) -> None:
-    repository.run("config", "--local", "--unset-all", "include.path", f"^{_INCLUDE}$", ok=(0, 5))
+    hooks_path = relative if relative.parent.name else private
+    for_worktrees = {"includeIf.gitdir:**/worktrees/*.path": linked.name}
+    set_config(repository, main, {"core.hooksPath": hooks_path.as_posix(), **for_worktrees})
+    set_config(repository, linked, {"core.hooksPath": private.as_posix()})
+    include_last(repository, _INCLUDE)

@@ -1,17 +1,19 @@
-"""Choosing how git reaches githarness in a repository, so that it runs once and other hooks still run."""
+"""Installing and removing a hook, so that githarness runs once and the other hooks still run."""
 
+import os
 from pathlib import Path
 
 from githarness.git.repository import Repository
-from githarness.hooks import git_hooks_dir as plain
-from githarness.hooks import hooks_path as forwarding
-from githarness.hooks import managers, scripts
+from githarness.hooks import hooks_path, managers, scripts
+
+# Where the pre-commit framework and lefthook move a hook that they find in their way.
+_RENAMINGS = ("", ".legacy", ".old")
 
 
 def install(repository: Repository, hook: str) -> list[str]:
-    """Returns what was done, in sentences."""
+    """Use the repository's hook manager if it has one, else write a hook. Returns what was done."""
     root, own = repository.root, repository.common_dir / "hooks"
-    original = forwarding.original_folder(repository)
+    original = hooks_path.original_folder(repository)
     script = original / hook
     notes = []
     if (lefthook := managers.lefthook_file(root)) and not managers.lefthook_lists(root, hook):
@@ -28,22 +30,22 @@ def install(repository: Repository, hook: str) -> list[str]:
         return [*notes, f"Your own hook, {script}, already calls githarness."]
 
     if original.resolve() != own or (root / ".husky").is_dir():
-        notes += plain.uninstall(own, hook) + forwarding.install(repository, hook)
-        slot = forwarding.folder(repository) / hook
+        notes += _uninstall_from_hooks_dir(own, hook) + hooks_path.install(repository, hook)
+        target = hooks_path.folder(repository) / hook
     else:
         # The framework calls `HOOK.legacy` first, and leaves it alone when it is installed again.
-        slot = own / (f"{hook}.legacy" if managers.is_framework_hook(script) else hook)
-        notes += forwarding.uninstall(repository, hook) + plain.install(slot, hook)
-    return [f"Installed the {hook} hook as {slot}.", *notes]
+        target = own / (f"{hook}.legacy" if managers.is_framework_hook(script) else hook)
+        notes += hooks_path.uninstall(repository, hook) + _install_in_hooks_dir(target, hook)
+    return [f"Installed the {hook} hook as {target}.", *notes]
 
 
 def uninstall(repository: Repository, hook: str) -> list[str]:
     notes = [
-        *plain.uninstall(repository.common_dir / "hooks", hook),
-        *forwarding.uninstall(repository, hook),
+        *_uninstall_from_hooks_dir(repository.common_dir / "hooks", hook),
+        *hooks_path.uninstall(repository, hook),
         *managers.remove_entries(repository.root, hook),
     ]
-    if calls_githarness(script := forwarding.original_folder(repository) / hook, hook):
+    if calls_githarness(script := hooks_path.original_folder(repository) / hook, hook):
         notes.append(f"Your own hook, {script}, calls githarness. Delete that line to stop the review.")
     if not any(is_installed(repository, name) for name in scripts.FRAMEWORK_IDS):
         scripts.launcher(repository).unlink(missing_ok=True)
@@ -69,3 +71,62 @@ def calls_githarness(script: Path, hook: str) -> bool:
         return False
     call = f"githarness hook {hook}".encode()
     return any(call in line.partition(b"#")[0] for line in script.read_bytes().splitlines())
+
+
+def _install_in_hooks_dir(target: Path, hook: str) -> list[str]:
+    """Write the hook into `.git/hooks`, wrapped around the one that was there."""
+    notes = []
+    earlier = _earlier_hooks_dir(target.parent) / hook
+    target.parent.mkdir(exist_ok=True)
+    if scripts.is_ours(target):
+        notes += scripts.discard(target, hook)
+    elif os.path.lexists(target):
+        earlier.parent.mkdir(exist_ok=True)
+        if _is_neighbour_link(earlier):
+            earlier.unlink()
+        elif os.path.lexists(earlier):
+            notes.append(scripts.set_aside(earlier))
+        target.rename(earlier)
+        notes.append(f"Your existing hook still runs first, from {earlier}.")
+    scripts.write(target, scripts.hook_script(hook))
+    return notes
+
+
+def _uninstall_from_hooks_dir(folder: Path, hook: str) -> list[str]:
+    notes = []
+    earlier = _earlier_hooks_dir(folder) / hook
+    ours = [target for suffix in _RENAMINGS if scripts.is_ours(target := folder / f"{hook}{suffix}")]
+    for target in ours:
+        notes += [*scripts.discard(target, hook), f"Removed {target}."]
+    if os.path.lexists(earlier) and not _is_neighbour_link(earlier):
+        home = ours[0] if ours else folder / hook
+        if os.path.lexists(home):
+            notes.append(f"Another hook has taken {home}, so your earlier one stays in {earlier}.")
+        else:
+            earlier.rename(home)
+            notes.append("Put your earlier hook back.")
+    still_wrapped = (folder / f"{name}{suffix}" for name in scripts.FRAMEWORK_IDS for suffix in _RENAMINGS)
+    if earlier.parent.is_dir() and not any(map(scripts.is_ours, still_wrapped)):
+        _empty_into(folder)
+    return notes
+
+
+def _earlier_hooks_dir(folder: Path) -> Path:
+    # It lies beside the hooks folder, so that relative links and `../..` lead to the same places.
+    return folder.with_name(folder.name + scripts.KEPT_SUFFIX)
+
+
+def _is_neighbour_link(path: Path) -> bool:
+    return path.is_symlink() and path.readlink() == Path("../hooks", path.name)
+
+
+def _empty_into(folder: Path) -> None:
+    """Move the files that the earlier hook wrote beside itself back into the hooks folder."""
+    kept = _earlier_hooks_dir(folder)
+    for path in list(kept.iterdir()):
+        if _is_neighbour_link(path):
+            path.unlink()
+        elif not os.path.lexists(folder / path.name):
+            path.rename(folder / path.name)
+    if not any(kept.iterdir()):
+        kept.rmdir()

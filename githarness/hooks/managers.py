@@ -1,10 +1,16 @@
 """Hook managers that take their list of jobs from a file: the pre-commit framework and lefthook."""
 
+import re
+import textwrap
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from githarness.errors import UsageError
+from githarness.git.hooks import configured_hooks
 from githarness.git.repository import Repository
-from githarness.hooks import scripts, yaml_edit
+from githarness.hooks import scripts
 
 FRAMEWORK_FILE = ".pre-commit-config.yaml"
 LEFTHOOK_JOB = "githarness"
@@ -23,25 +29,19 @@ def is_lefthook_hook(script: Path) -> bool:
     return scripts.contains(script, "call_lefthook")
 
 
-def configured_hooks(repository: Repository, hook: str) -> list[str]:
-    """The names of those that git 2.54 and later take from its configuration. Older ones refuse to list."""
-    listed = repository.text("hook", "list", hook, ok=(0, 1, 129)).splitlines()
-    return [name for name in listed if name != "hook from hookdir" and "\t" not in name]
-
-
 def prek_runs(repository: Repository, hook: str) -> bool:
-    """Whether prek, registered in git's configuration and so without a script, leads to githarness."""
+    """Whether prek runs githarness from git's configuration, which needs no hook script."""
     return (
         scripts.PREK_PREFIX + hook in configured_hooks(repository, hook)
-        and not (repository.root / "prek.toml").exists()  # it would be read instead
+        and not (repository.root / "prek.toml").exists()  # prek would read that file instead
         and framework_lists(repository.root, hook)
     )
 
 
 def framework_ids(root: Path) -> list[str]:
     file = root / FRAMEWORK_FILE
-    repos = yaml_edit.load(file).get("repos") if file.is_file() else None
-    return [str(each.get("id")) for repo in _tables(repos) for each in _tables(repo.get("hooks"))]
+    repos = _load_yaml(file).get("repos") if file.is_file() else None
+    return [str(entry.get("id")) for repo in _tables(repos) for entry in _tables(repo.get("hooks"))]
 
 
 def framework_lists(root: Path, hook: str) -> bool:
@@ -83,7 +83,7 @@ def add_to_lefthook(root: Path, file: Path, hook: str) -> list[str]:
         job = {"files": files, "run": f"true {{files}}; set -- '{{1}}'; {run}", "use_stdin": True}
     addition = {hook: {"commands": {LEFTHOOK_JOB: job}}}
     if file.suffix not in (".yml", ".yaml"):
-        raise yaml_edit.cannot_edit(file, addition)
+        raise _cannot_edit(file, addition)
     return _add(file, addition, hook)
 
 
@@ -92,7 +92,7 @@ def remove_entries(root: Path, hook: str) -> list[str]:
     for file, lists in ((root / FRAMEWORK_FILE, framework_lists), (lefthook_file(root), lefthook_lists)):
         if file is None or not scripts.contains(file, "githarness"):
             continue
-        if yaml_edit.remove(file, f"githarness {hook}"):
+        if remove_yaml_block(file, f"githarness {hook}"):
             notes.append(f"Removed githarness from {file.name}.")
         if lists(root, hook):
             notes.append(f"{file.name} has a githarness entry of your own. Delete it to stop the review.")
@@ -100,7 +100,7 @@ def remove_entries(root: Path, hook: str) -> list[str]:
 
 
 def _add(file: Path, addition: dict[str, Any], hook: str) -> list[str]:
-    yaml_edit.add(file, addition, f"githarness {hook}")
+    add_yaml_block(file, addition, f"githarness {hook}")
     return [
         f"Added githarness to {file.name}. Once that is committed, everyone who uses it needs githarness."
     ]
@@ -108,3 +108,78 @@ def _add(file: Path, addition: dict[str, Any], hook: str) -> list[str]:
 
 def _tables(value: object) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _load_yaml(file: Path) -> dict[str, Any]:
+    try:
+        data = yaml.safe_load(file.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise UsageError(f"{file.name} is not valid YAML. Correct it first: {error}") from None
+    if not isinstance(data, dict):
+        raise UsageError(f"{file.name} should hold keys and values. Correct it first.")
+    return data
+
+
+def add_yaml_block(file: Path, addition: dict[str, Any], label: str) -> None:
+    """Add a marked block and change no other byte. `addition` is a chain of single keys down to the entry."""
+    expected = _merged(_load_yaml(file), addition)
+    text = file.read_bytes().decode(errors="surrogateescape")
+    edited = _inserted(text, addition, label)
+    try:
+        correct = yaml.safe_load(edited) == expected
+    except yaml.YAMLError:
+        correct = False
+    if not correct:
+        raise _cannot_edit(file, addition)
+    file.write_bytes(edited.encode(errors="surrogateescape"))
+
+
+def remove_yaml_block(file: Path, label: str) -> bool:
+    block = rf"^ *# {label}: begin\r?\n.*?^ *# {label}: end\r?\n"
+    edited, found = re.subn(
+        block, "", file.read_bytes().decode(errors="surrogateescape"), flags=re.MULTILINE | re.DOTALL
+    )
+    if found:
+        file.write_bytes(edited.encode(errors="surrogateescape"))
+    return bool(found)
+
+
+def _cannot_edit(file: Path, addition: dict[str, Any]) -> UsageError:
+    return UsageError(f"{file.name} cannot be edited safely. Add this to it yourself:\n{_dump(addition)}")
+
+
+def _dump(value: Any) -> str:
+    return yaml.safe_dump(value, sort_keys=False, width=1000)
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value) for key, value in new.items()}
+    return old + new if isinstance(old, list) and isinstance(new, list) else new
+
+
+def _inserted(text: str, addition: Any, label: str) -> str:
+    newline = "\r\n" if "\r\n" in text else "\n"
+    text += "" if not text or text.endswith("\n") else newline
+    node, column = yaml.compose(text), 0
+    end = len(text)
+    while isinstance(node, yaml.MappingNode) and isinstance(addition, dict):
+        ((wanted, inner),) = addition.items()
+        column, end = node.value[0][0].start_mark.column if node.value else 0, node.end_mark.index
+        found = next(((key, value) for key, value in node.value if key.value == wanted), None)
+        if found is None:
+            break
+        node, addition = found[1], inner
+        if not node.value:  # `key:` or `key: []`
+            start, stop = node.start_mark.index, node.end_mark.index
+            text = text[:start].rstrip(" ") + text[stop:]
+            column, end = column + 2, text.index("\n", found[0].end_mark.index) + 1
+            break
+        end = node.end_mark.index
+        if isinstance(node, yaml.SequenceNode):
+            first = node.value[0].start_mark.index
+            dash = max(text.rfind("-", 0, first), 0)
+            column = dash - text.rfind("\n", 0, dash) - 1
+    block = textwrap.indent(f"# {label}: begin\n{_dump(addition)}# {label}: end\n", " " * column)
+    line_start = text.rfind("\n", 0, end) + 1
+    return text[:line_start] + block.replace("\n", newline) + text[line_start:]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import githarness
 from githarness.git.repository import Repository
-from githarness.hooks import environment as probe
+from githarness.hooks import environment
 from githarness.resources import templates
 
 FRAMEWORK_IDS = {"pre-commit": "githarness-review", "pre-push": "githarness-pipeline"}
@@ -40,7 +40,7 @@ def hook_script(hook: str, *, forwards: bool = False, reviews: bool = True) -> s
         mark=_MARK,
         kept=KEPT_SUFFIX,
         folder=FORWARDING_FOLDER,
-        probe=probe.VARIABLE,
+        probe=environment.PROBE_VARIABLE,
     )
 
 

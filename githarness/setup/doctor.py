@@ -12,11 +12,12 @@ from pydantic import BaseModel
 
 from githarness.errors import UsageError
 from githarness.git import selectors
+from githarness.git.hooks import configured_hooks, dry_run_push, run_hook
 from githarness.git.repository import GitError, Repository
-from githarness.hooks import environment as probe
+from githarness.git.trees import stage_tracked_files
 from githarness.hooks import install as installation
 from githarness.hooks import managers, scripts
-from githarness.hooks.environment import skipped_parts
+from githarness.hooks.environment import PROBE_VARIABLE, skipped_parts
 from githarness.llm.budget import Budget
 from githarness.llm.client import Client
 from githarness.llm.errors import ModelError, NoModel
@@ -24,59 +25,9 @@ from githarness.llm.routing import Model, Route, choose_route
 from githarness.policy.loading import load_policy
 from githarness.settings import Settings, files_in, load_settings
 
-# pre-commit runs nothing unless it is told of a ref. This one goes to the repository itself, and is not written.
-_DRY_PUSH = [
-    *("push", "--dry-run", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"),
-    *(".", "+HEAD:refs/heads/githarness-doctor"),
-]
 _GIT_WITH_HOOK_RUN = (2, 36)
 _REQUEST_SECONDS = 60
 _INSTALL = {"pre-commit": "githarness install", "pre-push": "githarness install --pre-push"}
-
-
-class Rehearsal(NamedTuple):
-    calls: int
-    errors: str
-
-
-def rehearse(repository: Repository, hook: str) -> Rehearsal:
-    """Only for a hook that `is_installed`: any other might change the user's files."""
-    script = repository.git_path("hooks") / hook
-    scratch = repository.scratch()
-    record = scratch.git_path("index").with_name("probe")
-    record.touch()
-    env = {probe.VARIABLE: str(record)}
-    by_prek = managers.prek_runs(repository, hook)
-    options = [
-        part
-        for name in managers.configured_hooks(repository, hook)
-        if not (by_prek and name == scripts.PREK_PREFIX + hook)
-        for part in ("-c", f"hook.{name}.enabled=false")
-    ]
-    command = ["hook", "run", hook] if hook == "pre-commit" else _DRY_PUSH
-    if by_prek or not scripts.is_ours(script):
-        # Hook managers take unstaged edits off the disk while they run. In this index there are none.
-        scratch.run("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}", "add", "--update")
-    if by_prek or managers.is_framework_hook(script):
-        others = set(managers.framework_ids(repository.root)) - {scripts.FRAMEWORK_IDS[hook]}
-        env["SKIP"] = ",".join([*others, os.environ.get("SKIP", "")])
-    if by_prek:
-        options += ["-c", f"core.hooksPath={os.devnull}"]  # a script may be the user's own
-    elif managers.is_lefthook_hook(script):
-        given = [".", "."] if hook == "pre-push" else []
-        only_ours = ["--command", managers.LEFTHOOK_JOB, "--force", "--no-auto-install"]
-        command = ["hook", "run", hook, "--", *given, *only_ours]
-    elif managers.is_framework_hook(script):
-        legacy = script.with_suffix(".legacy")
-        if legacy.exists() and not scripts.is_ours(legacy):
-            shutil.copy(script, record.parent)  # away from the user's own hook, which it would call
-            options += ["-c", f"core.hooksPath={record.parent}"]
-    errors = ""
-    try:
-        scratch.run(*options, *command, env=env)
-    except GitError as error:
-        errors = str(error).removeprefix("git failed: ")
-    return Rehearsal(record.read_text(encoding="utf-8").split().count(hook), errors)
 
 
 class Diagnosis(NamedTuple):
@@ -93,9 +44,7 @@ def diagnose(*, offline: bool) -> Iterator[Diagnosis]:
     repository = settings = None
     try:
         repository = Repository.find()
-        yield Diagnosis(
-            "git", "ok", f"{repository.text('version').removeprefix('git ')}, in {repository.root}"
-        )
+        yield Diagnosis("git", "ok", f"version {repository.git_version()}, in {repository.root}")
     except UsageError as problem:
         yield Diagnosis("git", "broken", str(problem))
     try:
@@ -133,14 +82,11 @@ def _hooks(repository: Repository, settings: Settings | None) -> Iterator[Diagno
 
 
 def _is_wanted(repository: Repository, hook: str) -> bool:
-    """Whether something was set up for it, even if git no longer gets there."""
-    folders = (repository.common_dir / "hooks", repository.git_path("hooks"))
+    """Whether the hook was ever set up, even if git no longer runs it."""
+    files = (repository.common_dir / "hooks" / hook, repository.git_path("hooks") / hook)
     return (
         installation.is_installed(repository, hook)
-        or any(
-            scripts.reviews(each / hook) or installation.calls_githarness(each / hook, hook)
-            for each in folders
-        )
+        or any(scripts.reviews(file) or installation.calls_githarness(file, hook) for file in files)
         or managers.framework_lists(repository.root, hook)
         or managers.lefthook_lists(repository.root, hook)
     )
@@ -181,12 +127,12 @@ def _hook(repository: Repository, hook: str) -> Diagnosis:
         )
     if not installation.is_installed(repository, hook):
         return Diagnosis("hook", "broken", f"{script} does not run githarness. Run `{_INSTALL[hook]}`.")
-    version = tuple(map(int, re.findall(r"\d+", repository.text("version"))))
+    version = tuple(map(int, re.findall(r"\d+", repository.git_version())))
     if version < _GIT_WITH_HOOK_RUN:
         return Diagnosis("hook", "note", "Installed, but not run: that takes git 2.36 or newer.")
     if hook == "pre-push" and not repository.commit("HEAD"):
         return Diagnosis("hook", "note", f"{hook}: installed, but not run: there is no commit to push yet.")
-    calls, errors = rehearse(repository, hook)
+    calls, errors = _probe_hook(repository, hook)
     if calls == 1:
         return Diagnosis("hook", "ok", f"{hook}: git ran it, and it reached githarness.")
     if calls:
@@ -196,3 +142,44 @@ def _hook(repository: Repository, hook: str) -> Diagnosis:
         remedy += " If that does not help, check that your hook manager is installed and does not skip it."
     details = "".join(f"\n> {line}" for line in errors.splitlines()[-8:])
     return Diagnosis("hook", "broken", f"git did not reach githarness through {script}. {remedy}{details}")
+
+
+def _probe_hook(repository: Repository, hook: str) -> tuple[int, str]:
+    """Have git run an installed hook without the user's other hooks, which might change files.
+
+    Returns how often githarness was reached, and git's errors.
+    """
+    script = repository.git_path("hooks") / hook
+    scratch = repository.scratch()
+    record = scratch.git_path("index").with_name("probe")
+    record.touch()
+    env = {PROBE_VARIABLE: str(record)}
+    by_prek = managers.prek_runs(repository, hook)
+    kept = scripts.PREK_PREFIX + hook if by_prek else None
+    config = {f"hook.{name}.enabled": "false" for name in configured_hooks(repository, hook) if name != kept}
+    arguments = []
+    if by_prek or not scripts.is_ours(script):
+        # Hook managers take unstaged edits off the disk while they run. In this index there are none.
+        stage_tracked_files(scratch)
+    if by_prek or managers.is_framework_hook(script):
+        others = set(managers.framework_ids(repository.root)) - {scripts.FRAMEWORK_IDS[hook]}
+        env["SKIP"] = ",".join([*others, os.environ.get("SKIP", "")])
+    if by_prek:
+        config["core.hooksPath"] = os.devnull  # a script may be the user's own
+    elif managers.is_lefthook_hook(script):
+        arguments = [".", "."] if hook == "pre-push" else []
+        arguments += ["--command", managers.LEFTHOOK_JOB, "--force", "--no-auto-install"]
+    elif managers.is_framework_hook(script):
+        legacy = script.with_suffix(".legacy")
+        if legacy.exists() and not scripts.is_ours(legacy):
+            shutil.copy(script, record.parent)  # away from the user's own hook, which it would call
+            config["core.hooksPath"] = str(record.parent)
+    errors = ""
+    try:
+        if hook == "pre-commit" or arguments:
+            run_hook(scratch.using(env, config), hook, arguments)
+        else:  # the pre-commit framework runs nothing unless git tells it of a ref
+            dry_run_push(scratch.using(env, config))
+    except GitError as error:
+        errors = str(error).removeprefix("git failed: ")
+    return record.read_text(encoding="utf-8").split().count(hook), errors

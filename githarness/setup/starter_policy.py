@@ -1,4 +1,4 @@
-"""A first policy, with gates for the test runners that a repository uses."""
+"""The policy that `init` writes, with gates for the repository's test runners, and its protected paths."""
 
 import json
 import os
@@ -9,34 +9,23 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from githarness.errors import UsageError
+from githarness.file_kinds import is_test_or_example, is_vendored_or_built
+from githarness.gates.test_runners import names_javascript_runner
 from githarness.git.repository import Repository
+from githarness.git.trees import working_tree_files
 from githarness.globs import matches
 from githarness.policy.loading import parse_policy
 from githarness.policy.model import POLICY_FILE
 from githarness.resources import templates
 from githarness.text import decode
 
-_NOT_THE_PROJECT = {
-    "node_modules",
-    "vendor",
-    "third_party",
-    "testdata",
-    "fixtures",
-    "examples",
-    "docs",
-    "test",
-    "tests",
-}
 _PYTHON_FILES = {"pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini"}
-_PYTHON_TEST = re.compile(r"test_.*\.py|.*_test\.py")
-_COUNTING_RUNNER = re.compile(
-    r"\b(jest|vitest|mocha|ava|jasmine|(react-scripts|playwright) test)\b|\s--test\b"
-)
+_PYTEST_COLLECTS = re.compile(r"test_.*\.py|.*_test\.py")
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
 
-Found = Iterator[tuple[str, PurePosixPath, dict[str, Any]]]
+_Proposals = Iterator[tuple[str, PurePosixPath, dict[str, Any]]]
 # In a valid policy, only the top-level key can look like this.
-_LIST = re.compile(rb'("protectedPaths"\s*:\s*\[)(\s*)((?:"(?:[^"\\]|\\.)*"|\s*,\s*)*)')
+_PROTECTED_LIST = re.compile(rb'("protectedPaths"\s*:\s*\[)(\s*)((?:"(?:[^"\\]|\\.)*"|\s*,\s*)*)')
 _OBJECT = re.compile(rb"\{(\s*)(\}?)")
 
 
@@ -54,8 +43,7 @@ def write_first_policy(repository: Repository) -> list[str]:
 
 
 def propose_gates(repository: Repository) -> list[dict[str, Any]]:
-    listing = repository.run("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    paths = [PurePosixPath(each) for each in os.fsdecode(listing).split("\0")[:-1]]
+    paths = list(map(PurePosixPath, working_tree_files(repository)))
     paths = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
     gates: dict[str, dict[str, Any]] = {}
     for find in (_pytest, _node, _go, _cargo):
@@ -66,29 +54,22 @@ def propose_gates(repository: Repository) -> list[dict[str, Any]]:
     return list(gates.values())
 
 
-def _pytest(root: Path, paths: list[PurePosixPath]) -> Found:
-    tests = [path for path in paths if _PYTHON_TEST.fullmatch(path.name)]
+def _pytest(root: Path, paths: list[PurePosixPath]) -> _Proposals:
+    tests = [path for path in paths if _PYTEST_COLLECTS.fullmatch(path.name)]
     for folder in _outermost(_folders_with(_PYTHON_FILES, paths)) or [PurePosixPath()]:
         if any(test.is_relative_to(folder) for test in tests):
             # As a module it also imports from the current folder, which projects that are not installed need.
-            program = shutil.which("pytest")
-            is_module = (root / folder / ".venv").is_dir() or shutil.which(
-                "python", path=os.path.dirname(program or "")
-            )
+            beside_pytest = os.path.dirname(shutil.which("pytest") or "")
+            is_module = (root / folder / ".venv").is_dir() or shutil.which("python", path=beside_pytest)
             command = ["python", "-m", "pytest"] if is_module else ["pytest"]
             yield "pytest", folder, {"run": [*command, "--junitxml={junit}"]}
 
 
-def _node(root: Path, paths: list[PurePosixPath]) -> Found:
+def _node(root: Path, paths: list[PurePosixPath]) -> _Proposals:
     packages = _folders_with({"package.json"}, paths)
-    for folder in _outermost([each for each in packages if _counts_tests(root / each / "package.json")]):
-        locks = (
-            tool
-            for each in (folder, *folder.parents)
-            for name, tool in _LOCK_FILES.items()
-            if (root / each / name).exists()
-        )
-        tool = next(locks, "npm")
+    for folder in _outermost([path for path in packages if _counts_tests(root / path / "package.json")]):
+        locks = (root / parent / name for parent in (folder, *folder.parents) for name in _LOCK_FILES)
+        tool = next((_LOCK_FILES[lock.name] for lock in locks if lock.exists()), "npm")
         yield tool, folder, {"run": [tool, "test"], "env": {"CI": "true"}}  # CI turns watching off
 
 
@@ -96,34 +77,33 @@ def _counts_tests(manifest: Path) -> bool:
     try:
         scripts = json.loads(manifest.read_bytes())["scripts"]
         called = [scripts[word] for word in scripts["test"].split() if word in scripts]
-        return bool(_COUNTING_RUNNER.search(" ".join([scripts["test"], *called])))
+        return any(map(names_javascript_runner, [scripts["test"], *called]))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return False
 
 
-def _go(_root: Path, paths: list[PurePosixPath]) -> Found:
+def _go(_root: Path, paths: list[PurePosixPath]) -> _Proposals:
     modules = _folders_with({"go.mod"}, paths)
     tests = (path for path in paths if path.name.endswith("_test.go"))
-    tested = {next((each for each in test.parents if each in modules), None) for test in tests}
+    tested = {next((parent for parent in test.parents if parent in modules), None) for test in tests}
     for folder in modules:
         if folder in tested:
             yield "go", folder, {"run": ["go", "test", "-v", "./..."]}
 
 
-def _cargo(root: Path, paths: list[PurePosixPath]) -> Found:
+def _cargo(root: Path, paths: list[PurePosixPath]) -> _Proposals:
     for folder in _outermost(_folders_with({"Cargo.toml"}, paths)):
         sources = (root / path for path in paths if path.suffix == ".rs" and path.is_relative_to(folder))
-        if any(
-            file.is_file() and re.search(r"test[\](]|//[/!] ```", decode(file.read_bytes()))
-            for file in sources
-        ):
+        texts = (decode(file.read_bytes()) for file in sources if file.is_file())
+        if any(re.search(r"test[\](]|//[/!] ```", text) for text in texts):
             yield "cargo", folder, {"run": ["cargo", "test", "--workspace"]}
 
 
 def _folders_with(names: set[str], paths: list[PurePosixPath]) -> list[PurePosixPath]:
-    return sorted(
-        {path.parent for path in paths if path.name in names and _NOT_THE_PROJECT.isdisjoint(path.parts)}
-    )
+    """The folders that hold such a manifest, other than those of examples, fixtures and dependencies."""
+    manifests = (str(path) for path in paths if path.name in names)
+    own = (path for path in manifests if not is_test_or_example(path) and not is_vendored_or_built(path))
+    return sorted({PurePosixPath(path).parent for path in own})
 
 
 def _outermost(folders: list[PurePosixPath]) -> list[PurePosixPath]:
@@ -152,8 +132,8 @@ def protect(repository: Repository, path: str) -> list[str]:
 
 def with_protected(policy: bytes, path: str) -> bytes:
     entry = json.dumps(path).encode()
-    if found := _LIST.search(policy):
-        # Last, so that no `!pattern` takes it back.
+    if found := _PROTECTED_LIST.search(policy):
+        # It goes last, so that no `!pattern` overrides it.
         addition = b"," + (found[2] or b" ") + entry if found[3] else entry
         end = found.end() if found[3] else found.end(1)
         return policy[:end] + addition + policy[end:]

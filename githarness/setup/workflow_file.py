@@ -25,11 +25,11 @@ _ORIGIN = re.compile(
     re.ASCII,
 )
 _REQUIREMENTS = (
-    "requirements.txt",
-    "requirements-dev.txt",
-    "requirements-test.txt",
-    "dev-requirements.txt",
-    "test-requirements.txt",
+    "requirements",
+    "requirements-dev",
+    "requirements-test",
+    "dev-requirements",
+    "test-requirements",
 )
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 
@@ -43,7 +43,7 @@ def find_action(given: str | None) -> str:
                 "Write --action as OWNER/REPO/action@REF, where REF is best a commit's full SHA."
             )
         return given
-    records = (each.read_text("direct_url.json") for each in distributions(name="githarness"))
+    records = (found.read_text("direct_url.json") for found in distributions(name="githarness"))
     record = json.loads(next(records, None) or "{}")
     origin = _ORIGIN.fullmatch(record.get("url", ""))
     ref = origin and (record.get("vcs_info", {}).get("commit_id") or origin["ref"])
@@ -74,20 +74,22 @@ def write_workflow(repository: Repository, action: str, models: Models) -> list[
 def render_workflow(repository: Repository, action: str, models: Models) -> str:
     root = repository.root
     files = {entry.name for entry in root.iterdir() if entry.is_file()}
-    uses_pytest = any("pytest" in gate["run"] for gate in propose_gates(repository))
-    # `{{ }}` is GitHub's there.
+    requirements = _python_requirements(root, files)
+    if any("pytest" in gate["run"] for gate in propose_gates(repository)):
+        requirements.append("pytest")
+    # In a workflow, `{{ }}` belongs to GitHub's own expressions.
     environment = templates().overlay(variable_start_string="<<", variable_end_string=">>")
     return environment.get_template("github/workflow.yml.j2").render(
         action=action,
         is_placeholder=action == PLACEHOLDER,
         model_inputs=_model_inputs(models),
         files=files,
-        python_requirements=shlex.join(_python_requirements(root, files) + ["pytest"] * uses_pytest),
+        python_requirements=shlex.join(requirements),
     )
 
 
 def _model_inputs(models: Models) -> dict[str, str]:
-    """A runner has no user's file to enable a provider, so the workflow names it."""
+    """The Action's inputs that name the model, since a runner has no user settings."""
     # An endpoint's URL may hold a password, and a model on this machine has to be served to the runner.
     is_local = models.provider in ("local", "ollama")
     names = {
@@ -101,7 +103,7 @@ def _model_inputs(models: Models) -> dict[str, str]:
 
 
 def _python_requirements(root: Path, files: set[str]) -> list[str]:
-    arguments = [word for name in _REQUIREMENTS if name in files for word in ("-r", name)]
+    arguments = [word for name in _REQUIREMENTS if f"{name}.txt" in files for word in ("-r", f"{name}.txt")]
     try:
         manifest = tomllib.loads(decode((root / "pyproject.toml").read_bytes()))
     except (OSError, tomllib.TOMLDecodeError):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from githarness.gates.counting import Tally
+from githarness.gates.counting import OutputCounter
 from githarness.gates.test_runners import runs_tests
 from tests.support.gates import results, script, set_gates
 
@@ -27,10 +27,10 @@ REPORTS = [
 
 
 def counted(text):
-    tally = Tally()
+    counter = OutputCounter()
     for line in text.split("\n"):
-        tally.feed(line)
-    return tally.tests
+        counter.feed(line)
+    return counter.tests
 
 
 @given(st.integers(0, 10**6), st.integers(0, 10**6), st.text(st.characters(exclude_categories=["Nd"])))
@@ -69,10 +69,10 @@ def test_other_output_is_no_count(text):
 )
 def test_notices_printed_failures(report):
     for failures in (0, 1, 10):
-        tally = Tally()
+        counter = OutputCounter()
         for line in report.format(failures).split("\n"):
-            tally.feed(line)
-        assert tally.has_failures == bool(failures)
+            counter.feed(line)
+        assert counter.has_failures == bool(failures)
 
 
 def test_printed_failures_outweigh_the_exit_code_and_unrun_tests_do_not_count(project):

@@ -12,8 +12,8 @@ import pytest
 
 from githarness.gates.sandboxed import run_gate_in_sandbox
 from githarness.policy.model import Gate
-from tests.gates.test_toolchains import CARGO, GO, NODE, PYTEST
 from tests.support.gates import needs
+from tests.workspace.test_toolchains import CARGO, GO, NODE, PYTEST
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from githarness.errors import UsageError
-from githarness.hooks import yaml_edit
+from githarness.hooks import managers
 from tests.support.hooks import FRAMEWORK_CONFIG, executable, snapshot, succeed
 from tests.support.project import Project
 
@@ -178,9 +178,9 @@ def test_real_hook_managers_run_it_once_after_their_reinstall(project, commit, p
 def test_a_yaml_entry_comes_and_goes_without_touching_the_rest(tmp_path, text):
     file = tmp_path / "config.yaml"
     file.write_bytes(text.encode())
-    yaml_edit.add(file, {"repos": [{"repo": "local"}]}, "label")
+    managers.add_yaml_block(file, {"repos": [{"repo": "local"}]}, "label")
     assert yaml.safe_load(file.read_bytes())["repos"][-1] == {"repo": "local"}
-    assert yaml_edit.remove(file, "label")
+    assert managers.remove_yaml_block(file, "label")
     assert file.read_bytes() == text.encode()
 
 
@@ -189,7 +189,7 @@ def test_a_yaml_entry_comes_and_goes_without_touching_the_rest(tmp_path, text):
 )
 def test_a_yaml_entry_fills_an_empty_or_unfinished_list(tmp_path, text):
     (file := tmp_path / "config.yaml").write_text(text)
-    yaml_edit.add(file, {"repos": [{"repo": "local"}]}, "label")
+    managers.add_yaml_block(file, {"repos": [{"repo": "local"}]}, "label")
     assert yaml.safe_load(file.read_text())["repos"][-1] == {"repo": "local"}
 
 
@@ -197,5 +197,5 @@ def test_a_yaml_entry_fills_an_empty_or_unfinished_list(tmp_path, text):
 def test_yaml_that_cannot_be_edited_is_left_alone(tmp_path, text):
     (file := tmp_path / "config.yaml").write_text(text)
     with pytest.raises(UsageError, match=r"config\.yaml"):
-        yaml_edit.add(file, {"repos": [{"repo": "local"}]}, "label")
+        managers.add_yaml_block(file, {"repos": [{"repo": "local"}]}, "label")
     assert file.read_text() == text

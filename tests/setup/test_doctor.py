@@ -32,7 +32,7 @@ def test_proves_the_hook_without_spending_or_touching_anything(project, model, s
 def test_the_probe_variable_cannot_get_a_commit_through_unreviewed(project, commit, tmp_path):
     succeed(project, "install")
     (record := tmp_path / "probe").touch()
-    result = commit(env={probe.VARIABLE: str(record)})
+    result = commit(env={probe.PROBE_VARIABLE: str(record)})
     assert (result.reviews, result.returncode, record.read_text()) == (1, 1, "")
 
 

@@ -1,0 +1,184 @@
+"""What `githarness init` does: choose a model, write the first files and install the commit hook.
+
+Earlier choices and existing files are kept. Each step returns sentences that say what it did.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import tomlkit
+
+from githarness.errors import UsageError
+from githarness.git.repository import Repository
+from githarness.git.trees import unstaged_files
+from githarness.hooks import install as installation
+from githarness.hooks import managers
+from githarness.llm.errors import NoModel
+from githarness.llm.providers import PROVIDERS
+from githarness.llm.routing import choose_route
+from githarness.policy.model import POLICY_FILE
+from githarness.resources import templates
+from githarness.settings import (
+    SETTINGS_FILES,
+    Models,
+    ProviderName,
+    Settings,
+    files_in,
+    load_settings,
+    user_settings_file,
+)
+from githarness.setup import workflow_file
+from githarness.setup.starter_policy import protect, write_first_policy
+from githarness.text import decode
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    provider: ProviderName
+    model: str | None = None
+    base_url: str | None = None
+
+
+def choose_model(
+    settings: Settings,
+    provider: ProviderName | None,
+    model: str | None,
+    base_url: str | None,
+    ask: Callable[[str], str] | None,
+) -> ModelChoice | None:
+    """Complete the given options from the user's settings, then by asking if `ask` is given."""
+    own = settings.own_models
+    current = own.provider or ("compatible" if own.base_url else None)
+    if not provider and (base_url or model):
+        provider = "compatible" if base_url else current or "deepseek"
+    if not provider:
+        return None
+    missing = []
+    if not base_url and not PROVIDERS[provider].base_url and provider != "local":
+        base_url = (own.base_url if provider == current else None) or (ask("Endpoint URL") if ask else None)
+        missing += [] if base_url else ["--base-url URL"]
+    if not model and not PROVIDERS[provider].strong_model:
+        model = (own.model if provider == current else None) or (ask("Model") if ask else None)
+        missing += [] if model else ["--model NAME"]
+    if missing:
+        raise UsageError(f"The provider {provider} needs {' and '.join(reversed(missing))}.")
+    if provider == "local" and model and (file := Path(model).expanduser()).is_file():
+        model = str(file.absolute())
+    choice = ModelChoice(provider, model, base_url)
+    # This raises on a choice that would make every later commit fail.
+    _has_model(load_settings(lambda _: None, {f"models.{key}": value for key, value in vars(choice).items()}))
+    return choice
+
+
+def needs_provider(settings: Settings) -> bool:
+    own = settings.own_models
+    return not (own.provider or own.base_url or _has_model(settings))
+
+
+def set_up(repository: Repository, choice: ModelChoice | None, action: str | None) -> Iterator[str]:
+    """Run every step. With `action`, that includes writing the GitHub workflow."""
+    root = repository.root
+    if choice:
+        yield from _enable_for_user(choice)
+    yield from _write_repository_settings(root, choice)
+    yield from write_first_policy(repository)
+    if action:
+        models = load_settings(files_in(root)).models.model_copy(update=vars(choice) if choice else {})
+        yield from workflow_file.write_workflow(repository, action, models)
+        yield from protect(repository, workflow_file.WORKFLOW_FILE)
+    if (root / managers.FRAMEWORK_FILE).is_file():
+        yield from managers.add_to_framework(root, "pre-commit")
+    yield from installation.install(repository, "pre-commit")
+    yield from ["", *_model_in_effect(load_settings(files_in(root)), choice)]
+    yield from ["", *_next_steps(repository, choice)]
+
+
+def providers_with_keys() -> list[ProviderName]:
+    return [name for name, provider in PROVIDERS.items() if os.environ.get(provider.key_variable or "")]
+
+
+def _has_model(settings: Settings) -> bool:
+    try:
+        choose_route(settings, "supervise")
+    except NoModel:
+        return False
+    return True
+
+
+def _enable_for_user(choice: ModelChoice) -> list[str]:
+    file = user_settings_file()
+    before = decode(file.read_bytes()) if file.exists() else ""
+    document = tomlkit.parse(before)
+    models = document.setdefault("models", tomlkit.table())
+    # An endpoint or a key set earlier was meant for the earlier provider.
+    is_first = not set(models) & (set(Models.model_fields) - {"enabled", "privacy", "fallback"})
+    notes = []
+    if is_first or models.get("provider") == choice.provider:
+        for key, value in vars(choice).items():
+            if value:
+                models.setdefault(key, value)
+    if any(value and models.get(key) != value for key, value in vars(choice).items()):
+        notes.append(f"Your default model is unchanged. To change it, edit [models] in {file}.")
+    if choice.provider not in models.setdefault("enabled", []):
+        models["enabled"].append(choice.provider)
+    if (after := tomlkit.dumps(document)) == before:
+        return notes
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if not file.exists():
+        file.touch(0o600)  # an endpoint's URL may hold a password
+    file.write_bytes(after.encode())
+    return [f"Enabled {choice.provider} in {file}.", *notes]
+
+
+def _write_repository_settings(root: Path, choice: ModelChoice | None) -> list[str]:
+    if existing := next((name for name in SETTINGS_FILES if os.path.lexists(root / name)), None):
+        return [f"Kept {existing} as it is."]
+    # Only a provider's own endpoint means the same on a colleague's machine.
+    is_shareable = choice and PROVIDERS[choice.provider].base_url and not choice.base_url
+    shared = (choice.provider, choice.model) if choice and is_shareable else (None, None)
+    provider, model = (value and tomlkit.string(value).as_string() for value in shared)
+    text = templates().get_template("githarness.toml.j2").render(provider=provider, model=model)
+    (root / SETTINGS_FILES[0]).write_bytes(text.encode())
+    return [f"Wrote {SETTINGS_FILES[0]}."]
+
+
+def _model_in_effect(settings: Settings, choice: ModelChoice | None) -> list[str]:
+    try:
+        model = choose_route(settings, "supervise").primary
+    except (NoModel, UsageError) as problem:
+        offers = [
+            f"{PROVIDERS[name].key_variable} is set. To use it: githarness init --provider {name}"
+            for name in providers_with_keys()
+            if not choice
+        ]
+        state = (
+            "Only the built-in checks run for now." if isinstance(problem, NoModel) else "Correct this first:"
+        )
+        return [state, str(problem), *offers]
+    lines = [f"Commits are reviewed by {model.label}."]
+    if choice and (model.provider.name != choice.provider or choice.model not in (None, model.name)):
+        lines.append("That is not what you asked for: `githarness config` shows which setting decides.")
+    return lines
+
+
+def _next_steps(repository: Repository, choice: ModelChoice | None) -> list[str]:
+    files = [*SETTINGS_FILES, POLICY_FILE, workflow_file.WORKFLOW_FILE, managers.FRAMEWORK_FILE]
+    if lefthook := managers.lefthook_file(repository.root):
+        files.append(lefthook.relative_to(repository.root).as_posix())
+    unstaged = unstaged_files(repository, files)
+    prefix = "" if Path.cwd().resolve() == repository.root else ":/"
+    steps = ["githarness doctor"]
+    variable = PROVIDERS[choice.provider].key_variable if choice else None
+    if variable and not (os.environ.get(variable) or os.environ.get("GITHARNESS_API_KEY")):
+        steps.insert(0, f"Put your API key in the environment variable {variable}")
+    if unstaged:
+        steps.append(f"git add {' '.join(prefix + name for name in unstaged)}")
+        if POLICY_FILE in unstaged and repository.read_file("HEAD", POLICY_FILE) is not None:
+            steps.append("githarness approve")
+        steps.append('git commit -m "Set up githarness"')
+    lines = ["Next:", *(f"  {step}" for step in steps)]
+    if not installation.is_installed(repository, "pre-push"):
+        lines += ["", "To run the gates and the agents at each push too: githarness install --pre-push"]
+    return lines

@@ -1,0 +1,3 @@
+from tests.hooks.conftest import commit
+
+__all__ = ["commit"]
