@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from githarness.evaluation.case import GitCase
-from githarness.evaluation.checkout import open_clone
+from githarness.evaluation.case import GitCase, open_clone
 from githarness.git import selectors
 from githarness.git.repository import Repository
 from githarness.text import plural

@@ -1,7 +1,12 @@
-"""Case files: a change, and the findings that a good review of it has."""
+"""Cases: reading and saving their files, and turning one into a job in a repository of its own."""
 
+import os
+import shutil
+import tempfile
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -9,6 +14,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 
 from githarness.errors import UsageError
 from githarness.findings import Rule, Severity
+from githarness.git import selectors
+from githarness.git.change import Change
+from githarness.git.repository import GitError, Repository
+from githarness.git.trees import edited_tree, store_blob
+from githarness.pipeline.job import Job
+from githarness.policy.loading import LoadedPolicy, load_policy, parse_policy
+from githarness.policy.model import POLICY_FILE, Policy
+from githarness.prompt_library import read_override
+from githarness.settings import Settings, files_in
 from githarness.text import decode
 from githarness.validation import Table, validate
 
@@ -116,3 +130,78 @@ def save_case(case: GitCase, file: Path) -> None:
         each["description"] = tomlkit.string(each["description"].replace("\r", "").strip(), multiline=True)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(tomlkit.dumps(data).encode("utf-8", "replace"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CaseJob(Job):
+    home: Path
+
+    def read_override(self, file_name: str) -> bytes | None:
+        return read_override(file_name, self.settings, self.home, self.read_repository_file)
+
+
+@contextmanager
+def job_for(case: Case, settings: Settings, home: Path, scratch: Path) -> Iterator[Job]:
+    """Settings and prompts are those of `home`, never the case's."""
+    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as folder:
+        repository = Repository(scratch, Path(folder), Path(folder))
+        if isinstance(case, GitCase):
+            clone = open_clone(Path(case.git.clone))
+            change = _borrowed(case, clone, repository)
+            loaded_policy = _keeping_local(load_policy(change), present_policy(clone).local_only)
+        else:
+            change = _written(case, repository)
+            loaded_policy = load_policy(change)
+        yield _CaseJob(change, loaded_policy, settings, files_in(home), uses_cache=False, home=home)
+
+
+def open_clone(folder: Path) -> Repository:
+    """For reading. It may be bare."""
+    git_dir = folder / ".git" if (folder / ".git").exists() else folder
+    try:
+        common = (
+            Repository(folder, git_dir, git_dir).text("rev-parse", "--git-common-dir")
+            if folder.is_dir()
+            else ""
+        )
+    except GitError:
+        common = ""
+    if not common:
+        raise UsageError(f"{folder} is not a git clone. Clone it there, or correct `git.clone`.")
+    return Repository(folder, git_dir, folder / common)
+
+
+def present_policy(clone: Repository) -> Policy:
+    content = clone.read_file("HEAD", POLICY_FILE)
+    return parse_policy(content) if content else Policy.model_construct()
+
+
+def _keeping_local(loaded_policy: LoadedPolicy, paths: list[str]) -> LoadedPolicy:
+    """What must stay on this machine today must also do so in commits older than that rule."""
+    policy = loaded_policy.policy.model_copy(
+        update={"local_only": [*loaded_policy.policy.local_only, *paths]}
+    )
+    return loaded_policy._replace(policy=policy)
+
+
+def _borrowed(case: GitCase, clone: Repository, repository: Repository) -> Change:
+    base, head = (selectors.resolve(clone, name) for name in (case.git.base, case.git.head))
+    object_format = clone.text("rev-parse", "--show-object-format")
+    repository.run("init", "--quiet", "--template=", f"--object-format={object_format}")
+    (repository.git_dir / "objects/info/alternates").write_bytes(os.fsencode(clone.common_dir / "objects"))
+    if (shallow := clone.common_dir / "shallow").exists():
+        shutil.copy(shallow, repository.git_dir)
+    return selectors.branch(repository, base, head, case.stage)
+
+
+def _written(case: WrittenCase, repository: Repository) -> Change:
+    def tree(start: str, files: Mapping[str, str | None]) -> str:
+        entries = {
+            path: None if text is None else ("100644", store_blob(repository, text.encode()))
+            for path, text in files.items()
+        }
+        return edited_tree(repository, start, entries)
+
+    repository.run("init", "--quiet", "--template=")
+    base = tree(repository.empty_tree, case.base)
+    return Change(repository, base, tree(base, case.change), case.stage, base)

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from githarness.context.syntax import parse
-from githarness.evaluation.case import Commits, Expected, GitCase
-from githarness.evaluation.checkout import present_policy
+from githarness.evaluation.case import Commits, Expected, GitCase, present_policy
 from githarness.evaluation.run import plain_diff
 from githarness.file_kinds import is_source_code, is_test_or_example, is_vendored_or_built
 from githarness.git.change import Change, FileChange, FileVersion
@@ -33,7 +32,7 @@ _BLAMED = re.compile(rb"(?ms)^([0-9a-f]{40,64}) (\d+) \d+.*?^filename ([^\n]*)")
 
 
 @dataclass(frozen=True)
-class Origin:
+class BlamedCommit:
     commit: str
     parent: str
     expected: Expected
@@ -72,7 +71,7 @@ def portable(case: GitCase, folder: Path) -> GitCase:
     return case.model_copy(update={"git": case.git.model_copy(update={"clone": clone})})
 
 
-def _origin_of(repository: Repository, fix: str, scope: Visibility) -> Origin | None:
+def _origin_of(repository: Repository, fix: str, scope: Visibility) -> BlamedCommit | None:
     """The commit that wrote most of the code that a fix replaced, if both are small."""
     change = _small_change(repository, fix)
     files = [file for file in change.files if _is_product(file, scope)] if change else []
@@ -90,7 +89,7 @@ def _origin_of(repository: Repository, fix: str, scope: Visibility) -> Origin | 
         file = origin.by_path.get(path)
         if file in earlier and line in file.added_lines and set(_code(file.new, [line]).values()) - removed:
             description = _described(repository, fix, files)
-            return Origin(
+            return BlamedCommit(
                 commit, origin.base, Expected(path=path, line=line, severity="major", description=description)
             )
     return None

@@ -24,39 +24,41 @@ class _Pairs(BaseModel):
     matches: list[_Pair]
 
 
-def match_by_rule(trial: CaseResult) -> None:
+def match_by_rule(result: CaseResult) -> None:
     """A built-in check means one thing, so its rule and file are enough."""
-    for index, expected in enumerate(trial.expected):
+    for index, expected in enumerate(result.expected):
         alike = [
             each
-            for each in trial.unmatched
-            if (trial.remarks[each].rule, trial.remarks[each].path) == (expected.rule, expected.path)
+            for each in result.unmatched
+            if (result.findings[each].rule, result.findings[each].path) == (expected.rule, expected.path)
         ]
         if alike and expected.rule != "model":
-            _, nearest = min((abs(trial.remarks[each].line - (expected.line or 0)), each) for each in alike)
-            trial.matches[nearest] = FindingMatch(index, f"The rule {expected.rule}, in the same file.")
+            _, nearest = min((abs(result.findings[each].line - (expected.line or 0)), each) for each in alike)
+            result.matches[nearest] = FindingMatch(index, f"The rule {expected.rule}, in the same file.")
 
 
-def match_by_meaning(trial: CaseResult, client: Client, prompt: str, may_send: Callable[[str], bool]) -> None:
+def match_by_meaning(
+    result: CaseResult, client: Client, prompt: str, may_send: Callable[[str], bool]
+) -> None:
     """The judge is told nothing that gives the reviewer away, and no severity."""
-    missed = [index for index in trial.missed if may_send(trial.expected[index].path)]
-    unmatched = [index for index in trial.unmatched if may_send(trial.remarks[index].path)]
+    missed = [index for index in result.missed if may_send(result.expected[index].path)]
+    unmatched = [index for index in result.unmatched if may_send(result.findings[index].path)]
     if not missed or not unmatched:
         return
     request = ["# Expected"]
-    for number, expected in enumerate((trial.expected[index] for index in missed), 1):
+    for number, expected in enumerate((result.expected[index] for index in missed), 1):
         request.append(_entry(f"Expected {number}", expected.path, expected.line, expected.description))
     request.append("# Findings")
-    for number, remark in enumerate((trial.remarks[index] for index in unmatched), 1):
-        text = f"{remark.title}\n{remark.detail}"
-        request.append(_entry(f"Finding {number}", remark.path, remark.line, text, remark.code))
+    for number, finding in enumerate((result.findings[index] for index in unmatched), 1):
+        text = f"{finding.title}\n{finding.detail}"
+        request.append(_entry(f"Finding {number}", finding.path, finding.line, text, finding.code))
 
     def check(reply: _Pairs) -> None:
         _each_once("expected", [pair.expected for pair in reply.matches], len(missed))
         _each_once("finding", [pair.finding for pair in reply.matches], len(unmatched))
 
     for pair in client.ask("judge", prompt, "\n\n".join(request), _Pairs, check=check).matches:
-        trial.matches[unmatched[pair.finding - 1]] = FindingMatch(
+        result.matches[unmatched[pair.finding - 1]] = FindingMatch(
             missed[pair.expected - 1], mask(pair.reason)
         )
 

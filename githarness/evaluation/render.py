@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from githarness.evaluation.case import Case
-from githarness.evaluation.run import Results
-from githarness.evaluation.scores import Accuracy, CaseResult, Estimate, Reviewer, Score, f1_gain, score
+from githarness.evaluation.run import EvaluationResults
+from githarness.evaluation.scores import Accuracy, CaseResult, Estimate, ReviewerName, Score, f1_gain, score
 from githarness.report.data import camel_keys, dump
 from githarness.report.model import Usage
 from githarness.report.wording import money, spent
 from githarness.secrets import mask
 from githarness.text import escape_for_log, plural
 
-_REVIEWERS: tuple[Reviewer, ...] = ("model", "baseline", "checks")
+_REVIEWERS: tuple[ReviewerName, ...] = ("model", "baseline", "checks")
 
 
 def listing(cases: Mapping[str, Case], output: str) -> str:
@@ -22,7 +22,7 @@ def listing(cases: Mapping[str, Case], output: str) -> str:
     return "\n".join(map(escape_for_log, [*lines, f"{plural(len(cases), 'case')}, not scored."]))
 
 
-def as_json(results: Results) -> str:
+def as_json(results: EvaluationResults) -> str:
     baseline = results.of("baseline")
     data: dict[str, Any] = {
         "version": 1,
@@ -42,7 +42,7 @@ def as_json(results: Results) -> str:
                 "expected": [
                     each.model_dump() | {"description": mask(each.description)} for each in case.expected
                 ],
-                **{reviewer: _trial(trial) for reviewer, trial in results.trials[name].items()},
+                **{reviewer: _trial(result) for reviewer, result in results.case_results[name].items()},
             }
             for name, case in results.cases.items()
         ],
@@ -50,17 +50,17 @@ def as_json(results: Results) -> str:
     return dump(data)
 
 
-def _reviewer(trials: list[CaseResult]) -> dict[str, Any]:
-    scored = score(trials)
+def _reviewer(case_results: list[CaseResult]) -> dict[str, Any]:
+    scored = score(case_results)
     return {
-        "ran": bool(trials),
+        "ran": bool(case_results),
         **_accuracy(scored.overall),
         "bySeverity": {severity: _accuracy(each) for severity, each in scored.by_severity.items()},
         "criticalAndMajor": _accuracy(scored.serious),
         "falseAlarms": {"cleanCases": scored.clean_cases}
         | _figures(any=scored.alarms, criticalOrMajor=scored.serious_alarms),
         "perCase": _figures(tokens=scored.tokens, costUsd=scored.cost_usd, seconds=scored.seconds),
-        "usage": camel_keys(sum((trial.usage for trial in trials), Usage())),
+        "usage": camel_keys(sum((result.usage for result in case_results), Usage())),
     }
 
 
@@ -77,36 +77,38 @@ def _figures(**estimates: Estimate | None) -> dict[str, Any]:
     return data
 
 
-def _trial(trial: CaseResult) -> dict[str, Any]:
+def _trial(result: CaseResult) -> dict[str, Any]:
     findings = []
-    for index, remark in enumerate(trial.remarks):
-        match = trial.matches.get(index)
+    for index, finding in enumerate(result.findings):
+        match = result.matches.get(index)
         findings.append(
-            camel_keys(remark) | {"matched": match and match.expected, "why": match and match.reason}
+            camel_keys(finding) | {"matched": match and match.expected, "why": match and match.reason}
         )
     return {
         "findings": findings,
-        "missed": trial.missed,
-        "dropped": trial.dropped,
-        "problem": trial.problem,
-        "usage": camel_keys(trial.usage),
-        "seconds": round(trial.seconds, 3),
+        "missed": result.missed,
+        "dropped": result.dropped,
+        "problem": result.problem,
+        "usage": camel_keys(result.usage),
+        "seconds": round(result.seconds, 3),
     }
 
 
-def _judge_usage(results: Results) -> Usage:
-    return sum((trial.judge_usage for reviewer in _REVIEWERS for trial in results.of(reviewer)), Usage())
+def _judge_usage(results: EvaluationResults) -> Usage:
+    return sum((result.judge_usage for reviewer in _REVIEWERS for result in results.of(reviewer)), Usage())
 
 
-def as_text(results: Results) -> str:
+def as_text(results: EvaluationResults) -> str:
     return "\n".join(escape_for_log(line) for line in _lines(results))
 
 
-def _lines(results: Results) -> Iterator[str]:
+def _lines(results: EvaluationResults) -> Iterator[str]:
     who = f", reviewed by {results.model}, judged by {results.judge}" if results.model else ""
     yield f"{plural(len(results.cases), 'case')}{who}, in {results.seconds:.1f} s. Brackets hold 95 % intervals."
     yield from results.notes
-    columns = {each: _column(score(trials), each) for each in _REVIEWERS if (trials := results.of(each))}
+    columns = {
+        each: _column(score(case_results), each) for each in _REVIEWERS if (case_results := results.of(each))
+    }
     rows = [["", *columns]]
     rows += [
         [label, *(each.get(label, "-") for each in columns.values())]
@@ -127,7 +129,7 @@ def _lines(results: Results) -> Iterator[str]:
     yield "`--format json` lists each case's findings and misses."
 
 
-def _column(scored: Score, reviewer: Reviewer) -> dict[str, str]:
+def _column(scored: Score, reviewer: ReviewerName) -> dict[str, str]:
     counts = scored.overall.counts
     cells = {
         "Findings that match": f"{counts.right} of {counts.findings}",

@@ -8,10 +8,9 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from githarness.errors import UsageError
-from githarness.evaluation.case import Case
-from githarness.evaluation.checkout import job_for
+from githarness.evaluation.case import Case, job_for
 from githarness.evaluation.judge import match_by_meaning, match_by_rule
-from githarness.evaluation.scores import CaseResult, Reviewer, ScoredFinding
+from githarness.evaluation.scores import CaseResult, ReviewerName, ScoredFinding
 from githarness.git.change import FileChange
 from githarness.llm.budget import Budget
 from githarness.llm.client import Client
@@ -31,7 +30,7 @@ from githarness.tools.listing import diff_rows, heading_of, render
 _CONTEXT_LINES = 3  # as in `git diff`
 _USUAL_JOBS = 4  # each review sends several requests at once itself
 
-Trials = dict[Reviewer, CaseResult]
+ResultsByReviewer = dict[ReviewerName, CaseResult]
 
 
 def plain_review(model: ModelReview, client: Client) -> list[ScoredFinding]:
@@ -42,7 +41,7 @@ def plain_review(model: ModelReview, client: Client) -> list[ScoredFinding]:
         model.job.prompt("baseline"),
         "\n\n".join(map(plain_diff, model.files)),
         Critique,
-        mode=model.plan.mode_for(model.plan.pieces),
+        mode=model.plan.mode_for(model.plan.chunks),
     )
     return sorted(
         ScoredFinding(
@@ -63,24 +62,26 @@ def plain_diff(file: FileChange) -> str:
 
 
 @dataclass
-class Results:
+class EvaluationResults:
     cases: Mapping[str, Case]
-    trials: dict[str, Trials]
+    case_results: dict[str, ResultsByReviewer]
     model: str | None
     judge: str | None
     seconds: float
     notes: list[str] = field(default_factory=list)
 
-    def of(self, reviewer: Reviewer) -> list[CaseResult]:
-        return [trials[reviewer] for trials in self.trials.values() if reviewer in trials]
+    def of(self, reviewer: ReviewerName) -> list[CaseResult]:
+        return [
+            case_results[reviewer] for case_results in self.case_results.values() if reviewer in case_results
+        ]
 
     @property
-    def problems(self) -> list[tuple[str, Reviewer, str]]:
+    def problems(self) -> list[tuple[str, ReviewerName, str]]:
         return [
-            (name, reviewer, trial.problem)
-            for name, trials in self.trials.items()
-            for reviewer, trial in trials.items()
-            if trial.problem
+            (name, reviewer, result.problem)
+            for name, case_results in self.case_results.items()
+            for reviewer, result in case_results.items()
+            if result.problem
         ]
 
 
@@ -94,7 +95,7 @@ class Evaluation:
     _notes: list[str] = field(default_factory=list)
     _alert: str | None = None
 
-    def run(self, cases: Mapping[str, Case], progress: Callable[[str], None] = ignore) -> Results:
+    def run(self, cases: Mapping[str, Case], progress: Callable[[str], None] = ignore) -> EvaluationResults:
         started, route = time.monotonic(), self._route
         try:
             judge = choose_route(self.judge_settings, "supervise").primary.label if route else None
@@ -108,19 +109,24 @@ class Evaluation:
         reviews = [self._githarness, *([self._baseline] if self.baseline and route else [])]
         work = [(name, review) for name in cases for review in reviews]
         workers = self.jobs or min(route.primary.provider.concurrency if route else _USUAL_JOBS, _USUAL_JOBS)
-        trials: dict[str, Trials] = {name: {} for name in cases}
+        case_results: dict[str, ResultsByReviewer] = {name: {} for name in cases}
         with tempfile.TemporaryDirectory(prefix="githarness-eval-", ignore_cleanup_errors=True) as scratch:
             tasks = [partial(self._try, review, cases[name], Path(scratch)) for name, review in work]
             # Alone, a task stays on the main thread, where a signal can stop a local model's server.
-            waits: Sequence[Callable[[], Trials]] = (
+            waits: Sequence[Callable[[], ResultsByReviewer]] = (
                 tasks if workers == 1 else [future.result for future in run_parallel(tasks, workers)]
             )
             for done, ((name, _), wait) in enumerate(zip(work, waits, strict=True)):
                 progress(f"{done} of {len(work)} reviews scored")
-                trials[name] |= wait()
+                case_results[name] |= wait()
         notes = [*self._notes, *filter(None, [self._alert])]
-        return Results(
-            cases, trials, route.primary.label if route else None, judge, time.monotonic() - started, notes
+        return EvaluationResults(
+            cases,
+            case_results,
+            route.primary.label if route else None,
+            judge,
+            time.monotonic() - started,
+            notes,
         )
 
     @cached_property
@@ -134,59 +140,61 @@ class Evaluation:
             )
             return None
 
-    def _try(self, review: Callable[[Case, Job], Trials], case: Case, scratch: Path) -> Trials:
+    def _try(
+        self, review: Callable[[Case, Job], ResultsByReviewer], case: Case, scratch: Path
+    ) -> ResultsByReviewer:
         try:
             with job_for(case, self.settings, self.home, scratch) as job:
-                trials = review(case, job)
-                for trial in trials.values():
-                    self._judge(trial, job)
-                return trials
+                case_results = review(case, job)
+                for result in case_results.values():
+                    self._judge(result, job)
+                return case_results
         except UsageError as error:
-            own: list[Reviewer] = ["model", "checks"] if self._route else ["checks"]
-            reviewers: list[Reviewer] = ["baseline"] if review == self._baseline else own
+            own: list[ReviewerName] = ["model", "checks"] if self._route else ["checks"]
+            reviewers: list[ReviewerName] = ["baseline"] if review == self._baseline else own
             return {each: CaseResult(case.expected, not_run=mask(str(error))) for each in reviewers}
 
-    def _githarness(self, case: Case, job: Job) -> Trials:
+    def _githarness(self, case: Case, job: Job) -> ResultsByReviewer:
         report = review_change(job, command="eval")
         if report.status == "CANCELED":
             raise KeyboardInterrupt
-        remarks = sorted(map(ScoredFinding.of, report.findings))
-        checks = CaseResult(case.expected, [each for each in remarks if each.rule != "model"])
+        findings = sorted(map(ScoredFinding.of, report.findings))
+        checks = CaseResult(case.expected, [each for each in findings if each.rule != "model"])
         whole = CaseResult(
-            case.expected, remarks, usage=report.usage, seconds=report.seconds, dropped=report.dropped
+            case.expected, findings, usage=report.usage, seconds=report.seconds, dropped=report.dropped
         )
         if "limit-passed" in report.reasons:
             checks = CaseResult(case.expected, not_run=report.notes[0])
         if failure := next((file.reason for file in report.files if file.state == "failed"), None):
-            whole = replace(whole, remarks=[], not_run=checks.not_run or failure)
+            whole = replace(whole, findings=[], not_run=checks.not_run or failure)
         return {"model": whole, "checks": checks} if self._route else {"checks": checks}
 
-    def _baseline(self, case: Case, job: Job) -> Trials:
+    def _baseline(self, case: Case, job: Job) -> ResultsByReviewer:
         started, model, budget = time.monotonic(), ModelReview.of(job), self._budget(job)
         assert model.route
-        trial = CaseResult(case.expected)
+        result = CaseResult(case.expected)
         try:
             with Client(model.route, budget) as client:
-                trial.remarks = plain_review(model, client)
+                result.findings = plain_review(model, client)
         except ModelError as error:
-            trial.not_run = str(error)
-        trial.usage, trial.seconds = budget.usage, time.monotonic() - started
-        return {"baseline": trial}
+            result.not_run = str(error)
+        result.usage, result.seconds = budget.usage, time.monotonic() - started
+        return {"baseline": result}
 
-    def _judge(self, trial: CaseResult, job: Job) -> None:
-        match_by_rule(trial)
-        if not self._route or not trial.missed or not trial.unmatched:
+    def _judge(self, result: CaseResult, job: Job) -> None:
+        match_by_rule(result)
+        if not self._route or not result.missed or not result.unmatched:
             return
         judge, budget = ModelReview.of(replace(job, settings=self.judge_settings)), self._budget(job)
         assert judge.route
         try:
             with Client(judge.route, budget) as client:
                 match_by_meaning(
-                    trial, client, job.prompt("judge"), lambda path: not judge.scope.withheld_reason(path)
+                    result, client, job.prompt("judge"), lambda path: not judge.scope.withheld_reason(path)
                 )
         except ModelError as error:
-            trial.not_judged = str(error)
-        trial.judge_usage, self._alert = budget.usage, budget.alert or self._alert
+            result.not_judged = str(error)
+        result.judge_usage, self._alert = budget.usage, budget.alert or self._alert
 
     def _budget(self, job: Job) -> Budget:
         return Budget(self.settings.cost, job.deadline, repository=job.change.repository.root)

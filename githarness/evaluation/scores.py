@@ -10,7 +10,7 @@ from githarness.evaluation.case import Expected
 from githarness.findings import SEVERITIES, Finding, Rule, Severity
 from githarness.report.model import Usage
 
-Reviewer = Literal["model", "checks", "baseline"]
+ReviewerName = Literal["model", "checks", "baseline"]
 SERIOUS: tuple[Severity, ...] = ("critical", "major")
 _RESAMPLES = 1000
 
@@ -44,7 +44,7 @@ class FindingMatch:
 @dataclass
 class CaseResult:
     expected: Sequence[Expected]
-    remarks: list[ScoredFinding] = field(default_factory=list)
+    findings: list[ScoredFinding] = field(default_factory=list)
     matches: dict[int, FindingMatch] = field(default_factory=dict)  # by the remark's index
     usage: Usage = field(default_factory=Usage)
     judge_usage: Usage = field(default_factory=Usage)
@@ -60,7 +60,7 @@ class CaseResult:
 
     @property
     def unmatched(self) -> list[int]:
-        return [index for index in range(len(self.remarks)) if index not in self.matches]
+        return [index for index in range(len(self.findings)) if index not in self.matches]
 
     @property
     def problem(self) -> str | None:
@@ -103,38 +103,41 @@ class Score:
     seconds: Estimate
 
 
-def score(trials: Sequence[CaseResult]) -> Score:
-    clean = [trial for trial in trials if not trial.expected and not trial.not_run]
-    costs = [trial.usage.cost_usd for trial in trials if trial.usage.cost_usd is not None]
+def score(case_results: Sequence[CaseResult]) -> Score:
+    clean = [result for result in case_results if not result.expected and not result.not_run]
+    costs = [result.usage.cost_usd for result in case_results if result.usage.cost_usd is not None]
     return Score(
-        overall=_accuracy(trials, SEVERITIES),
-        by_severity={severity: _accuracy(trials, [severity]) for severity in SEVERITIES},
-        serious=_accuracy(trials, SERIOUS),
+        overall=_accuracy(case_results, SEVERITIES),
+        by_severity={severity: _accuracy(case_results, [severity]) for severity in SEVERITIES},
+        serious=_accuracy(case_results, SERIOUS),
         clean_cases=len(clean),
-        alarms=_mean([bool(trial.remarks) for trial in clean]),
-        serious_alarms=_mean([bool(_counts(trial, SERIOUS).findings) for trial in clean]),
-        tokens=_mean([trial.usage.input_tokens + trial.usage.output_tokens for trial in trials]),
-        cost_usd=_mean(costs) if len(costs) == len(trials) else None,
-        seconds=_mean([trial.seconds for trial in trials]),
+        alarms=_mean([bool(result.findings) for result in clean]),
+        serious_alarms=_mean([bool(_counts(result, SERIOUS).findings) for result in clean]),
+        tokens=_mean([result.usage.input_tokens + result.usage.output_tokens for result in case_results]),
+        cost_usd=_mean(costs) if len(costs) == len(case_results) else None,
+        seconds=_mean([result.seconds for result in case_results]),
     )
 
 
-def f1_gain(trials: Sequence[CaseResult], baseline: Sequence[CaseResult]) -> Estimate:
+def f1_gain(case_results: Sequence[CaseResult], baseline: Sequence[CaseResult]) -> Estimate:
     """Both sides are resampled together, which separate intervals cannot show."""
-    rows = [(*_counts(a, SEVERITIES), *_counts(b, SEVERITIES)) for a, b in zip(trials, baseline, strict=True)]
+    rows = [
+        (*_counts(a, SEVERITIES), *_counts(b, SEVERITIES))
+        for a, b in zip(case_results, baseline, strict=True)
+    ]
     return _estimator(rows)(lambda *sums: (_f1(*sums[:4]) or 0) - (_f1(*sums[4:]) or 0))
 
 
-def _counts(trial: CaseResult, severities: Sequence[Severity]) -> Counts:
+def _counts(result: CaseResult, severities: Sequence[Severity]) -> Counts:
     """A finding counts under the severity that it was given, an expected one under its label's."""
-    findings = {index for index, each in enumerate(trial.remarks) if each.severity in severities}
-    expected = {index for index, each in enumerate(trial.expected) if each.severity in severities}
-    right, found = findings & trial.matches.keys(), expected - set(trial.missed)
+    findings = {index for index, each in enumerate(result.findings) if each.severity in severities}
+    expected = {index for index, each in enumerate(result.expected) if each.severity in severities}
+    right, found = findings & result.matches.keys(), expected - set(result.missed)
     return Counts(len(findings), len(right), len(expected), len(found))
 
 
-def _accuracy(trials: Sequence[CaseResult], severities: Sequence[Severity]) -> Accuracy:
-    rows = [_counts(trial, severities) for trial in trials]
+def _accuracy(case_results: Sequence[CaseResult], severities: Sequence[Severity]) -> Accuracy:
+    rows = [_counts(result, severities) for result in case_results]
     estimate = _estimator(rows)
     return Accuracy(
         Counts(*map(sum, zip(Counts(0, 0, 0, 0), *rows, strict=True))),

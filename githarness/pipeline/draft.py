@@ -20,13 +20,13 @@ from githarness.text import collapse_whitespace, decode, printable, shorten, spl
 
 _KIND = "pushes-v1"  # a new layout takes a new name
 
-Evidence = dict[str, Any]
+PushRecord = dict[str, Any]
 _LONGEST_TITLE = 200
 _TEMPLATE = re.compile(r"(?i)(\.github/|docs/)?pull_request_template(\.md|\.txt)?")
 _TRAILER = re.compile(r"(?im)^([\w-]+-by|change-id): .*$")
 
 
-def keep_evidence(change: Change, report: Report) -> None:
+def save_push_record(change: Change, report: Report) -> None:
     """Notes and output stay out: they speak of this machine, and a draft is published."""
     findings = [
         {
@@ -50,14 +50,14 @@ def keep_evidence(change: Change, report: Report) -> None:
     Store(change.repository.state_dir, _KIND).put(change.head, evidence)
 
 
-def evidence_for(change: Change, commits: Iterable[str]) -> Evidence | None:
+def push_record_for(change: Change, commits: Iterable[str]) -> PushRecord | None:
     """Of the push of `change.head`, with the findings of earlier pushes whose code is still there.
 
     A push is judged by what it adds, so the last one alone would leave those out.
     """
     state_dir = change.repository.state_dir
     store = Store(state_dir, _KIND)
-    last: Evidence | None = store.get(change.head)
+    last: PushRecord | None = store.get(change.head)
     if last is None:
         return None
     findings = {each["id"]: each for each in last["findings"]}
@@ -76,7 +76,7 @@ def _line_now(change: Change, finding: dict[str, Any]) -> int | None:
     return min(starts, key=lambda line: abs(line - finding["line"]), default=None)
 
 
-class Commit(NamedTuple):
+class CommitMessage(NamedTuple):
     id: str
     subject: str
     paragraphs: list[str]
@@ -115,7 +115,7 @@ def draft_for(repository: Repository, branch: str | None, base: str | None) -> D
     return Draft(remote, branch, base, head, title, "\n".join(map(printable, split_lines(body))))
 
 
-def _commits(repository: Repository, span: str) -> list[Commit]:
+def _commits(repository: Repository, span: str) -> list[CommitMessage]:
     options = ("--reverse", "--topo-order", "--no-merges", "--no-show-signature", "--encoding=UTF-8", "-z")
     listing = decode(repository.run("log", *options, "--format=%H%n%B", span, "--"))
     commits = []
@@ -124,13 +124,13 @@ def _commits(repository: Repository, span: str) -> list[Commit]:
         subject, _, rest = mask(message).partition("\n")
         # An item of a list is a paragraph of its own.
         paragraphs = map(collapse_whitespace, re.split(r"\n\s*\n|\n(?=[-*] )", _TRAILER.sub("", rest)))
-        commits.append(Commit(commit, collapse_whitespace(subject), list(filter(None, paragraphs))))
+        commits.append(CommitMessage(commit, collapse_whitespace(subject), list(filter(None, paragraphs))))
     return commits
 
 
-def _sections(change: Change, commits: list[Commit]) -> dict[str, str]:
+def _sections(change: Change, commits: list[CommitMessage]) -> dict[str, str]:
     on_branch = change.repository.text("rev-list", f"{change.trusted}..{change.head}").split()
-    evidence = evidence_for(change, on_branch)
+    evidence = push_record_for(change, on_branch)
     values = {
         "commits": commits,
         "files": change.files,

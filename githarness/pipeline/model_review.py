@@ -15,8 +15,7 @@ from githarness.pipeline.run import Run
 from githarness.report.model import FileResult
 from githarness.review.batches import Chunk
 from githarness.review.cache import BatchResult, ReviewCache
-from githarness.review.candidates import merged
-from githarness.review.placing import place
+from githarness.review.candidates import merged, place
 from githarness.review.plan import TOO_MUCH_TEXT, Plan
 from githarness.tools.visibility import EXCLUDED, Visibility
 
@@ -64,20 +63,20 @@ class ModelReview:
         model = f"{self.route.primary.name} at {self.route.primary.base_url}" if self.route else ""
         return Plan(self.files, self.scope, self.job.prompt, model)
 
-    def packing(
-        self, pieces: list[Chunk], capacity: int, check_time: Callable[[], None] = lambda: None
+    def batch_plan(
+        self, chunks: list[Chunk], capacity: int, check_time: Callable[[], None] = lambda: None
     ) -> "BatchPlan":
         from githarness.review.batch_plan import BatchPlan
 
         usual = self.route.primary.provider.concurrency if self.route else 1
         return BatchPlan(
-            self.plan, pieces, capacity, self.job.settings.review.concurrency or usual, check_time
+            self.plan, chunks, capacity, self.job.settings.review.concurrency or usual, check_time
         )
 
-    def run(self, run: Run, memory: ReviewCache) -> None:
+    def run(self, run: Run, cache: ReviewCache) -> None:
         report, results = run.report, dict(self.left_out)
         if self.route and self.files:
-            failures = self._review(self.route, run, memory)
+            failures = self._review(self.route, run, cache)
             results |= {file.path: FileResult(file.path, "reviewed") for file in self.files}
             results |= {path: FileResult(path, "failed", str(error)) for path, error in failures.items()}
             report.reasons += dict.fromkeys(error.reason for error in failures.values())
@@ -92,32 +91,32 @@ class ModelReview:
             )
         report.files = [results[file.path] for file in self.job.change.files]
 
-    def _review(self, route: Route, run: Run, memory: ReviewCache) -> dict[str, ModelError]:
-        plan, report, outcome = self.plan, run.report, BatchResult()
+    def _review(self, route: Route, run: Run, cache: ReviewCache) -> dict[str, ModelError]:
+        plan, report, reviewed = self.plan, run.report, BatchResult()
         unseen = {}
         with run.checking():
-            keys = {piece: plan.key(piece) for piece in plan.pieces}
-        for piece, key in keys.items():
-            claims = memory.get(key, piece)
+            keys = {chunk: plan.key(chunk) for chunk in plan.chunks}
+        for chunk, key in keys.items():
+            claims = cache.get(key, chunk)
             if claims is None:
-                unseen[piece] = key
-            for candidate in filter(None, (place(claim, [piece], plan) for claim in claims or ())):
-                outcome.keep(piece, candidate.recalled())
-        run.emit(ReviewPlanned(len(self.files), len(plan.pieces), len(plan.pieces) - len(unseen)))
+                unseen[chunk] = key
+            for candidate in filter(None, (place(claim, [chunk], plan) for claim in claims or ())):
+                reviewed.keep(chunk, candidate.recalled())
+        run.emit(ReviewPlanned(len(self.files), len(plan.chunks), len(plan.chunks) - len(unseen)))
         if unseen:
-            outcome.add(self._ask(route, unseen, run, memory))
-        report.findings += merged(outcome.all_findings)
-        report.dropped |= outcome.dropped
+            reviewed.add(self._ask(route, unseen, run, cache))
+        report.findings += merged(reviewed.all_findings)
+        report.dropped |= reviewed.dropped
         late = OutOfTime(
             f"The review did not finish within the deadline of {self.job.deadline:g} s; "
             "raise `review.deadline` or review less at once."
         )
         return {file.path: TooLarge(TOO_MUCH_TEXT) for file in plan.oversized} | {
-            piece.file.path: late if isinstance(error, OutOfTime) else error
-            for piece, error in outcome.failures.items()
+            chunk.file.path: late if isinstance(error, OutOfTime) else error
+            for chunk, error in reviewed.failures.items()
         }
 
-    def _ask(self, route: Route, keys: dict[Chunk, str], run: Run, memory: ReviewCache) -> BatchResult:
+    def _ask(self, route: Route, keys: dict[Chunk, str], run: Run, cache: ReviewCache) -> BatchResult:
         from githarness.llm.client import Client, preload
 
         preload()  # the SDK loads while git searches for context
@@ -128,14 +127,14 @@ class ModelReview:
         with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
             try:
                 capacity = client.prompt_capacity(self.plan.mode_for(list(keys)))
-                packing = self.packing(list(keys), capacity, budget.check_time)
+                batch_plan = self.batch_plan(list(keys), capacity, budget.check_time)
             except ModelError as error:
                 return BatchResult(failures=dict.fromkeys(keys, error))
             total, unfinished = (
                 BatchResult(),
-                Counter(chunk.whole for batch in packing.units for chunk in batch),
+                Counter(chunk.whole for batch in batch_plan.batches for chunk in batch),
             )
-            for done, (batch, result) in enumerate(Reviewer(packing, client, memory).review(budget), 1):
+            for done, (batch, result) in enumerate(Reviewer(batch_plan, client, cache).review(budget), 1):
                 total.add(result)
                 unfinished.subtract(chunk.whole for chunk in batch)
                 # A fallback's answer is not kept, so that the primary model reviews the code next time.
@@ -143,7 +142,7 @@ class ModelReview:
                     for chunk in {chunk.whole for chunk in batch} - total.failures.keys():
                         if not unfinished[chunk]:
                             context = [snippet for owner, snippet in total.context if owner is chunk]
-                            memory.put(keys[chunk], chunk, total.findings.get(chunk, []), context)
-                run.emit(BatchFinished(done, len(packing.units), result.all_findings))
+                            cache.put(keys[chunk], chunk, total.findings.get(chunk, []), context)
+                run.emit(BatchFinished(done, len(batch_plan.batches), result.all_findings))
         run.report.usage, run.report.model = budget.usage, ", ".join(sorted(client.answered_by)) or None
         return total

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from githarness.git.pushing import Push, upcoming
 from githarness.git.repository import Repository
 from githarness.pipeline.checks import pushed_secret_checks
-from githarness.pipeline.draft import keep_evidence
+from githarness.pipeline.draft import save_push_record
 from githarness.pipeline.events import Listener, ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run, running
@@ -75,7 +75,7 @@ def judge_push(
         for ref in refs:
             if ref.push.has_new_code:
                 findings = [with_proofs.get(finding.id, finding) for finding in ref.report.findings]
-                keep_evidence(ref.job.change, replace(ref.report, findings=findings))
+                save_push_record(ref.job.change, replace(ref.report, findings=findings))
     return run.report
 
 

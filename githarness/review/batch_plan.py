@@ -30,33 +30,33 @@ _LEAST_ROOM = 350
 
 
 class BatchContext:
-    def __init__(self, plan: Plan, pieces: Sequence[Chunk]) -> None:
+    def __init__(self, plan: Plan, chunks: Sequence[Chunk]) -> None:
         self._plan = plan
         self._engine = ContextSelector(
-            plan.change, list(dict.fromkeys(piece.file for piece in pieces)), plan.may_send
+            plan.change, list(dict.fromkeys(chunk.file for chunk in chunks)), plan.may_send
         )
         # A large change brings much of its own context, and someone waits for a commit.
-        self._generosity = 0.25 if sum(piece.tokens for piece in pieces) > _LARGE_CHANGE_TOKENS else 1.0
+        self._generosity = 0.25 if sum(chunk.tokens for chunk in chunks) > _LARGE_CHANGE_TOKENS else 1.0
         self._generosity *= 1 if plan.change.stage == "commit" else 2
 
-    def with_context(self, piece: Chunk, room: int) -> Chunk:
+    def with_context(self, chunk: Chunk, room: int) -> Chunk:
         """`room` is the most that the piece and its context may take."""
-        file, edits = piece.file, _edits_in(piece)
+        file, edits = chunk.file, _edits_in(chunk)
         share = self._generosity * (0.4 if is_test_or_example(file.path) else 1)
-        tokens = min(int(min(250 + piece.tokens // 3, 900) * share), (room - piece.tokens) // 2)
+        tokens = min(int(min(250 + chunk.tokens // 3, 900) * share), (room - chunk.tokens) // 2)
         if tokens <= 0:
-            return piece
+            return chunk
         around = self._engine.enclosing(file, edits, tokens) if file.new else []
         # Lines added in the file's other pieces are left out, since here they would read as unchanged.
-        shown = {row.line for row in piece.rows if row.mark != "-"} | file.added_lines
+        shown = {row.line for row in chunk.rows if row.mark != "-"} | file.added_lines
         added = {row for span in around for row in plain_rows(file.latest, span) if row.line not in shown}
-        rows = sorted([*piece.rows, *added], key=lambda row: (row.line, row.mark != "-"))
+        rows = sorted([*chunk.rows, *added], key=lambda row: (row.line, row.mark != "-"))
         enclosing = Snippet(file.latest, tuple(around), "encloses the change") if added else None
-        briefed = Chunk(file, rows, piece.whole, enclosing=enclosing)
+        briefed = Chunk(file, rows, chunk.whole, enclosing=enclosing)
         related = _within(
             [*self._always_included, *self._engine.related(file, edits, tokens)], room - briefed.tokens
         )
-        return Chunk(file, rows, piece.whole, related, enclosing) if briefed.tokens <= room else piece
+        return Chunk(file, rows, chunk.whole, related, enclosing) if briefed.tokens <= room else chunk
 
     def look_up(self, names: Sequence[str], near: str, room: int) -> list[Snippet]:
         wanted = list(dict.fromkeys(names))[:_MOST_LOOK_UPS]
@@ -86,15 +86,15 @@ class BatchContext:
         ]
 
 
-def _edits_in(piece: Chunk) -> list[Edit]:
+def _edits_in(chunk: Chunk) -> list[Edit]:
     """The file's edits, cut down to the lines that this piece holds."""
-    old = [row.old_line for row in piece.rows if row.mark == "-"] or [0]
-    new = [row.line for row in piece.rows if row.mark == "+"] or [0]
+    old = [row.old_line for row in chunk.rows if row.mark == "-"] or [0]
+    new = [row.line for row in chunk.rows if row.mark == "+"] or [0]
 
     def clipped(lines: range, held: list[int]) -> range:
         return range(max(lines.start, held[0]), min(lines.stop, held[-1] + 1)) or lines[:0]
 
-    edits = (Edit(clipped(edit.old, old), clipped(edit.new, new)) for edit in piece.file.edits)
+    edits = (Edit(clipped(edit.old, old), clipped(edit.new, new)) for edit in chunk.file.edits)
     return [edit for edit in edits if edit.old or edit.new]
 
 
@@ -111,7 +111,7 @@ class BatchPlan:
     def __init__(
         self,
         plan: Plan,
-        pieces: Sequence[Chunk],
+        chunks: Sequence[Chunk],
         capacity: int,
         concurrency: int,
         check_time: Callable[[], None],
@@ -129,17 +129,17 @@ class BatchPlan:
                 "The model's window leaves no room for code beside the prompt and the team's rules. "
                 "Raise the server's context size, `models.context_window` or `context.max_tokens`."
             )
-        self.briefing = BatchContext(plan, pieces)
+        self.briefing = BatchContext(plan, chunks)
         parts = []
-        for piece in pieces:
+        for chunk in chunks:
             check_time()
-            parts += [self.briefing.with_context(part, self.room) for part in cut(piece, self.room)]
-        self.units = pack(parts, self.room, concurrency, unhurried=plan.change.stage == "pr")
+            parts += [self.briefing.with_context(part, self.room) for part in cut(chunk, self.room)]
+        self.batches = pack(parts, self.room, concurrency, unhurried=plan.change.stage == "pr")
 
-    def guidance_for(self, unit: Batch) -> str:
-        return self.plan.guidance.for_paths([piece.file.path for piece in unit], self._guidance_tokens)
+    def guidance_for(self, batch: Batch) -> str:
+        return self.plan.guidance.for_paths([chunk.file.path for chunk in batch], self._guidance_tokens)
 
-    def request(self, unit: Batch) -> str:
+    def request(self, batch: Batch) -> str:
         return critique_request(
-            unit, self.guidance_for(unit), self._paths, self.plan.scope.settings.context.max_files
+            batch, self.guidance_for(batch), self._paths, self.plan.scope.settings.context.max_files
         )

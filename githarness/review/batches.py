@@ -81,40 +81,40 @@ def chunks_of(file: FileChange) -> list[Chunk]:
     return [Chunk(file, part.rows) for part in cut(Chunk(file, diff_rows(file, around)), CHUNK_TOKENS)]
 
 
-def pack(pieces: Sequence[Chunk], room: int, concurrency: int, *, unhurried: bool) -> list[Batch]:
+def pack(chunks: Sequence[Chunk], room: int, concurrency: int, *, unhurried: bool) -> list[Batch]:
     """The smallest units that can all be under way at once. Code stays beside code, for defects between files."""
-    ordered = sorted(pieces, key=lambda each: (is_prose(each.file.path), is_test_or_example(each.file.path)))
+    ordered = sorted(chunks, key=lambda each: (is_prose(each.file.path), is_test_or_example(each.file.path)))
     # A defect that spans two units is missed, or reported twice; only a quick answer is worth that.
     for limit in (_UNHURRIED_UNIT_TOKENS,) if unhurried else _UNIT_TOKENS:
-        if len(units := _filled(ordered, min(limit, room))) <= concurrency:
+        if len(batches := _filled(ordered, min(limit, room))) <= concurrency:
             break
-    return units
+    return batches
 
 
-def _filled(pieces: Sequence[Chunk], limit: int) -> list[Batch]:
-    units: list[Batch] = []
+def _filled(chunks: Sequence[Chunk], limit: int) -> list[Batch]:
+    batches: list[Batch] = []
     used = limit
-    for piece in pieces:
-        if used + piece.tokens > limit:
-            units.append([])
+    for chunk in chunks:
+        if used + chunk.tokens > limit:
+            batches.append([])
             used = 0
-        units[-1].append(piece)
-        used += piece.tokens
-    return units
+        batches[-1].append(chunk)
+        used += chunk.tokens
+    return batches
 
 
-def halve(unit: Batch) -> list[Batch]:
+def halve(batch: Batch) -> list[Batch]:
     """Smaller units covering the same changed lines; only one if it cannot be split."""
-    if len(unit) > 1:
-        return [unit[: len(unit) // 2], unit[len(unit) // 2 :]]
-    return [[piece] for piece in cut(unit[0], estimate_tokens(unit[0].text) * 2 // 3)]
+    if len(batch) > 1:
+        return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+    return [[chunk] for chunk in cut(batch[0], estimate_tokens(batch[0].text) * 2 // 3)]
 
 
-def cut(piece: Chunk, limit: int) -> list[Chunk]:
-    if piece.tokens <= limit:
-        return [piece]
-    parts = _slices(piece.rows, limit - estimate_tokens(heading_of(piece.file)))
-    return [Chunk(piece.file, rows, piece.whole) for rows in parts if any(row.mark != " " for row in rows)]
+def cut(chunk: Chunk, limit: int) -> list[Chunk]:
+    if chunk.tokens <= limit:
+        return [chunk]
+    parts = _slices(chunk.rows, limit - estimate_tokens(heading_of(chunk.file)))
+    return [Chunk(chunk.file, rows, chunk.whole) for rows in parts if any(row.mark != " " for row in rows)]
 
 
 def _slices(rows: Sequence[Row], limit: int) -> Iterator[Sequence[Row]]:

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 class ReviewCache:
     """This one remembers nothing."""
 
-    def get(self, key: str, piece: Chunk) -> Sequence[ReportedFinding] | None:
+    def get(self, key: str, chunk: Chunk) -> Sequence[ReportedFinding] | None:
         """The confirmed claims about a piece, or None if it has not been reviewed."""
         return None
 
-    def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: Sequence["Snippet"]) -> None:
+    def put(self, key: str, chunk: Chunk, findings: Sequence[Finding], context: Sequence["Snippet"]) -> None:
         """Called only for a piece whose review is complete."""
 
-    def to_recheck(self, piece: Chunk) -> Sequence[ReportedFinding]:
+    def to_recheck(self, chunk: Chunk) -> Sequence[ReportedFinding]:
         """Earlier findings that reflection should judge again, along with this piece's new ones."""
         return ()
 
@@ -45,40 +45,40 @@ class LocalCache(ReviewCache):
         self._change, self._read = change, read
         self._store = Store(change.repository.state_dir, "reviews2")
 
-    def get(self, key: str, piece: Chunk) -> Sequence[ReportedFinding] | None:
+    def get(self, key: str, chunk: Chunk) -> Sequence[ReportedFinding] | None:
         entry = self._store.get(key) if self._read else None
         if entry is None or not all(self._still_there(*context) for context in entry["context"]):
             return None
         return [
-            ReportedFinding.model_construct(**claim | {"line": _origin(piece, row) + claim["line"]})
+            ReportedFinding.model_construct(**claim | {"line": _origin(chunk, row) + claim["line"]})
             for row, claim in entry["claims"]
         ]
 
-    def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: Sequence["Snippet"]) -> None:
+    def put(self, key: str, chunk: Chunk, findings: Sequence[Finding], context: Sequence["Snippet"]) -> None:
         claims = []
         for finding in findings:
             # Lines of the piece's file are kept relative to the nearest row, since the piece may move.
             nearest = min(
-                range(len(piece.rows)), key=lambda index: abs(piece.rows[index].line - finding.line)
+                range(len(chunk.rows)), key=lambda index: abs(chunk.rows[index].line - finding.line)
             )
-            row = nearest if finding.path == piece.file.path else None
-            claims.append((row, vars(claim_of(finding)) | {"line": finding.line - _origin(piece, row)}))
+            row = nearest if finding.path == chunk.file.path else None
+            claims.append((row, vars(claim_of(finding)) | {"line": finding.line - _origin(chunk, row)}))
         shown = [
             (each.version.path, each.version.id, [_passage(each.version, span) for span in each.spans])
             for each in context
         ]
-        grounds = [each for finding in findings for each in self._grounds(finding, piece)]
+        grounds = [each for finding in findings for each in self._grounds(finding, chunk)]
         self._store.put(key, {"claims": claims, "context": [*shown, *grounds]})
 
-    def _grounds(self, finding: Finding, piece: Chunk) -> Iterator[tuple[str, str, list[str] | None]]:
+    def _grounds(self, finding: Finding, chunk: Chunk) -> Iterator[tuple[str, str, list[str] | None]]:
         """Where a finding may be fixed without touching its piece: its own lines, and the files that it names."""
         version = self._change.version_in(self._change.head, finding.path)
-        if version and finding.path != piece.file.path:
+        if version and finding.path != chunk.file.path:
             yield version.path, version.id, None
         elif version and not (finding.excerpt and finding.excerpt.removed):
             yield version.path, version.id, [_passage(version, range(finding.line, finding.end_line + 1))]
         for file in self._change.files:
-            if file.new and file is not piece.file and basename(file.path) in finding.title + finding.detail:
+            if file.new and file is not chunk.file and basename(file.path) in finding.title + finding.detail:
                 yield file.path, file.new.id, None
 
     def _still_there(self, path: str, blob_id: str, passages: list[str] | None) -> bool:
@@ -92,8 +92,8 @@ class LocalCache(ReviewCache):
         return all(re.search(rf"{re.escape(passage)}(?![ \t])", text) for passage in passages)
 
 
-def _origin(piece: Chunk, row: int | None) -> int:
-    return 0 if row is None else piece.rows[row].line
+def _origin(chunk: Chunk, row: int | None) -> int:
+    return 0 if row is None else chunk.rows[row].line
 
 
 def _passage(version: FileVersion, span: range) -> str:
@@ -119,14 +119,14 @@ class BatchResult:
         return [finding for findings in self.findings.values() for finding in findings]
 
     def add(self, other: "BatchResult") -> None:
-        for piece, findings in other.findings.items():
-            self.findings.setdefault(piece, []).extend(findings)
+        for chunk, findings in other.findings.items():
+            self.findings.setdefault(chunk, []).extend(findings)
         self.failures |= other.failures
         self.context += other.context
         self.dropped += other.dropped
 
-    def keep(self, piece: Chunk, finding: Finding | None) -> None:
+    def keep(self, chunk: Chunk, finding: Finding | None) -> None:
         if finding:
-            self.findings.setdefault(piece, []).append(finding)
+            self.findings.setdefault(chunk, []).append(finding)
         else:
             self.dropped["invented"] += 1

@@ -1,11 +1,14 @@
-"""From a model's claim to a finding: placing it, cleaning its text, and merging duplicates."""
+"""From what a model reported to a finding: its file and lines, its cleaned text, and no duplicates."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from posixpath import normpath
 
 from githarness.findings import RANK, Evidence, Excerpt, Finding, Severity, finding_id
 from githarness.review.anchor import Anchor, QuotedFile
+from githarness.review.batches import Batch, Chunk
+from githarness.review.plan import Plan
 from githarness.review.replies import Judgement, ReportedFinding
 from githarness.secrets import MASK, mask
 from githarness.text import collapse_whitespace, printable, shorten, split_lines
@@ -159,3 +162,49 @@ def _indented_like(lines: list[str], code: tuple[str, ...]) -> list[str]:
     )
     shifted = lines[1:] if only_first_trimmed else [indent + line if line else line for line in lines[1:]]
     return [indent + lines[0], *shifted]
+
+
+def place(claim: ReportedFinding, batch: Batch, plan: Plan) -> Candidate | None:
+    """None if it names no file that the model may see."""
+    target = _target(claim.path, batch, plan)
+    return Candidate(claim, target, target.locate(claim.quote, claim.line)) if target else None
+
+
+def source_of(candidate: Candidate, batch: Batch) -> Chunk:
+    """The piece whose review gave rise to a candidate."""
+
+    def distance(chunk: Chunk) -> tuple[bool, bool, int]:
+        lines = (chunk.rows[0].line - candidate.line, candidate.line - chunk.rows[-1].line, 0)
+        shows_file = any(each.version.path == candidate.target.version.path for each in chunk.related)
+        return chunk.file is not candidate.target.file, not (candidate.target.file or shows_file), max(lines)
+
+    return min(batch, key=distance).whole
+
+
+def _target(named: str, batch: Batch, plan: Plan) -> QuotedFile | None:
+    change = plan.change
+    cleaned = normpath(named.strip().replace("\\", "/")).lstrip("/")
+    for path in (named, cleaned, cleaned.removeprefix("a/").removeprefix("b/")):
+        if chunks := [chunk for chunk in batch if path in chunk.file.paths]:
+            shown = {row.line for chunk in chunks for row in chunk.rows}
+            return QuotedFile(chunks[0].file.latest, chunks[0].file, shown)
+        if file := change.by_path.get(path):
+            return QuotedFile(file.latest, file) if file in plan.files else None
+        if version := change.version_in(change.head, path):
+            shown = {
+                line
+                for chunk in batch
+                for each in chunk.related
+                if each.version.path == path
+                for span in each.spans
+                for line in span
+            }
+            return QuotedFile(version, None, shown) if plan.scope.may_send(path) and version.is_text else None
+    namesakes = {chunk.file.path for chunk in batch if _means(cleaned, chunk.file.path)}
+    return _target(namesakes.pop(), batch, plan) if len(namesakes) == 1 else None
+
+
+def _means(named: str, path: str) -> bool:
+    """Models shorten a path, or add a heading's remark, a line number, quotes or a made-up root."""
+    named, path = named.casefold(), printable(path).replace("\\", "/").casefold()
+    return path.endswith(f"/{named}") or bool(re.search(rf"(?<![\w.-]){re.escape(path)}(?![\w./-])", named))

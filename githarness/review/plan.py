@@ -41,8 +41,8 @@ class Plan:
         return {file for file in large if changed_characters(file) > most}
 
     @cached_property
-    def pieces(self) -> list[Chunk]:
-        return [piece for file in self.files if file not in self.oversized for piece in chunks_of(file)]
+    def chunks(self) -> list[Chunk]:
+        return [chunk for file in self.files if file not in self.oversized for chunk in chunks_of(file)]
 
     @cached_property
     def always_included(self) -> list[FileVersion]:
@@ -50,25 +50,25 @@ class Plan:
         versions = change.versions_in(change.head, lambda path: matches(patterns, path)) if patterns else []
         return [each for each in versions if self.may_send(each.path) and each.is_text]
 
-    def mode_for(self, pieces: Sequence[Chunk]) -> Mode:
+    def mode_for(self, chunks: Sequence[Chunk]) -> Mode:
         return self.scope.settings.review.mode or (
-            "think" if any(each.whole.is_risky for each in pieces) else "standard"
+            "think" if any(each.whole.is_risky for each in chunks) else "standard"
         )
 
-    def key(self, piece: Chunk) -> str:
+    def key(self, chunk: Chunk) -> str:
         """All that decides the answer for a piece, its context aside, and no line number."""
         asked = [
             __version__,
             self._model,
-            self.mode_for([piece]),
+            self.mode_for([chunk]),
             self.critique_prompt,
             self.reflection_prompt,
         ]
-        guidance = self.guidance.for_paths([piece.file.path], GUIDANCE_TOKENS)
-        code = [heading_of(piece.file), *(row.mark + row.text for row in piece.rows)]
+        guidance = self.guidance.for_paths([chunk.file.path], GUIDANCE_TOKENS)
+        code = [heading_of(chunk.file), *(row.mark + row.text for row in chunk.rows)]
         # The same edit in a twin of the function is another question.
-        blocks = self._blocks(piece.file)
-        place = [blocks.get(row.line) for row in piece.rows if row.mark != " "]
+        blocks = self._blocks(chunk.file)
+        place = [blocks.get(row.line) for row in chunk.rows if row.mark != " "]
         context = [vars(self.scope.settings.context), [each.id for each in self.always_included]]
         return sha256(json.dumps([asked, guidance, context, code, place]).encode()).hexdigest()
 

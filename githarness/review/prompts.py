@@ -9,8 +9,7 @@ from githarness.context.snippets import Snippet
 from githarness.file_kinds import is_prose
 from githarness.llm.budget import estimate_tokens
 from githarness.review.batches import Batch, Chunk
-from githarness.review.candidates import Candidate
-from githarness.review.placing import source_of
+from githarness.review.candidates import Candidate, source_of
 from githarness.text import printable, shorten
 from githarness.tools.listing import Row, diff_rows, heading_of, plain_rows, render, snippet_text
 
@@ -19,19 +18,21 @@ _ROWS_AROUND_FINDING = (30, 15, 4, 1)
 _REFLECTION_TOKENS = 2200  # other pieces of the unit are added up to this size
 
 
-def critique_request(unit: Batch, guidance: str, reviewed_paths: Sequence[str], most_files: int) -> str:
-    here = {piece.file.path for piece in unit}
+def critique_request(batch: Batch, guidance: str, reviewed_paths: Sequence[str], most_files: int) -> str:
+    here = {chunk.file.path for chunk in batch}
     others = list(islice((path for path in reviewed_paths if path not in here), _OTHER_FILES_NAMED))
     elsewhere = f"Also changed, and reviewed separately: {printable(shorten(', '.join(others), 400))}"
-    context = _context(related_to(unit, most_files))
-    return _join(guidance, "# Change", *(piece.text for piece in unit), *context, elsewhere if others else "")
+    context = _context(related_to(batch, most_files))
+    return _join(
+        guidance, "# Change", *(chunk.text for chunk in batch), *context, elsewhere if others else ""
+    )
 
 
-def related_to(unit: Batch, most_files: int) -> list[Snippet]:
+def related_to(batch: Batch, most_files: int) -> list[Snippet]:
     """Each piece's best context first, without what the unit already shows."""
-    shown = {(piece.file.path, row.line) for piece in unit for row in piece.rows if row.mark != "-"}
+    shown = {(chunk.file.path, row.line) for chunk in batch for row in chunk.rows if row.mark != "-"}
     ranked = sorted(
-        ((rank, each) for piece in unit for rank, each in enumerate(piece.related)), key=lambda pair: pair[0]
+        ((rank, each) for chunk in batch for rank, each in enumerate(chunk.related)), key=lambda pair: pair[0]
     )
     kept: list[Snippet] = []
     paths: set[str] = set()
@@ -46,30 +47,30 @@ def related_to(unit: Batch, most_files: int) -> list[Snippet]:
 
 
 def reflection_request(
-    candidates: Sequence[Candidate], unit: Batch, guidance: str, room: int, most_files: int
+    candidates: Sequence[Candidate], batch: Batch, guidance: str, room: int, most_files: int
 ) -> str:
     """The critique's view of each finding's file, and as much of the rest of it as bears on them."""
     claims = [_claim(number, candidate) for number, candidate in enumerate(candidates, 1)]
     files = {candidate.target.file for candidate in candidates}
-    own = [piece for piece in unit if piece.file in files]
+    own = [chunk for chunk in batch if chunk.file in files]
     # A finding in unchanged code is about what the unit did to it.
-    others = [piece for piece in unit if piece not in own and (not own or not is_prose(piece.file.path))]
+    others = [chunk for chunk in batch if chunk not in own and (not own or not is_prose(chunk.file.path))]
     for reach in _ROWS_AROUND_FINDING:
         code = _code_around(candidates, own, reach)
         if (used := estimate_tokens(_join(*code, *claims))) <= room:
             break
     context = []
-    sources = {source_of(candidate, unit) for candidate in candidates}
-    for snippet in related_to([piece for piece in unit if piece.whole in sources], most_files):
+    sources = {source_of(candidate, batch) for candidate in candidates}
+    for snippet in related_to([chunk for chunk in batch if chunk.whole in sources], most_files):
         if used + (size := estimate_tokens(snippet_text(snippet))) <= room:
             context.append(snippet)
             used += size
-    for piece in others:
-        is_cited = not own or any(basename(piece.file.path) in claim for claim in claims)
-        if used + (size := estimate_tokens(piece.text)) <= (
+    for chunk in others:
+        is_cited = not own or any(basename(chunk.file.path) in claim for claim in claims)
+        if used + (size := estimate_tokens(chunk.text)) <= (
             room if is_cited else min(room, _REFLECTION_TOKENS)
         ):
-            code.append(piece.text)
+            code.append(chunk.text)
             used += size
     return _join(guidance, "# Change", *code, *_context(context), "# Findings", *claims)
 
@@ -92,7 +93,7 @@ def _context(snippets: Sequence[Snippet]) -> list[str]:
     return ["# Context, not under review", *map(snippet_text, snippets)] if snippets else []
 
 
-def _code_around(candidates: Sequence[Candidate], pieces: Sequence[Chunk], reach: int) -> list[str]:
+def _code_around(candidates: Sequence[Candidate], chunks: Sequence[Chunk], reach: int) -> list[str]:
     listings = []
     for path in dict.fromkeys(candidate.target.version.path for candidate in candidates):
         here = [candidate for candidate in candidates if candidate.target.version.path == path]
@@ -104,9 +105,9 @@ def _code_around(candidates: Sequence[Candidate], pieces: Sequence[Chunk], reach
         else:
             shown = [
                 range(row.line, row.line + 1)
-                for piece in pieces
-                if piece.file is target.file
-                for row in piece.rows
+                for chunk in chunks
+                if chunk.file is target.file
+                for row in chunk.rows
             ]
             listings.append(
                 render(heading_of(target.file), _near(diff_rows(target.file, spans + shown), here, reach))

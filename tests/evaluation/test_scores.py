@@ -8,8 +8,8 @@ from githarness.evaluation.scores import CaseResult, FindingMatch, ScoredFinding
 
 def trial(right, wrong, missed, given="major"):
     expected = [Expected(path="a.py", severity="major", description="A fault.")] * (right + missed)
-    remarks = [ScoredFinding("a.py", 1, "Title", "Detail", "", given)] * (right + wrong)
-    return CaseResult(expected, remarks, {index: FindingMatch(index, "") for index in range(right)})
+    findings = [ScoredFinding("a.py", 1, "Title", "Detail", "", given)] * (right + wrong)
+    return CaseResult(expected, findings, {index: FindingMatch(index, "") for index in range(right)})
 
 
 def test_the_interval_is_close_to_the_binomial_one():

@@ -34,9 +34,9 @@ def test_many_requests_at_once_fit_under_a_cap_on_addresses(project, model):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
 def test_a_decision_that_the_disk_cuts_short_is_an_error(project):
     script = (
-        "import resource, pathlib; from githarness.state.decisions import Decisions;"
+        "import resource, pathlib; from githarness.state.decisions import LocalDecisions;"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20));"
-        "Decisions(pathlib.Path('state')).dismiss('3fa9c1d2', 'major', 'Intended')"
+        "LocalDecisions(pathlib.Path('state')).dismiss('3fa9c1d2', 'major', 'Intended')"
     )
     assert "File too large" in project.execute(sys.executable, "-c", script).stderr
 
@@ -85,7 +85,7 @@ def test_slow_checks_use_up_the_deadline_and_still_finish(project, model, monkey
 
 def test_a_stuck_thread_does_not_outlast_the_deadline(project, model, monkeypatch):
     released = Event()
-    monkeypatch.setattr(Reviewer, "_review_unit", lambda *_: released.wait(60))
+    monkeypatch.setattr(Reviewer, "_review_batch", lambda *_: released.wait(60))
     report = review.review_change(job_for(project, {"a.py": "A = 1\n"}, 2))
     released.set()
     assert (report.status, report.reasons) == ("BLOCKED", ["deadline"])

@@ -350,3 +350,23 @@ def test_the_model_does_not_repeat_a_built_in_check(project, model, severity, ru
     project.stage({"tests/test_pay.py": f"import pytest\n\n@pytest.mark.skip\n{test}"})
     model.finds("tests/test_pay.py", "@pytest.mark.skip", severity)
     assert [each["rule"] for each in project.report()["findings"]] == rules
+
+
+def test_a_major_beside_a_weakened_test_still_fails_the_change(project, model):
+    test = "def test_total():\n    assert total([1]) == 1\n"
+    project.commit({"quality-gates.json": '{"review": {"blockOn": {"commit": "major"}}}'})
+    project.commit({"tests/test_pay.py": f"import pytest\n\n{test}"})
+    project.stage({"tests/test_pay.py": f"import pytest\n\n@pytest.mark.skip\n{test}"})
+    model.finds("tests/test_pay.py", "@pytest.mark.skip", "major")
+    report = project.report()
+    assert report["status"] == "FAILED"
+    assert {each["rule"] for each in report["findings"]} == {"model", "weakened-test"}
+
+
+def test_a_finding_outlives_a_failure_after_its_look_up(staged, model):
+    model.script["critique"] = [
+        {"findings": [claim()], "need": ["refund"]},
+        Http(400, {"error": {"message": "No."}}),
+    ]
+    report = staged.report("--fail-on", "critical")
+    assert (report["status"], [each["severity"] for each in report["findings"]]) == ("FAILED", ["critical"])
