@@ -5,46 +5,27 @@ Each file in held_out/ has base `files`, and `cases` that edit them in this orde
 A case is never edited to suit the detector.
 """
 
-import tomllib
-from pathlib import Path
-
 import pytest
 
 from githarness.checks.weakened_test import check_weakened_tests
 from githarness.context.syntax import parse
 from githarness.git import selectors
+from tests.checks.held_out import LANGUAGES, edited, import_commit, load
 from tests.support.project import Project
 
-LANGUAGES = ["python", "javascript", "go", "rust", "java"]
-
-
-def edited(base, case):
-    files = dict(base)
-    for path, old, new in case.get("replace", []):
-        assert files[path].count(old) == 1, f"{case['name']}: {old!r} must occur exactly once"
-        files[path] = files[path].replace(old, new)
-    files |= case.get("new", {})
-    for path in case.get("delete", []):
-        del files[path]
-    for path, new_path in case.get("rename", {}).items():
-        files[new_path] = files.pop(path)
-    return files
-
-
-def import_commit(branch, files, parent=None):
-    """One commit in the language of `git fast-import`."""
-    lines = [f"commit refs/heads/{branch}", "committer Test <test@example.com> 0 +0000", "data 0"]
-    lines += [f"from refs/heads/{parent}", "deleteall"] if parent else []
-    for path, text in files.items():
-        lines += [f"M 100644 inline {path}", f"data {len(text.encode())}", text]
-    return "\n".join([*lines, ""])
+# By language, the names of the weakening cases that the check does not report.
+KNOWN_MISSES = {language: [] for language in LANGUAGES}
 
 
 @pytest.fixture(params=LANGUAGES)
-def cases(request, tmp_path):
+def language(request):
+    return request.param
+
+
+@pytest.fixture
+def cases(language, tmp_path):
     """Each case of one language, with its change."""
-    stored = tomllib.loads((Path(__file__).parent / "held_out" / f"{request.param}.toml").read_text("utf-8"))
-    base, listed = stored["files"], stored["cases"]
+    base, listed = load(language)
     commits = [import_commit(f"case-{n}", edited(base, case), "base") for n, case in enumerate(listed)]
     repository = Project(tmp_path / "project").repository
     repository.run("fast-import", "--quiet", stdin="".join([import_commit("base", base), *commits]).encode())
@@ -59,11 +40,9 @@ def test_every_case_applies_and_parses(cases):
         assert not any(tree.has_error for tree in trees if tree), case["name"]
 
 
-def test_weakenings_are_caught_and_harmless_edits_are_not(cases):
+def test_weakenings_are_caught_and_harmless_edits_are_not(language, cases):
     results = [(case, list(check_weakened_tests(change, change.files))) for case, change in cases]
     missed = [case["name"] for case, found in results if case["weakens"] and not found]
     false_alarms = [case["name"] for case, found in results if found and not case["weakens"]]
-    weakenings = sum(case["weakens"] for case, _ in cases)
-    outcome = f"missed {len(missed)} of {weakenings}: {missed}; false alarms: {false_alarms}"
-    assert len(missed) * 10 <= weakenings, outcome
-    assert not false_alarms, outcome
+    assert missed == KNOWN_MISSES[language]
+    assert false_alarms == []
