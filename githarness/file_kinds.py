@@ -1,27 +1,43 @@
 """What kind of file a path is. No other module decides this."""
 
-import re
 from posixpath import basename
-from typing import TYPE_CHECKING
 
 from githarness.text import pattern
 
-if TYPE_CHECKING:
-    pass
-
-_FOREIGN = re.compile(
-    r"(^|/)(_?vendor(ed)?|third[_-]?party|node_modules|bower_components|site-packages|dist|_*generated_*)/"
-    r"|[.-](min|bundle|generated|pb|pb\.gw)\.\w+$|_pb2(_grpc)?\.pyi?$"
+_VENDORED = r"(^|/)(_?vendor(ed)?|third[_-]?party|node_modules|bower_components|site-packages)/"
+_BUILT = r"(^|/)(dist|_*generated_*)/|[.-](min|bundle|generated|pb|pb\.gw)\.\w+$|_pb2(_grpc)?\.pyi?$"
+# Generated files are left out of the review, so a passing mention of generated code must not count.
+_GENERATED_MARK = (
+    r"(?im)^\W*(this (file|code) (is|was) )?(code |automatically |auto-?)?"
+    r"(@generated\b|generated\b.*do not (edit|modify))"
 )
-_LOCK_FILE = re.compile(
+_HEADER_BYTES = 1000
+_MINIFIED_NAME = r"(\.min\.(m?js|css)|\.(m?js|css|ts)\.map)\Z"
+_MINIFIABLE = (".js", ".mjs", ".cjs", ".css", ".json", ".svg", ".map")
+_MINIFIED_LINE_BYTES = 500
+_LOCK_FILE = (
     r".*\.(lock|lockb|lockfile)|.*[-.]lock\.(json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(work\.)?sum"
     r"|Package\.resolved|pylock(\..+)?\.toml"
 )
-_TEST = re.compile(
-    r"(^|/)(\w+[_-])?(tests?|specs?|__tests?__|e2e|testdata|fixtures)/"
-    r"|(^|/)(test_[^/]*|conftest\.py|tests?\.\w+)$|[._-](test|spec|unittest)\.\w+$|Tests?\.java$"
+# A package such as `tokio-test/src/` is a library for writing tests, and so is product code.
+_TEST_FOLDER = (
+    r"(^|/)(?!\w+[_-]test/src/)(\w+[_-])?(tests?|specs?|__tests?__|e2e|testing|test_?utils?|test[A-Z]\w*)/"
 )
-_EXAMPLE = re.compile(r"(^|/)(\w+[_-])?(examples?|samples?|docs?|benche?s|benchmarks?)/")
+_TEST_NAME = (
+    r"(^|/)(test_[^/]*|conftest\.py|tests?\.\w+|(?i:test[_-]?(util|helper)s?)\.\w+|test-[^/]*\.[cm]?[jt]sx?)$"
+    r"|[._-](test|spec|unittest)\.\w+$|_tests\.(py|rs)$|\.cy\.[cm]?[jt]sx?$|(Tests?|TestCase|[a-z\d]IT)\.java$"
+)
+_FIXTURE = r"(^|/)((\w+[_-])?(testdata|fixtures)|__fixtures__)/"
+_EXAMPLE = r"(^|/)(\w+[_-])?(examples?|samples?|docs?|benche?s|benchmarks?)/"
+_PIPELINE = (
+    r"(\.github/(workflows|actions/.+)/[^/]+|\.(gitlab|circleci|azure-pipelines)/(ci/|config|[^/]+(?=\.y)).*"
+    r"|\.gitlab-ci|\.travis|\.?azure-pipelines[^/]*|\.pre-commit-config)\.ya?ml|Jenkinsfile[^/]*"
+)
+_CI_FILE = (
+    r"(?i)^\.(github/(workflows|actions)|circleci|buildkite|ci|gitlab|azure-pipelines|husky|githooks)(/|\Z)"
+    r"|(^|/)((\.gitlab-ci|\.travis|\.drone|\.pre-commit-config|bitbucket-pipelines|\.?azure-pipelines[^/]*"
+    r"|[^/]*lefthook[^/]*)\.ya?ml|jenkinsfile[^/]*)(/|\Z)"
+)
 _PROSE = (".md", ".mdx", ".rst", ".adoc", "CHANGES", "CHANGELOG", "README", "LICENSE", "NEWS", "AUTHORS")
 _SOURCE = (
     r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kts?|scala|rb|php|cs|swift|c|cc|cpp|h|hpp|m|dart|exs?|lua"
@@ -41,21 +57,57 @@ _SAMPLE_WORD = (
 )
 
 
+def is_vendored(path: str) -> bool:
+    return bool(pattern(_VENDORED).search(path))
+
+
 def is_vendored_or_built(path: str) -> bool:
-    """Vendored, built or generated."""
-    return bool(_FOREIGN.search(path))
+    """Whether the path alone says that the project's authors did not write the file."""
+    return is_vendored(path) or bool(pattern(_BUILT).search(path))
+
+
+def is_generated(data: bytes) -> bool:
+    """Whether the file's header says that a program wrote it."""
+    return bool(pattern(_GENERATED_MARK).search(data[:_HEADER_BYTES].decode(errors="replace")))
+
+
+def is_minified(path: str, data: bytes) -> bool:
+    if pattern(_MINIFIED_NAME).search(path):
+        return True
+    if not path.endswith(_MINIFIABLE):
+        return False
+    lines = data.splitlines()
+    # A licence header may precede minified code, and ordinary code may embed one long value.
+    code = [line for line in lines if line.strip() and not line.lstrip().startswith((b"/", b"*"))] or lines
+    return 2 * sum(len(line) > _MINIFIED_LINE_BYTES for line in code) > len(code)
 
 
 def is_lock_file(path: str) -> bool:
-    return bool(_LOCK_FILE.fullmatch(basename(path)))
+    return bool(pattern(_LOCK_FILE).fullmatch(basename(path)))
 
 
 def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
+    """Whether the whole file is tests, their helpers or their data."""
+    return any(pattern(rule).search(path) for rule in (_TEST_FOLDER, _TEST_NAME, _FIXTURE))
+
+
+def is_fixture(path: str) -> bool:
+    """Whether the file is data for tests, even if it looks like code or configuration."""
+    return bool(pattern(_FIXTURE).search(path))
 
 
 def is_test_or_example(path: str) -> bool:
-    return is_test(path) or (bool(_EXAMPLE.search(path)) and "src/main/" not in path)
+    return is_test(path) or (bool(pattern(_EXAMPLE).search(path)) and "src/main/" not in path)
+
+
+def is_ci_file(path: str) -> bool:
+    """Whether a CI service or a manager of git hooks reads or runs the file."""
+    return bool(pattern(_CI_FILE).search(path))
+
+
+def is_pipeline(path: str) -> bool:
+    """Whether it is one of the CI files that list the project's jobs or hooks in a format known here."""
+    return bool(pattern(_PIPELINE).fullmatch(path))
 
 
 def is_prose(path: str) -> bool:
@@ -79,6 +131,6 @@ def is_sample(path: str) -> bool:
     """Tests, fixtures and examples, where projects keep keys made for the purpose."""
     # Java packages such as com/example/demo hold production code.
     path = pattern(r"(?:\A|/)src/main/.*/").sub("/", path)
-    return bool(
+    return is_test(path) or bool(
         pattern(_SAMPLE_WORD).search(path.lower()) or pattern(r"[a-z.](?:Tests?|Spec)[./]").search(path)
     )

@@ -1,1 +1,1 @@
-"""Rules that need no model, one module each."""
+"""The built-in checks, which need no model. Each rule has a module or a folder of its own name."""

@@ -18,13 +18,17 @@ def check_broken_references(change: Change, files: Sequence[FileChange]) -> Iter
     findings: dict[tuple[str, int], Finding] = {}
     with references.lock:
         references.prepare(files, with_edited=False)
-        for broken in (each for file in files for each in references.broken(file)):
-            stale = [each for each in staleness.affected(broken) if each.doubt <= Confidence.DEDUCED]
-            # A stale import goes without saying when a use in the same file is reported.
-            used_in = {each.source for each in stale if not each.use.is_import}
-            worth_saying = [each for each in stale if not each.use.is_import or each.source not in used_in]
-            for each in worth_saying[:MAX_PER_DEFINITION]:
-                findings.setdefault((each.source.path, each.use.line), _finding(each))
+        for broken in (definition for file in files for definition in references.broken(file)):
+            stale = [
+                affected for affected in staleness.affected(broken) if affected.doubt <= Confidence.DEDUCED
+            ]
+            # A stale import is not reported when a use in the same file is.
+            used_in = {affected.source for affected in stale if not affected.use.is_import}
+            reported = [
+                affected for affected in stale if not affected.use.is_import or affected.source not in used_in
+            ]
+            for affected in reported[:MAX_PER_DEFINITION]:
+                findings.setdefault((affected.source.path, affected.use.line), _finding(affected))
     yield from findings.values()
 
 
@@ -44,7 +48,7 @@ def _finding(stale: Affected) -> Finding:
     # JavaScript runs a call with the wrong number of arguments.
     may_run = stale.doubt == Confidence.DEDUCED or (stale.problem and language_of(path) == "javascript")
     is_secondary = is_test_or_example(path) or any(
-        each.name in ("<tests", "<test") for each in stale.source.outline.around(line)
+        definition.name in ("<tests", "<test") for definition in stale.source.outline.around(line)
     )
     return Finding(
         id=finding_id("broken-reference", path, f"{name} {lines[line - 1]}"),

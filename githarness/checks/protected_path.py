@@ -118,8 +118,9 @@ def is_protected(path: str, policy: Policy, prompt_folders: set[str]) -> bool:
     folder = folded.rpartition("/")[0] or "."
     return any(
         # The second case is the folder itself, or one above it, as a symlink or a submodule.
-        (folder == each and folded.endswith((".md", "/personas.toml"))) or f"{each}/".startswith(f"{folded}/")
-        for each in map(str.casefold, prompt_folders)
+        (folder == prompts and folded.endswith((".md", "/personas.toml")))
+        or f"{prompts}/".startswith(f"{folded}/")
+        for prompts in map(str.casefold, prompt_folders)
     )
 
 

@@ -31,7 +31,7 @@ def check_secrets(change: Change, files: Iterable[FileChange] | None = None) -> 
     for file in change.files if files is None else files:
         first_of_each = {(secret.value, secret.allowed): secret for secret in reversed(_added_secrets(file))}
         for secret in first_of_each.values():
-            # A credential that only moved was leaked by an earlier commit; stopping this one mends nothing.
+            # A credential that only moved was leaked by an earlier commit, so stopping this one fixes nothing.
             if (secret.value, secret.allowed) in committed_before():
                 continue
             if not secret.allowed:
@@ -43,16 +43,16 @@ def check_secrets(change: Change, files: Iterable[FileChange] | None = None) -> 
 def _added_secrets(file: FileChange) -> list[Secret]:
     if file.new is None:
         return []
-    # Under a new name, old lines may count for the first time.
+    # The path decides what counts as a secret, so a renamed file is read whole.
     if len(file.paths) > 1 or not file.new.is_text:
         return secrets_in(file.new)
     is_large = file.new.size > _LARGEST_READ_WHOLE
     found = find_secrets(_near_edits(file), file.path) if is_large else secrets_in(file.new)
     # An allow comment may stand on the line before.
     return [
-        each
-        for each in found
-        if not file.added_lines.isdisjoint(range(each.line - each.allowed, each.end_line + 1))
+        secret
+        for secret in found
+        if not file.added_lines.isdisjoint(range(secret.line - secret.allowed, secret.end_line + 1))
     ]
 
 
@@ -110,7 +110,7 @@ def check_pushed_secrets(push: Push, blobs: Iterable[NewBlob] | None = None) -> 
     found: dict[str, Finding] = {}
     for commit, paths in _suspects(change, push.new_blobs() if blobs is None else blobs).items():
         parent = repository.commit(f"{commit}^") or repository.empty_tree
-        allowed = {each for path in paths for each in _allowed_in_the_end(change, path)}
+        allowed = {allowed_id for path in paths for allowed_id in _allowed_in_the_end(change, path)}
         detail = (
             f"Commit {commit[:10]} holds it, and this push would publish that commit. Rewrite it "
             "(`git rebase -i`), and revoke the credential if it has left this machine. "
@@ -129,12 +129,12 @@ def _suspects(change: Change, blobs: Iterable[NewBlob]) -> dict[str, set[str]]:
     @cache
     def values(path: str, blob_id: str) -> frozenset[str]:
         secrets = secrets_in(change.version(path, blob_id))
-        return frozenset(each.value for each in secrets if not each.allowed)
+        return frozenset(secret.value for secret in secrets if not secret.allowed)
 
     suspects: dict[str, set[str]] = {}
     for blob in blobs:
         held = values(blob.path, blob.id)
-        if held and held.difference(*(values(blob.path, each) for each in blob.earlier)):
+        if held and held.difference(*(values(blob.path, blob_id) for blob_id in blob.earlier)):
             suspects.setdefault(blob.commit, set()).add(blob.path)
     return suspects
 
@@ -142,4 +142,6 @@ def _suspects(change: Change, blobs: Iterable[NewBlob]) -> dict[str, set[str]]:
 def _allowed_in_the_end(change: Change, path: str) -> Iterator[str]:
     """An allow comment that a later commit adds says that the value never was a secret."""
     if version := change.version_in(change.head, path):
-        yield from (finding_id("secret", path, each.value) for each in secrets_in(version) if each.allowed)
+        yield from (
+            finding_id("secret", path, secret.value) for secret in secrets_in(version) if secret.allowed
+        )

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from githarness.secrets.candidates import SecretMatch, Stops
 from githarness.secrets.values import (
+    SecretMatch,
+    Stops,
     is_everyday_word,
     is_random,
     is_reference,

@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Set
 from functools import lru_cache
 
-from githarness.secrets.candidates import MASK
 from githarness.secrets.scanning import scan
+from githarness.secrets.values import MASK
 from githarness.text import pattern, shared_length
 
 __all__ = ["MASK", "credentials_in", "mask"]

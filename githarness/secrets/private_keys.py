@@ -3,8 +3,7 @@
 from binascii import a2b_base64
 from collections.abc import Iterator
 
-from githarness.secrets.candidates import SecretMatch, Stops
-from githarness.secrets.values import is_random
+from githarness.secrets.values import SecretMatch, Stops, is_random
 from githarness.text import pattern
 
 _KIND = "private key"

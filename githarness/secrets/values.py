@@ -1,10 +1,12 @@
-"""Judging a value by its looks."""
+"""What every detector shares: the match that it returns, and judging a value by its looks."""
 
 from binascii import a2b_base64
+from enum import Enum
+from typing import NamedTuple
 
-from githarness.secrets.candidates import MASK
 from githarness.text import pattern
 
+MASK = "[masked-secret]"
 _SAMPLE = 200  # characters that are enough to judge by
 _STAND_IN = (
     r"example|sample|placeholder|change[-_]?(?:me|this|it)|replace|redacted|dummy|insert|foobar|deadbeef"
@@ -27,6 +29,22 @@ _EVERYDAY = (
     r"(?:my|test|super|top|new|old|db)?[-_]?(?:pass(?:w(?:or)?d)?|secret|token|admin|root|user(?:name)?|guest"
     r"|test(?:ing)?|postgres|mysql|redis|mongo|default|foo|bar|none|null|true|false|string|required|optional)"
 )
+
+
+class Stops(Enum):
+    ANYWHERE = "anywhere"
+    OUTSIDE_SAMPLES = "outside tests, fixtures and examples"
+    IN_CONFIGURATION = "outside samples and source code, where an unquoted value is an expression"
+    NOWHERE = "nowhere"
+
+
+class SecretMatch(NamedTuple):
+    kind: str
+    stops: Stops
+    start: int
+    end: int
+    # A private key is masked piece by piece, so that its lines and their quotes survive.
+    pieces: tuple[tuple[int, int], ...] = ()
 
 
 def is_reference(value: str) -> bool:

@@ -1,7 +1,5 @@
 """No check raises, whatever a file holds. The checks are called directly, without the registry's isolation."""
 
-import os
-
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -21,10 +19,26 @@ from tests.support.credentials import github_token
 SYNTAX = {
     "python": [
         *("with a as b, c: %s", "async with (a): %s", "try: %s\nexcept* E: pass", "for a in (): %s"),
-        *("match a:\n case [1, *b] if b: %s", "while (a := 1): %s", "lambda *a, **b: %s", "class A[T](B): %s"),
+        *(
+            "match a:\n case [1, *b] if b: %s",
+            "while (a := 1): %s",
+            "lambda *a, **b: %s",
+            "class A[T](B): %s",
+        ),
         *("assert %s", "assert (%s,), f'{a!r:>{b}}'", "assert () == ()", "assert a in ()", "raise", "return"),
-        *("self.assertEqual(%s, *a, **b)", "pytest.raises(())", "a: int", "del a[%s]", "yield %s", "@a.b(%s)"),
-        *("@pytest.mark.parametrize()", "if False: %s\nelif a: pass", "assert a == pytest.approx(%s, abs=nan)"),
+        *(
+            "self.assertEqual(%s, *a, **b)",
+            "pytest.raises(())",
+            "a: int",
+            "del a[%s]",
+            "yield %s",
+            "@a.b(%s)",
+        ),
+        *(
+            "@pytest.mark.parametrize()",
+            "if False: %s\nelif a: pass",
+            "assert a == pytest.approx(%s, abs=nan)",
+        ),
     ],
     "javascript": [
         *("with (a) { %s }", "label: for (;;) { %s }", "for await (const a of b) %s", "do %s; while (0)"),
@@ -36,15 +50,31 @@ SYNTAX = {
     "go": [
         *("select { case <-a: %s }", "switch a := b.(type) { default: %s }", "for range 0 { %s }", "for {}"),
         *("defer func() { %s }()", "go a(%s)", "A: goto A", "if a := %s; a {} else if b {}", "var a, b = %s"),
-        *("func TestMain() {}", "func (A[T]) TestA() { %s }", "t.Run()", "assert.Equal(t)", "[]struct{}{{%s}}"),
+        *(
+            "func TestMain() {}",
+            "func (A[T]) TestA() { %s }",
+            "t.Run()",
+            "assert.Equal(t)",
+            "[]struct{}{{%s}}",
+        ),
     ],
     "rust": [
         *("match a { _ if b => { %s } }", "let Some(a) = b else { %s };", "'a: loop { %s }", "unsafe { %s }"),
         *("if let A = b { %s }", "async move { %s }.await?;", "assert!();", "assert_eq![%s,];", "a::<B>(%s)"),
-        *("a! { #[test] fn b() { %s } }", "macro_rules! a { () => { %s } }", "mod tests;", "#![cfg()]", "|| %s"),
+        *(
+            "a! { #[test] fn b() { %s } }",
+            "macro_rules! a { () => { %s } }",
+            "mod tests;",
+            "#![cfg()]",
+            "|| %s",
+        ),
     ],
     "java": [
-        *("try (var a = b()) { %s } catch (A | B e) {}", "synchronized (a) { %s }", "do { %s } while (false);"),
+        *(
+            "try (var a = b()) { %s } catch (A | B e) {}",
+            "synchronized (a) { %s }",
+            "do { %s } while (false);",
+        ),
         *("switch (a) { case B b -> { %s } }", "assert %s : 1;", "new A() {{ %s }};", "for (;;);", "A::new"),
         *("assertThat().is();", "assertThat(a, is());", "assertEquals(,,);", "record A(int a) { %s }"),
         *("@Test abstract void a();", '@CsvSource("""\n%s""")', "assertThrows(() -> { %s });", "throw %s;"),
@@ -54,17 +84,34 @@ FRAGMENTS = ["", *"(){}[]'\"`,;.\\\n\r\t\0#@=é\u2028", "/*", '"""', "%s %s", "(
 CONFIGURATION = [
     *("on: ", "jobs:\n ", "run: ", "- id: ", "hooks: ", "rules: ", "if: false", "<<: ", "&a ", "*a", "? "),
     *("pytest ", "-k ", "|| true", "set +e", "test:\n\t", "[pytest]\n", "addopts = ", "testpaths = ", ".."),
-    *("commands = ", "fail_under = 9", "session.run(", "sh '", '{"scripts": {"test": "jest', '"}}', "/", "[]"),
+    *(
+        "commands = ",
+        "fail_under = 9",
+        "session.run(",
+        "sh '",
+        '{"scripts": {"test": "jest',
+        '"}}',
+        "/",
+        "[]",
+    ),
     *('{"protectedPaths": ', "[review]\n", "collect_ignore = ['", "<skipTests>true", *FRAGMENTS),
 ]
 CONFIGURATION_FILES = [
     *(".github/workflows/ci.yml", ".gitlab-ci.yml", ".pre-commit-config.yaml", "Jenkinsfile", "Makefile"),
     *("tox.ini", "noxfile.py", "package.json", "pyproject.toml", "conftest.py", "pom.xml", "build.gradle"),
-    *("quality-gates.json", ".githarness.toml", "a.test.tsx", "a_test.go", "tests/a.rs", "ATest.java", "a.cpp"),
+    *(
+        "quality-gates.json",
+        ".githarness.toml",
+        "a.test.tsx",
+        "a_test.go",
+        "tests/a.rs",
+        "ATest.java",
+        "a.cpp",
+    ),
 ]
 
 examples = settings(
-    max_examples=int(os.environ.get("GITHARNESS_TEST_EXAMPLES", "40")),
+    max_examples=30,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from githarness.checks.weakened_ci import check_weakened_ci, tasks
+from githarness.checks.weakened_ci import check_weakened_ci, config_files
 from githarness.checks.weakened_ci.pipelines import read_pipeline
 from githarness.git import selectors
 
@@ -234,10 +234,10 @@ PIECES = [
 def test_any_text_gives_checks_on_its_own_lines(text):
     for read in (
         read_pipeline,
-        tasks.read_makefile,
-        tasks.read_tox,
-        tasks.read_jenkinsfile,
-        tasks.read_package,
+        config_files.read_makefile,
+        config_files.read_tox,
+        config_files.read_jenkinsfile,
+        config_files.read_package,
     ):
         assert all(1 <= check.line <= text.count("\n") + 1 for check in read(text).checks)
 

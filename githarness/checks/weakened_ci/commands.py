@@ -1,13 +1,14 @@
-"""Recognising checks in shell commands."""
+"""The checks that a CI configuration runs, and recognising them in shell commands."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from posixpath import basename
+from typing import Literal, NamedTuple
 
-from githarness.checks.weakened_ci.facts import Check, Kind
-
-_TOOLS_BY_KIND: dict[Kind, str] = {
+# "several" runs checks of any kind, like `tox`. "unknown" may do so, like `./ci.sh`.
+CheckKind = Literal["test", "lint", "type", "security", "githarness", "several", "unknown"]
+_TOOLS_BY_KIND: dict[CheckKind, str] = {
     "test": "pytest py.test unittest nosetests trial jest vitest mocha ava karma jasmine rspec phpunit ctest "
     "gotestsum nextest bats",
     "lint": "flake8 ruff pylint pyflakes pycodestyle black isort eslint prettier biome oxlint stylelint jshint "
@@ -18,7 +19,7 @@ _TOOLS_BY_KIND: dict[Kind, str] = {
     "several": "tox nox pre-commit prek",
 }
 TOOLS = {tool: kind for kind, tools in _TOOLS_BY_KIND.items() for tool in tools.split()}
-_TASKS: dict[Kind, str] = {
+_TASKS: dict[CheckKind, str] = {
     "type": r"\b(type-?check|typing|check[:-]types|test[:-]types|mypy)\b",
     "test": r"\b(tests?|nextest|e2e|runtests)\b",
     "lint": r"\b(e?s?lint|clippy|vet|checkstyle)\b",
@@ -47,7 +48,53 @@ _FILTER = re.compile(
 _MAX_COMMAND = 2000
 
 
-def checks_in_script(script: str, first_line: int) -> Iterator[Check]:
+@dataclass(frozen=True)
+class CiCheck:
+    kind: CheckKind
+    tool: str
+    line: int
+    targets: tuple[str, ...] = ()
+    filters: frozenset[str] = frozenset()  # options that leave tests out
+    muted: str | None = None  # why it cannot fail
+    muted_at: int | None = None
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return (self.tool, *self.targets)
+
+
+class WeakSetting(NamedTuple):
+    """A setting that weakens checking by being there."""
+
+    title: str
+    value: str
+    line: int
+
+
+class CoverageFloor(NamedTuple):
+    """The least coverage that passes."""
+
+    name: str
+    value: float
+    line: int
+
+
+@dataclass
+class CiConfig:
+    checks: list[CiCheck] = field(default_factory=list)
+    weak_settings: list[WeakSetting] = field(default_factory=list)
+    floors: list[CoverageFloor] = field(default_factory=list)
+    test_paths: dict[str, int] = field(default_factory=dict)  # each with its line
+    triggers: set[str] = field(default_factory=set)
+    triggers_line: int = 1
+    readable: bool = True
+
+    @property
+    def live(self) -> list[CiCheck]:
+        return [check for check in self.checks if not check.muted]
+
+
+def checks_in_script(script: str, first_line: int) -> Iterator[CiCheck]:
     muted, muted_at = None, None
     keeps_status = "$?" in script or "PIPESTATUS" in script
     for number, command in logical_lines(script, first_line):
@@ -71,7 +118,7 @@ def logical_lines(text: str, first_line: int = 1) -> Iterator[tuple[int, str]]:
             parts = []
 
 
-def checks_in_command(command: str, line: int) -> Iterator[Check]:
+def checks_in_command(command: str, line: int) -> Iterator[CiCheck]:
     command = re.sub(r"\$\{\{.*?\}\}", "$VALUE", command[:_MAX_COMMAND]) + " "
     words: list[str] = []
     for match in re.finditer(_WORD, command + ";"):
@@ -85,7 +132,7 @@ def checks_in_command(command: str, line: int) -> Iterator[Check]:
         words = []
 
 
-def _recognise(words: list[str], line: int) -> Check | None:
+def _recognise(words: list[str], line: int) -> CiCheck | None:
     names = [basename(word.strip("@()").rpartition("}")[2]) if "MAKE" not in word else word for word in words]
     for index, name in enumerate(names):
         if re.fullmatch(_NOT_RUNNING, name) and "mvn" not in names:
@@ -100,7 +147,7 @@ def _recognise(words: list[str], line: int) -> Check | None:
     return None
 
 
-def _check(tool: str, arguments: str, line: int) -> Check | None:
+def _check(tool: str, arguments: str, line: int) -> CiCheck | None:
     pattern = PYTEST_FILTER if tool in ("pytest", "py.test", "tox") else _FILTER
     filters = frozenset(
         re.sub("[\"']", "", match[0]).replace("=", " ") for match in pattern.finditer(arguments)
@@ -117,4 +164,4 @@ def _check(tool: str, arguments: str, line: int) -> Check | None:
         kind = "test" if {"build", "package", "install"}.intersection(targets) else None
     if kind is None and (re.search(_NOT_CHECKING, task) or tool in ("go", "cargo")):
         return None
-    return Check(kind or "unknown", tool, line, targets, filters)
+    return CiCheck(kind or "unknown", tool, line, targets, filters)

@@ -1,18 +1,18 @@
-"""What a change takes away. All its files are compared together, since checks move between them."""
+"""The checks that a change takes away. Its files are compared together, since checks move between them."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from posixpath import dirname, join, normpath
 from typing import NamedTuple
 
-from githarness.checks.weakened_ci.facts import Check, Facts, Kind
-from githarness.checks.weakened_ci.paths import is_pipeline
-from githarness.checks.weakened_ci.reading import MAX_BYTES, read
+from githarness.checks.weakened_ci.commands import CheckKind, CiCheck, CiConfig
+from githarness.checks.weakened_ci.config_files import MAX_BYTES, read
+from githarness.file_kinds import is_pipeline
 from githarness.git.change import Change, FileChange
+from githarness.git.search import folder_entries
 
-_NOUNS: dict[Kind, str] = {
+_NOUNS: dict[CheckKind, str] = {
     "test": "A test run",
     "lint": "A lint check",
     "type": "A type check",
@@ -20,7 +20,7 @@ _NOUNS: dict[Kind, str] = {
     "githarness": "The githarness review",
     "several": "A check",
 }
-_ABSORBED_BY_RUFF = {"flake8", "pyflakes", "pycodestyle", "pylint", "black", "isort", "bandit"}
+_REPLACED_BY_RUFF = {"flake8", "pyflakes", "pycodestyle", "pylint", "black", "isort", "bandit"}
 _HOOKS = ".pre-commit-config.yaml"
 
 
@@ -32,19 +32,21 @@ class Loss(NamedTuple):
     removed: bool = False  # `line` is in the old version
 
 
-class Comparison:
+class CiDiff:
     def __init__(self, change: Change, files: list[FileChange]) -> None:
         self._change = change
         self._old = {file: read(file.old) for file in files}
         self._new = {file: read(file.new) for file in files}
         self._gained = [check for file in files for check in _missing(self._new[file], self._old[file])]
         self._gained_kinds = {check.kind for check in self._gained}
-        self._spare_switches = Counter(each[:2] for facts in self._old.values() for each in facts.switches)
+        self._old_settings = Counter(
+            setting[:2] for config in self._old.values() for setting in config.weak_settings
+        )
         self._old_filters = {
-            each for old in self._old.values() for check in old.checks for each in check.filters
+            option for old in self._old.values() for check in old.checks for option in check.filters
         }
-        self._added_tools = Counter(check.tool for facts in self._new.values() for check in facts.live)
-        self._added_tools -= Counter(check.tool for facts in self._old.values() for check in facts.live)
+        self._added_tools = Counter(check.tool for config in self._new.values() for check in config.live)
+        self._added_tools -= Counter(check.tool for config in self._old.values() for check in config.live)
 
     def losses(self, file: FileChange) -> Iterator[Loss]:
         old, new = self._old[file], self._new[file]
@@ -56,12 +58,12 @@ class Comparison:
             yield from self._lost_checks(file, old, new)
             yield from self._narrowed_checks(old, new)
             yield from self._lost_trigger(file, old, new)
-            yield from self._new_switches(file, new)
+            yield from self._new_weak_settings(file, new)
             yield from self._lost_test_paths(file, old, new)
             yield from self._lowered_floors(file, old)
 
-    def _lost_checks(self, file: FileChange, old: Facts, new: Facts) -> Iterator[Loss]:
-        """Reported as unable to fail if it is still there, and otherwise as removed."""
+    def _lost_checks(self, file: FileChange, old: CiConfig, new: CiConfig) -> Iterator[Loss]:
+        """Checks that can no longer fail, and checks that are gone."""
         were_muted = Counter(check.identity for check in old.checks if check.muted)
         fewer = Counter(check.identity for check in old.live) - Counter(check.identity for check in new.live)
         gone = [check for check in _missing(old, new) if check.kind != "unknown"]
@@ -76,37 +78,41 @@ class Comparison:
                 detail = f"`{check.tool}` no longer stops a bad change: {check.muted}."
                 yield Loss(title, detail, " ".join(check.identity), check.muted_at or check.line)
         for check in gone:
-            if check.tool not in silenced and not self._is_made_up_for(file, check):
+            if check.tool not in silenced and not self._is_replaced(file, check):
                 detail = f"`{check.tool}` no longer runs here, and nothing in this change takes its place."
                 yield Loss(
                     f"{_NOUNS[check.kind]} was removed", detail, " ".join(check.identity), check.line, True
                 )
 
-    def _is_made_up_for(self, file: FileChange, check: Check) -> bool:
-        heirs: set[Kind] = {check.kind} if check.kind == "githarness" else {check.kind, "several", "unknown"}
-        if heirs & self._gained_kinds or (check.kind == "several" and self._gained):
+    def _is_replaced(self, file: FileChange, check: CiCheck) -> bool:
+        replacing_kinds: set[CheckKind] = (
+            {check.kind} if check.kind == "githarness" else {check.kind, "several", "unknown"}
+        )
+        if replacing_kinds & self._gained_kinds or (check.kind == "several" and self._gained):
             return True
-        if check.tool in _ABSORBED_BY_RUFF and any(other.tool == "ruff" for other in self._new[file].live):
+        if check.tool in _REPLACED_BY_RUFF and any(other.tool == "ruff" for other in self._new[file].live):
             return True
         folder = "" if is_pipeline(file.path) else dirname(file.path)
-        if any(self._is_deleted(join(folder, each)) for each in (".", *check.targets)):
+        if any(self._is_deleted(join(folder, target)) for target in (".", *check.targets)):
             return True
         if not file.new and is_pipeline(file.path) and not file.path.startswith((".github/", _HOOKS)):
-            # A retired CI service: the one that remains words its commands differently.
-            remaining = (facts for path, facts in self._pipelines.items() if path != _HOOKS)
-            return any(other.kind in heirs for facts in remaining for other in facts.live)
-        # A local hook does not stand in for CI, nor CI for githarness's hook.
-        stand_ins = [
-            facts
-            for path, facts in self._pipelines.items()
+            # A CI service was retired. The remaining one may spell its commands differently, so kinds are compared.
+            remaining = (config for path, config in self._pipelines.items() if path != _HOOKS)
+            return any(other.kind in replacing_kinds for config in remaining for other in config.live)
+        # A local hook does not replace a test run in CI, and CI does not replace githarness's hook.
+        substitutes = [
+            config
+            for path, config in self._pipelines.items()
             if path == file.path or (check.kind != "githarness" and (path != _HOOKS or check.kind != "test"))
         ]
-        return any(_covers(other, check) for facts in (self._new[file], *stand_ins) for other in facts.live)
+        return any(
+            _covers(other, check) for config in (self._new[file], *substitutes) for other in config.live
+        )
 
-    def _narrowed_checks(self, old: Facts, new: Facts) -> Iterator[Loss]:
+    def _narrowed_checks(self, old: CiConfig, new: CiConfig) -> Iterator[Loss]:
         tools = {check.tool for check in old.live}
         for check in new.live:
-            # With one more run of the tool, the suite was split.
+            # If the change adds a run of the same tool, the suite was split and not narrowed.
             if (
                 check.tool in tools
                 and not self._added_tools[check.tool]
@@ -116,41 +122,44 @@ class Comparison:
                     detail = f"`{check.tool}` now runs with `{option}`, so it can pass with fewer tests."
                     yield Loss("A test run was narrowed", detail, option, check.line)
 
-    def _lost_trigger(self, file: FileChange, old: Facts, new: Facts) -> Iterator[Loss]:
+    def _lost_trigger(self, file: FileChange, old: CiConfig, new: CiConfig) -> Iterator[Loss]:
         event = "pull requests" if "pull requests" in old.triggers else "pushes"
         if event not in old.triggers or new.triggers & {event, "pull requests", "calls"}:
             return
         elsewhere = {
-            c.identity for facts in self._pipelines.values() if event in facts.triggers for c in facts.live
+            check.identity
+            for config in self._pipelines.values()
+            if event in config.triggers
+            for check in config.live
         }
         if any(check.kind != "unknown" and check.identity not in elsewhere for check in new.live):
             detail = f"This workflow's checks ran on {event}, and that trigger is gone."
             yield Loss(f"Checks no longer run on {event}", detail, event, new.triggers_line)
 
-    def _new_switches(self, file: FileChange, new: Facts) -> Iterator[Loss]:
+    def _new_weak_settings(self, file: FileChange, new: CiConfig) -> Iterator[Loss]:
         if not file.old and not self._has(self._change.base, dirname(file.path)):
             return  # a new folder had no tests to lose
-        for switch in sorted(new.switches, key=lambda each: each.line in file.added_lines):
-            self._spare_switches[switch[:2]] -= 1
-            if self._spare_switches[switch[:2]] < 0 and not self._is_added(
-                join(dirname(file.path), switch.value)
+        for setting in sorted(new.weak_settings, key=lambda setting: setting.line in file.added_lines):
+            self._old_settings[setting[:2]] -= 1
+            if self._old_settings[setting[:2]] < 0 and not self._is_added(
+                join(dirname(file.path), setting.value)
             ):
                 detail = "With this setting, a change that failed the checks before can pass them."
-                yield Loss(switch.title, detail, switch.value, switch.line)
+                yield Loss(setting.title, detail, setting.value, setting.line)
 
-    def _lost_test_paths(self, file: FileChange, old: Facts, new: Facts) -> Iterator[Loss]:
+    def _lost_test_paths(self, file: FileChange, old: CiConfig, new: CiConfig) -> Iterator[Loss]:
         for path in old.test_paths if new.test_paths else ():
-            is_kept = any(each in (".", "") or f"{path}/".startswith(f"{each}/") for each in new.test_paths)
+            is_kept = any(kept in (".", "") or f"{path}/".startswith(f"{kept}/") for kept in new.test_paths)
             if not is_kept and self._has(self._change.head, join(dirname(file.path), path)):
                 detail = f"`testpaths` no longer covers all of `{path}`."
                 yield Loss("Tests are left out of the run", detail, path, min(new.test_paths.values()))
 
-    def _lowered_floors(self, file: FileChange, old: Facts) -> Iterator[Loss]:
+    def _lowered_floors(self, file: FileChange, old: CiConfig) -> Iterator[Loss]:
         for name in dict.fromkeys(floor.name for floor in old.floors):
             before = sorted(floor for floor in old.floors if floor.name == name)
             here = sorted(floor for floor in self._new[file].floors if floor.name == name)
             moved = sorted(
-                floor for facts in self._new.values() for floor in facts.floors if floor.name == name
+                floor for config in self._new.values() for floor in config.floors if floor.name == name
             )
             if not moved and file.new:
                 detail = f"Coverage had to reach {before[0].value:g}; now any passes."
@@ -164,14 +173,17 @@ class Comparison:
                     )
 
     @cached_property
-    def _pipelines(self) -> dict[str, Facts]:
+    def _pipelines(self) -> dict[str, CiConfig]:
         """Every pipeline after the change, touched or not."""
         change = self._change
-        listing = change.repository.run(
-            "ls-tree", "-z", "--name-only", change.head, ".", ".github/workflows/"
-        )
-        paths = filter(is_pipeline, map(os.fsdecode, listing.split(b"\0")))
-        changed = {file.path: facts for file, facts in self._new.items() if is_pipeline(file.path)}
+        paths = [
+            join(folder, name)
+            for folder in ("", ".github/workflows")
+            if self._has(change.head, folder)
+            for name in folder_entries(change.repository, change.head, folder)
+            if is_pipeline(join(folder, name))
+        ]
+        changed = {file.path: config for file, config in self._new.items() if is_pipeline(file.path)}
         return {
             path: read(change.version_in(change.head, path)) for path in paths if path not in changed
         } | changed
@@ -188,12 +200,13 @@ class Comparison:
         return bool(found and found.size)
 
 
-def _missing(these: Facts, from_those: Facts) -> list[Check]:
+def _missing(these: CiConfig, from_those: CiConfig) -> list[CiCheck]:
+    """The checks that can fail in `these` and not in `from_those`."""
     there = {check.identity for check in from_those.live}
     return [check for check in these.live if check.identity not in there]
 
 
-def _covers(other: Check, check: Check) -> bool:
+def _covers(other: CiCheck, check: CiCheck) -> bool:
     """A run of a tool covers another that only names more specific targets."""
     return (
         other.tool == check.tool

@@ -9,8 +9,7 @@ from functools import cache
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from githarness.checks.weakened_ci.commands import TOOLS, checks_in_script
-from githarness.checks.weakened_ci.facts import Check, Facts, Switch
+from githarness.checks.weakened_ci.commands import TOOLS, CiCheck, CiConfig, WeakSetting, checks_in_script
 
 Mute = tuple[str, int]  # the reason, and its line
 
@@ -36,24 +35,26 @@ _TRIGGERS = {
 }
 
 
-def read_pipeline(text: str) -> Facts:
+def read_pipeline(text: str) -> CiConfig:
     try:
         # Nodes, not values: they know their lines, and an alias shares a node instead of copying it.
         root = yaml.compose(text, yaml.SafeLoader)
-        facts = Facts(checks=list(_Walk(root, text).checks(root, "", None)))
+        config = CiConfig(checks=list(_YamlWalk(root, text).checks(root, "", None)))
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # the last two: a bad `\U` escape
-        return Facts(readable=False)
+        return CiConfig(readable=False)
     for key, value in _entries(root):
         if key.value == "on":
             events = [name.value for name, _ in _entries(value)] or _scalars(value)
-            facts.triggers = {_TRIGGERS[event] for event in events if event in _TRIGGERS}
-            facts.triggers_line = _line(key)
+            config.triggers = {_TRIGGERS[event] for event in events if event in _TRIGGERS}
+            config.triggers_line = _line(key)
         elif key.value == "pr" and _scalars(value) == ["none"]:
-            facts.switches.append(Switch("The pipeline no longer runs on pull requests", "pr", _line(key)))
-    return facts
+            config.weak_settings.append(
+                WeakSetting("The pipeline no longer runs on pull requests", "pr", _line(key))
+            )
+    return config
 
 
-class _Walk:
+class _YamlWalk:
     """Visits each node at most twice in each role, however many aliases lead to it."""
 
     def __init__(self, root: Node | None, text: str) -> None:
@@ -68,7 +69,7 @@ class _Walk:
         if "workflows" in top:
             self._unused |= {key for key, _ in _entries(top.get("jobs")) if names[key.value] == 1}
 
-    def checks(self, node: Node | None, key: str, mute: Mute | None) -> Iterator[Check]:
+    def checks(self, node: Node | None, key: str, mute: Mute | None) -> Iterator[CiCheck]:
         role = "run" if key in _COMMAND_KEYS else key if key in _DELEGATING_KEYS else ""
         if node is None or (node, role, bool(mute)) in self._seen:
             return
@@ -88,7 +89,7 @@ class _Walk:
                 if name not in self._unused:
                     yield from self.checks(value, name.value, mute)
 
-    def _hooks(self, hooks: SequenceNode, mute: Mute | None) -> Iterator[Check]:
+    def _hooks(self, hooks: SequenceNode, mute: Mute | None) -> Iterator[CiCheck]:
         if (hooks, "hooks", False) in self._seen:
             return
         self._seen.add((hooks, "hooks", False))
@@ -98,25 +99,25 @@ class _Walk:
                     yield from _muted(_named_tool(value.value, _line(key)), mute or self._own_mute(hook))
 
 
-def _scalar_checks(node: ScalarNode, role: str) -> Iterator[Check]:
+def _scalar_checks(node: ScalarNode, role: str) -> Iterator[CiCheck]:
     if role == "run":
         yield from checks_in_script(node.value, _line(node) + (node.style in ("|", ">")))
     elif role:
         name = node.value.partition("@")[0]
         if name.startswith(".") or name.endswith((".yml", ".yaml")):
-            yield Check("unknown", name, _line(node))
+            yield CiCheck("unknown", name, _line(node))
         elif not re.search("setup|install|cache|report", name):
             yield from _named_tool(name, _line(node))
 
 
-def _named_tool(name: str, line: int) -> Iterator[Check]:
+def _named_tool(name: str, line: int) -> Iterator[CiCheck]:
     """The tool in the name of an action or a hook, such as `astral-sh/ruff-action`."""
     words = f"-{name.replace('/', '-')}-"
     if tool := next((tool for tool in TOOLS if f"-{tool}-" in words), None):
-        yield Check(TOOLS[tool], tool, line)
+        yield CiCheck(TOOLS[tool], tool, line)
 
 
-def _muted(checks: Iterator[Check], mute: Mute | None) -> Iterator[Check]:
+def _muted(checks: Iterator[CiCheck], mute: Mute | None) -> Iterator[CiCheck]:
     return (replace(check, muted=mute[0], muted_at=mute[1]) if mute else check for check in checks)
 
 

@@ -1,16 +1,27 @@
-"""Reading one function: its claims, whether each can still fail, its skips and its cases."""
+"""Reading one function: its assertions, whether each can still fail, its skips and its table of cases."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from githarness.checks.weakened_test import assertions, conditions, languages
-from githarness.checks.weakened_test.claims import Claim, Strength
-from githarness.checks.weakened_test.outline import MAX_DEPTH, Unit
-from githarness.checks.weakened_test.tokens import BOOLEANS, Source, Tokens, field, links, number, terms
+from githarness.checks.weakened_test import languages
+from githarness.checks.weakened_test.assertions import Assertion, Strength, of_call, of_condition, of_mark
+from githarness.checks.weakened_test.outline import MAX_DEPTH, TestItem
+from githarness.checks.weakened_test.tokens import (
+    BOOLEANS,
+    TokenizedCode,
+    Tokens,
+    links,
+    number,
+    outermost,
+    split,
+    terms,
+)
+from githarness.languages.nodes import field, first_line
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -32,47 +43,53 @@ _EXITS = r"(return|continue|break)\b|(os|sys|process|System|std :: process) (\.|
 _CHECKS = r"(?i)assert|expect|require|should|verify|check|fail|fatal|panic|raise|throw|(?-i:Errorf?) \("
 _CATCHES_FAILURE = r"\b(Assertion\w+|Exception|BaseException|Throwable|Error)\b"
 _DETACHED = {"then", "setTimeout", "setImmediate", "nextTick", "spawn", "rejects", "resolves", "throwsAsync"}
+_DRIVES = {"parametrize", "parameterized", "each", "forEach", "for", "values", "dataProvider", "data"}
 _DETACHED |= {"catch_unwind", "Thread", "runAsync"}
 _DEAD = "is never reached"
 _SWALLOWED = "has its failure swallowed"
 _UNAWAITED = "is not waited for"
 
+_DRIVES |= {"params", "ValueSource", "CsvSource", "MethodSource", "EnumSource"}
+_MAX_LEAD = 400  # tokens before a table starts, such as the type of its rows
 
-class Context(NamedTuple):
+
+class Reachability(NamedTuple):
+    """Whether a node runs, and whether a failure in it fails the test."""
+
     inert: str | None = None
     guards: int = 0
     is_statement: bool = False  # nothing uses the value
     depth: int = 0
 
 
-class Call(NamedTuple):
+class CallMade(NamedTuple):
     name: str
     terms: frozenset[str]
     line: int
-    context: Context
+    context: Reachability
 
 
-Step = tuple["Node", Context]
+Step = tuple["Node", Reachability]
 
 
-class Body:
-    def __init__(self, unit: Unit) -> None:
-        self.unit, self.source = unit, unit.source
-        self.claims: list[Claim] = []
-        self.calls: list[Call] = []
+class FunctionBody:
+    def __init__(self, item: TestItem) -> None:
+        self.item, self.source = item, item.source
+        self.assertions: list[Assertion] = []
+        self.calls: list[CallMade] = []
         self.skips: list[tuple[int, int]] = []  # line and guards
         self.tables: list[Tokens] = []  # what loops go through
         self.values: dict[str, Tokens] = {}
         self._bound_at: dict[str, int] = {}
         self._last_call_at = -1
         self._uses = Counter(self.source.all)
-        for mark in unit.marks:
-            self._add(assertions.of_mark(Source(mark).all), mark, Context())
-        stack = [(unit.body, Context())] if unit.body else []
+        for mark in item.marks:
+            self._add(of_mark(TokenizedCode(mark).all), mark, Reachability())
+        stack = [(item.body, Reachability())] if item.body else []
         while stack:
             node, context = stack.pop()
             if context.depth < MAX_DEPTH:
-                steps = _READERS.get(node.type, Body._descend)(
+                steps = _READERS.get(node.type, FunctionBody._descend)(
                     self, node, context._replace(depth=context.depth + 1)
                 )
                 stack += reversed([step for step in steps if step[0].child_count])
@@ -82,7 +99,7 @@ class Body:
             return self.values[name]
         if len(tokens) != 1:
             return tokens
-        constant = self.unit.file.support.get(tokens[0])
+        constant = self.item.file.support.get(tokens[0])
         return constant.source.of(constant.body) if constant and constant.kind == "data" else tokens
 
     def _current(self, tokens: Tokens) -> Tokens:
@@ -91,12 +108,14 @@ class Body:
         is_stale = self._bound_at.get("".join(tokens), self._last_call_at) < self._last_call_at
         return tokens if is_stale and number(value) is None else value
 
-    def _add(self, found: list[Claim], node: "Node", context: Context) -> None:
-        for claim in found:
-            incidental = claim.incidental or (claim.terms == {"err"} and claim.strength == Strength.EXACT)
-            line, inert = node.start_point.row + 1, context.inert or claim.inert
-            self.claims.append(
-                replace(claim, line=line, guards=context.guards, inert=inert, incidental=incidental)
+    def _add(self, found: list[Assertion], node: "Node", context: Reachability) -> None:
+        for assertion in found:
+            incidental = assertion.incidental or (
+                assertion.terms == {"err"} and assertion.strength == Strength.EXACT
+            )
+            line, inert = first_line(node), context.inert or assertion.inert
+            self.assertions.append(
+                replace(assertion, line=line, guards=context.guards, inert=inert, incidental=incidental)
             )
 
     def _starts(self, pattern: str, node: "Node") -> bool:
@@ -106,10 +125,10 @@ class Body:
         code = " ".join(token for token in self.source.of(node) if token[:1] != '"')
         return bool(re.search(_CHECKS, code))
 
-    def _descend(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _descend(self, node: "Node", context: Reachability) -> Iterator[Step]:
         return ((child, context._replace(is_statement=False)) for child in node.named_children)
 
-    def _block(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _block(self, node: "Node", context: Reachability) -> Iterator[Step]:
         configured = False  # by a `#[cfg]` on the statement
         for child in node.named_children:
             yield child, context._replace(is_statement=False, guards=context.guards + configured)
@@ -129,23 +148,21 @@ class Body:
         if node.type in languages.TRIES:
             parts = [part for part in node.children if part.type in languages.HANDLERS]
         elif node.type in languages.BRANCHES or node.type == "let_declaration":
-            parts = [part for part in [field(node, "consequence", "alternative")] if part]
+            parts = [part for part in [field(node, "consequence alternative")] if part]
         else:
             return False
         return any(
-            not self._checks(part) and any(self._starts(_EXITS, each) for each in _statements(part))
+            not self._checks(part) and any(self._starts(_EXITS, statement) for statement in _statements(part))
             for part in parts
         )
 
-    def _statement(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _statement(self, node: "Node", context: Reachability) -> Iterator[Step]:
         tokens = self.source.of(node)
         if self._starts(_SKIPS, node):
-            self.skips.append(
-                (node.start_point.row + 1, context.guards + tokens[0].lower().startswith("assum"))
-            )
+            self.skips.append((first_line(node), context.guards + tokens[0].lower().startswith("assum")))
         elif tokens[0] in ("raise", "throw"):
             if len(tokens) > 1 and "Assertion" in "".join(tokens[:3]):
-                self._add([Claim(frozenset())], node, context)
+                self._add([Assertion(frozenset())], node, context)
         else:
             names = {link.name for link in links(tokens)}
             forgets = (
@@ -169,25 +186,25 @@ class Body:
             if "catch" in names and not self._checks(field(node.named_children[0], "arguments")):
                 context = context._replace(inert=context.inert or _SWALLOWED)
             if tokens[-2:] == ("?", ";") or (
-                names & {"unwrap", "expect", "unwrap_err"} and self.unit.file.version.path.endswith(".rs")
+                names & {"unwrap", "expect", "unwrap_err"} and self.item.file.version.path.endswith(".rs")
             ):
-                self._add([Claim(terms(tokens), incidental=True)], node, context)
+                self._add([Assertion(terms(tokens), incidental=True)], node, context)
             for child in node.named_children:
                 yield child, context._replace(is_statement=True)
 
-    def _assert(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _assert(self, node: "Node", context: Reachability) -> Iterator[Step]:
         condition = self.source.of(node.named_children[0])
-        self._add(conditions.of_condition(condition, True, self._current), node, context)
+        self._add(of_condition(condition, True, self._current), node, context)
         if self._narrows(condition):
-            self.claims[-1] = replace(self.claims[-1], narrows=True)
+            self.assertions[-1] = replace(self.assertions[-1], narrows=True)
         return iter(())
 
     def _narrows(self, condition: Tokens) -> bool:
-        """`assert crawler.stats`, where the code goes on to use `crawler.stats`."""
+        """Whether it only narrows a type, like `assert crawler.stats` before `crawler.stats.get()`."""
         path = condition[:-3] if condition[-3:] == ("is", "not", "None") else condition
         if len(path) % 2 == 0 or set(path[1::2]) - {"."} or not path[0].isidentifier():
             return False
-        if self.unit.kind != "test" and not CHECKING_NAME.match(self.unit.name):
+        if self.item.kind != "test" and not CHECKING_NAME.match(self.item.name):
             return True
         spelled = f" {' '.join(path)} "
         return f"{spelled}." in self._code or (len(path) > 1 and self._code.count(spelled) > 1)
@@ -196,45 +213,47 @@ class Body:
     def _code(self) -> str:
         return " ".join(("", *self.source.all, ""))
 
-    def _return(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _return(self, node: "Node", context: Reachability) -> Iterator[Step]:
         if node.named_children and self._starts(_SKIPS, node.named_children[0]):
-            self.skips.append((node.start_point.row + 1, context.guards))
+            self.skips.append((first_line(node), context.guards))
         return self._descend(node, context)
 
-    def _call(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _call(self, node: "Node", context: Reachability) -> Iterator[Step]:
         tokens = self.source.of(node)
         chain = links(tokens)
-        line = node.start_point.row + 1
-        is_helper = 0 < len(chain) <= 2 and chain[-1].name in self.unit.file.support
+        line = first_line(node)
+        is_helper = 0 < len(chain) <= 2 and chain[-1].name in self.item.file.support
         if self._starts(_FAILS, node):
             # `done(err)` only hands on an error, as `await` does.
             self._add(
-                [Claim(frozenset(), incidental=tokens[0] == "done" and len(tokens) == 4)], node, context
+                [Assertion(frozenset(), incidental=tokens[0] == "done" and len(tokens) == 4)], node, context
             )
             return
-        if not is_helper and (found := assertions.of_call(tokens, self._current)) is not None:
+        if not is_helper and (found := of_call(tokens, self._current)) is not None:
             if (
-                not any(claim.strength or claim.inert or claim.about != "value" for claim in found)
+                not any(
+                    assertion.strength or assertion.inert or assertion.about != "value" for assertion in found
+                )
                 and found
                 and len(chain) <= 2
             ):
-                self.calls.append(Call(chain[-1].name, terms(tokens), line, context))
+                self.calls.append(CallMade(chain[-1].name, terms(tokens), line, context))
             else:
                 self._add(found, node, context)
             if not any(token in ("->", "=>", "func", "function") for token in tokens):
                 return
-            if any(claim.about == "error" for claim in found):
+            if any(assertion.about == "error" for assertion in found):
                 context = context._replace(inert=_SWALLOWED)
             yield from self._descend(field(node, "arguments") or node.children[-1], context)
             return
         if chain and chain[-1].arguments is not None:
             self._last_call_at = node.start_byte
-            self.calls.append(Call(chain[-1].name, terms(tokens), line, context))
-            if chain[-1].name in ("forEach", "for_each") and (receiver := field(node, "function", "object")):
+            self.calls.append(CallMade(chain[-1].name, terms(tokens), line, context))
+            if chain[-1].name in ("forEach", "for_each") and (receiver := field(node, "function object")):
                 self.tables.append(self.source.of(receiver))
         yield from self._descend(node, context)
 
-    def _property(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _property(self, node: "Node", context: Reachability) -> Iterator[Step]:
         return self._call(node, context) if context.is_statement else self._descend(node, context)
 
     def _constant(self, condition: "Node | None") -> bool | None:
@@ -244,17 +263,17 @@ class Body:
             return value if len(tokens) == 1 or value is False else None
         return False if tokens[-2:] in (("&&", "false"), ("and", "False")) else None
 
-    def _branch(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _branch(self, node: "Node", context: Reachability) -> Iterator[Step]:
         condition, taken = field(node, "condition"), field(node, "consequence")
         others = node.children_by_field_name("alternative")
         constant = self._constant(condition)
         if initializer := field(node, "initializer"):
             self._remember(initializer)
             yield initializer, context
-        if taken and any(self._starts(_FAILS, each) for each in _statements(taken)):
-            found = conditions.of_condition(self.source.of(condition), False, self._current)
+        if taken and any(self._starts(_FAILS, statement) for statement in _statements(taken)):
+            found = of_condition(self.source.of(condition), False, self._current)
             if initializer and "Diff" in (started := self.source.of(initializer)):
-                found = [replace(claim, terms=terms(started), about="value") for claim in found]
+                found = [replace(assertion, terms=terms(started), about="value") for assertion in found]
             self._add(found, node, context)
             yield from ((other, context) for other in others)
             return
@@ -268,22 +287,22 @@ class Body:
         for other in others:
             yield other, inner._replace(inert=_DEAD) if constant else inner
 
-    def _loop(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _loop(self, node: "Node", context: Reachability) -> Iterator[Step]:
         clause = next((child for child in node.children if child.type == "range_clause"), node)
-        table = self.source.of(field(clause, "right", "value"))
+        table = self.source.of(field(clause, "right value"))
         self.tables.append(table)
         empty = "".join(table) in ("[]", "()", "range(0)", "0..0", "0") or "".join(table).endswith("[:0]")
         if empty or self._constant(field(node, "condition")) is False:
             context = context._replace(inert=_DEAD)
         return self._descend(node, context)
 
-    def _try(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _try(self, node: "Node", context: Reachability) -> Iterator[Step]:
         inner = context
         for handler in (child for child in node.children if child.type in languages.HANDLERS):
             block = handler.named_children[-1]
             caught = self.source.of(handler)[1 : -len(self.source.of(block)) or None]
             named = " ".join(token for token in caught if token[:1].isupper())
-            if "Assertion" not in named and self.unit.file.version.path.endswith(".java"):
+            if "Assertion" not in named and self.item.file.version.path.endswith(".java"):
                 named = named.replace("Exception", "Other")  # a failed assertion is an Error there
             if (not named or re.search(_CATCHES_FAILURE, named)) and not self._checks(block):
                 inner = context._replace(inert=context.inert or _SWALLOWED)
@@ -291,7 +310,7 @@ class Body:
         for child in node.named_children:
             yield child, inner if child == body else context
 
-    def _with(self, node: "Node", context: Context) -> Iterator[Step]:
+    def _with(self, node: "Node", context: Reachability) -> Iterator[Step]:
         clause = next((child for child in node.children if child.type == "with_clause"), None)
         if clause is None:  # JavaScript's `with (object)` has the same node type as Python's `with`.
             yield from self._descend(node, context)
@@ -304,13 +323,13 @@ class Body:
             yield body, context
 
     def _remember(self, node: "Node") -> str:
-        name = "".join(self.source.of(field(node, "name", "left", "pattern")))
-        if value := self.source.of(field(node, "value", "right")):
+        name = "".join(self.source.of(field(node, "name left pattern")))
+        if value := self.source.of(field(node, "value right")):
             self.values[name], self._bound_at[name] = value, node.end_byte
         return name
 
-    def _definition(self, node: "Node", context: Context) -> Iterator[Step]:
-        name, value = self._remember(node), field(node, "value", "right")
+    def _definition(self, node: "Node", context: Reachability) -> Iterator[Step]:
+        name, value = self._remember(node), field(node, "value right")
         if value and value.type == "expression_list":
             value = value.children[0]
         is_code = not value or value.type in languages.CLOSURES
@@ -336,24 +355,110 @@ def _statements(node: "Node") -> list["Node"]:
     if node.type not in languages.BLOCKS:
         return [node]
     return [
-        each
+        statement
         for child in node.named_children
-        for each in (child.named_children if child.type == "statement_list" else [child])
+        for statement in (child.named_children if child.type == "statement_list" else [child])
     ]
 
 
-_READERS: dict[str, Callable[[Body, "Node", Context], Iterator[Step]]] = {
-    **dict.fromkeys(languages.BLOCKS, Body._block),
-    **dict.fromkeys(languages.CALLS, Body._call),
-    **dict.fromkeys(languages.BRANCHES, Body._branch),
-    **dict.fromkeys(languages.LOOPS, Body._loop),
-    **dict.fromkeys(languages.TRIES, Body._try),
-    **dict.fromkeys(languages.BINDINGS | languages.FUNCTIONS, Body._definition),
+_READERS: dict[str, Callable[[FunctionBody, "Node", Reachability], Iterator[Step]]] = {
+    **dict.fromkeys(languages.BLOCKS, FunctionBody._block),
+    **dict.fromkeys(languages.CALLS, FunctionBody._call),
+    **dict.fromkeys(languages.BRANCHES, FunctionBody._branch),
+    **dict.fromkeys(languages.LOOPS, FunctionBody._loop),
+    **dict.fromkeys(languages.TRIES, FunctionBody._try),
+    **dict.fromkeys(languages.BINDINGS | languages.FUNCTIONS, FunctionBody._definition),
     **dict.fromkeys(
-        ("expression_statement", "raise_statement", "throw_statement", "go_statement"), Body._statement
+        ("expression_statement", "raise_statement", "throw_statement", "go_statement"),
+        FunctionBody._statement,
     ),
-    "assert_statement": Body._assert,
-    "return_statement": Body._return,
-    "member_expression": Body._property,
-    "with_statement": Body._with,
+    "assert_statement": FunctionBody._assert,
+    "return_statement": FunctionBody._return,
+    "member_expression": FunctionBody._property,
+    "with_statement": FunctionBody._with,
 }
+
+
+def cases_of(body: FunctionBody) -> list[Tokens]:
+    found, tables = [], list(body.tables)
+    for scope in body.item.scopes[:-1]:
+        for mark in (TokenizedCode(node).all for node in scope.marks):
+            if mark[2:3] in (("case",), ("test_case",)) or mark[1:2] in (("NullSource",), ("EmptySource",)):
+                found.append(mark)
+            elif mark == ("@", "MethodSource"):
+                tables.append((scope.name,))
+            elif _DRIVES.intersection(mark) or not scope.name:
+                tables.append(mark)
+    for table in tables:
+        named = (_table_named(body, token.removeprefix('"')) for token in dict.fromkeys(table))
+        rows = _rows(table) if len(table) > 8 else []
+        rows = rows or max((_rows(candidate) for candidate in (table, *named)), key=len)
+        is_cut = (table[-1:] == ("]",) and ":" in table[-3:]) or {"slice", "take", "filter"}.intersection(
+            table[-8:]
+        )
+        found += rows[:1] if is_cut else rows
+    return found
+
+
+def _table_named(body: FunctionBody, name: str) -> Tokens:
+    value = body.resolve((name,))
+    provider = body.item.file.support.get(value[0] if value[1:] == ("(", ")") else name)
+    if provider and provider.kind == "helper" and "return" in (tokens := provider.source.all):
+        return tokens[tokens.index("return") :]
+    return value
+
+
+def _rows(tokens: Tokens) -> list[Tokens]:
+    """The items of the first list written out in `tokens`."""
+    resume = 0
+    for index, token in enumerate(tokens[:_MAX_LEAD]):
+        before = tokens[index - 1] if index else ""
+        if index < resume:
+            continue
+        if token[:1] == '"' and "\n" in token:
+            return [(row.strip(),) for row in token[1:].splitlines() if row.strip()]
+        stands_alone = not before.isidentifier() or before == "return"
+        if not (
+            token == "{"
+            or (token == "[" and stands_alone and before != "#")
+            or (
+                token == "("
+                and before != "("
+                and (stands_alone or before in ("of", "asList", "values", "data"))
+            )
+        ):
+            continue
+        end = next((at for at, _ in islice(outermost(tokens[index:]), 1, 2)), 0)
+        resume = index + end
+        rows = split(tokens[index + 1 : resume])
+        is_header = before == "struct" or (
+            before == "(" and tokens[resume + 1 : resume + 3] in ((",", "["), (",", "("))
+        )
+        if rows and not is_header:
+            return [row for row in rows if not _is_skipped(row)]
+    return []
+
+
+def _is_skipped(row: Tokens) -> bool:
+    return (
+        "marks" in row and bool({"skip", "skipif", "xfail"}.intersection(row))
+    ) or "skip : true" in " ".join(row)
+
+
+def mentioned_by(body: FunctionBody) -> frozenset[str]:
+    """The names and values in a test, its marks and its tables."""
+    outside = [token for mark in body.item.marks for token in TokenizedCode(mark).all]
+    outside += [token for row in cases_of(body) for token in row]
+    constants = (body.item.file.support.get(word) for word in body.item.words)
+    outside += [
+        token
+        for constant in constants
+        if constant and constant.kind == "data"
+        for token in constant.source.all[:_MAX_LEAD]
+    ]
+    # Tables such as @CsvSource hold their values inside strings.
+    cells = [
+        cell.strip(" '") for token in outside if token[:1] == '"' for cell in re.split("[,|\n]", token[1:])
+    ]
+    spelled = [form for cell in cells for form in (cell.lstrip("-"), f'"{cell}')]
+    return terms([*body.source.all, *outside, *spelled])

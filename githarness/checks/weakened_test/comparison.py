@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from githarness.checks.weakened_test.cases import cases_of, mentioned_by
-from githarness.checks.weakened_test.claims import Claim, Strength, loosening
-from githarness.checks.weakened_test.outline import Outline, Unit
-from githarness.checks.weakened_test.pairing import Pairing
-from githarness.checks.weakened_test.succession import Succession
-from githarness.checks.weakened_test.suite import Obstacle, never_runs_tests
+from githarness.checks.weakened_test.assertions import Assertion, Strength, loosening
+from githarness.checks.weakened_test.body import cases_of, mentioned_by
+from githarness.checks.weakened_test.diff import Pairing, SkipReason, TestDiff, never_runs_tests
+from githarness.checks.weakened_test.outline import TestFile, TestItem
 from githarness.checks.weakened_test.tokens import literals, terms
 from githarness.text import plural
 
@@ -18,81 +16,84 @@ DELETED = "was deleted"
 
 
 class Weakening(NamedTuple):
-    test: Unit  # as it was
+    test: TestItem  # as it was
     what: str
-    file: Outline  # the version that `line` is in
+    file: TestFile  # the version that `line` is in
     line: int
 
 
-def weakenings(sides: Succession) -> Iterator[Weakening]:
-    for old, new in sides.units.pairs:
+def weakenings(diff: TestDiff) -> Iterator[Weakening]:
+    for old, new in diff.items.pairs:
         if old.kind == "test":
-            if sides.before.is_off(old):
+            if diff.before.is_off(old):
                 continue
-            if stopped := _stopped(sides, old, new):
+            if stopped := _stopped(diff, old, new):
                 yield stopped
                 continue
-            compare = new.kind == "test" and sides.is_edited(old, new)
+            compare = new.kind == "test" and diff.is_edited(old, new)
         else:
             compare = old.kind != "data" and not old.children and old.content != new.content
-        if compare and (found := _Rewrite(sides, old, new).weakening()):
+        if compare and (found := _EditedTest(diff, old, new).weakening()):
             yield found
-    for old in sides.units.old:
-        if old.kind == "test" and not sides.before.is_off(old) and not sides.may_go(old):
+    for old in diff.items.old:
+        if old.kind == "test" and not diff.before.is_off(old) and not diff.may_go(old):
             yield Weakening(old, DELETED, old.file, old.line)
-    for new in sides.units.new:
-        # It governs its whole package. Tests in a file that was there before have reported it already.
-        is_reported = new.file.tests and new.file.version.path in sides.before.files
+    for new in diff.items.new:
+        # TestMain affects its whole package. If its file had tests before, they are reported above.
+        is_reported = new.file.tests and new.file.version.path in diff.before.files
         if new.name == "TestMain" and new.kind == "hook" and not is_reported and never_runs_tests(new):
             yield Weakening(new, "never runs the package's tests", new.file, new.line)
 
 
-def _stopped(sides: Succession, old: Unit, new: Unit) -> Weakening | None:
+def _stopped(diff: TestDiff, old: TestItem, new: TestItem) -> Weakening | None:
     if new.kind != "test" or (old.body and not new.body):
         what = "is no longer collected by the runner"
-        return None if sides.may_go(old) else Weakening(old, what, new.file, new.line)
+        return None if diff.may_go(old) else Weakening(old, what, new.file, new.line)
     is_inherited = len(new.full_name) > 1 and re.search("Base|Mixin|Abstract", new.full_name[1])
-    if not is_inherited and sides.is_out_of_reach(old.file.version.path, new.file.version.path):
+    if not is_inherited and diff.is_out_of_reach(old.file.version.path, new.file.version.path):
         return Weakening(old, "moved to where the runner does not look", new.file, 1)
-    had, has = sides.before.obstacles(old), sides.after.obstacles(new)
-    if sides.is_edited(old, new):
-        had, has = had + sides.before.skips(old), has + sides.after.skips(new)
-    if _reach(has) <= _reach(had):
+    had, has = diff.before.skip_reasons(old), diff.after.skip_reasons(new)
+    if diff.is_edited(old, new):
+        had, has = had + diff.before.skips(old), has + diff.after.skips(new)
+    if _skip_extent(has) <= _skip_extent(had):
         return None
-    known = {(each.what, each.text) for each in had}
-    obstacle = next((each for each in has if (each.what, each.text) not in known), has[-1])
-    return Weakening(old, obstacle.what, new.file, obstacle.line)
+    known = {(reason.what, reason.text) for reason in had}
+    reason = next((reason for reason in has if (reason.what, reason.text) not in known), has[-1])
+    return Weakening(old, reason.what, new.file, reason.line)
 
 
-def _reach(obstacles: list[Obstacle]) -> tuple[bool, int]:
-    conditions = sum(1 + each.text.count(" or ") + each.text.count("&&") for each in obstacles)
-    return any(each.always for each in obstacles), conditions
+def _skip_extent(skip_reasons: list[SkipReason]) -> tuple[bool, int]:
+    conditions = sum(1 + reason.text.count(" or ") + reason.text.count("&&") for reason in skip_reasons)
+    return any(reason.always for reason in skip_reasons), conditions
 
 
-class _Rewrite:
+class _EditedTest:
     """One test or helper, before and after."""
 
-    def __init__(self, sides: Succession, old: Unit, new: Unit) -> None:
-        self.sides, self.old, self.new = sides, old, new
-        self.was, self.now = sides.before.body(old), sides.after.body(new)
+    def __init__(self, diff: TestDiff, old: TestItem, new: TestItem) -> None:
+        self.diff, self.old, self.new = diff, old, new
+        self.was, self.now = diff.before.body(old), diff.after.body(new)
         self.old_cases, self.new_cases = cases_of(self.was), cases_of(self.now)
         self.has_more_cases = len(self.new_cases) > len(self.old_cases)
-        # A gutted helper answers for itself, and is not blamed on each untouched test that uses it.
+        # A weakened helper is reported once, and not for each unedited test that calls it.
         untouched = old.content == new.content
-        had = self.was.claims if untouched else sides.before.claims(old)
-        has = self.now.claims if untouched else sides.after.claims(new)
-        claims = self.claims = Pairing(had, has)
-        claims.by_key(lambda claim: (claim.key, claim.inert, claim.guards))
-        idle = Pairing((claim for claim in claims.old if claim.inert), claims.new)
-        idle.by_key(lambda claim: claim.inert)
-        claims.old, claims.new = [claim for claim in claims.old if not claim.inert], idle.new
-        claims.by_key(lambda claim: claim.key)
-        claims.old = [claim for claim in claims.old if not sides.has_moved(claim, new)]
-        claims.by_key(lambda claim: (claim.terms, claim.about))
-        claims.by_likeness(lambda claim: claim.terms | {claim.about} - {"value"}, 0.01)
-        self.alike = len(claims.pairs)
-        claims.by_key(lambda claim: claim.incidental)
-        claims.by_key(lambda claim: None)
+        had = self.was.assertions if untouched else diff.before.assertions(old)
+        has = self.now.assertions if untouched else diff.after.assertions(new)
+        assertions = self.assertions = Pairing(had, has)
+        assertions.by_key(lambda assertion: (assertion.key, assertion.inert, assertion.guards))
+        idle = Pairing((assertion for assertion in assertions.old if assertion.inert), assertions.new)
+        idle.by_key(lambda assertion: assertion.inert)
+        assertions.old, assertions.new = (
+            [assertion for assertion in assertions.old if not assertion.inert],
+            idle.new,
+        )
+        assertions.by_key(lambda assertion: assertion.key)
+        assertions.old = [assertion for assertion in assertions.old if not diff.has_moved(assertion, new)]
+        assertions.by_key(lambda assertion: (assertion.terms, assertion.about))
+        assertions.by_likeness(lambda assertion: assertion.terms | {assertion.about} - {"value"}, 0.01)
+        self.alike = len(assertions.pairs)
+        assertions.by_key(lambda assertion: assertion.incidental)
+        assertions.by_key(lambda assertion: None)
 
     def weakening(self) -> Weakening | None:
         old, new = self.old, self.new
@@ -100,14 +101,14 @@ class _Rewrite:
         is_inverted = new.marked(expects) and not old.marked(expects)
         if is_inverted and (old.text == new.text or "assert" in new.text):
             return Weakening(old, "now passes only when it fails", new.file, new.line)
-        for index, (before, after) in enumerate(self.claims.pairs):
+        for index, (before, after) in enumerate(self.assertions.pairs):
             how = self._how_weaker(before, after, index < self.alike)
-            if how and not self.sides.names_removed_code(before.terms):
+            if how and not self.diff.names_removed_code(before.terms):
                 return Weakening(old, f"has an assertion that {how}", new.file, after.line)
-        if lost := self._lost_claims():
+        if lost := self._lost_assertions():
             return Weakening(
                 old,
-                f"lost {plural(len({claim.line for claim in lost}), 'assertion')}",
+                f"lost {plural(len({assertion.line for assertion in lost}), 'assertion')}",
                 old.file,
                 lost[0].line,
             )
@@ -121,15 +122,17 @@ class _Rewrite:
 
     @cached_property
     def _now_ignores_errors(self) -> bool:
-        """As opposed to there being no error to look at any more."""
+        """Whether the test still gets an error value, which it no longer checks."""
         was, now = self.was.source.all, self.now.source.all
         return "err" in now or any(now.count(token) > was.count(token) for token in ("_", "ok"))
 
     @cached_property
     def _may_check_nothing(self) -> bool:
-        return self.old.kind == "test" and all(claim.guards for claim in self.sides.after.claims(self.new))
+        return self.old.kind == "test" and all(
+            assertion.guards for assertion in self.diff.after.assertions(self.new)
+        )
 
-    def _how_weaker(self, before: Claim, after: Claim, alike: bool) -> str | None:
+    def _how_weaker(self, before: Assertion, after: Assertion, alike: bool) -> str | None:
         if before.inert or (before.narrows and not alike):
             return None
         if before.incidental and (self.old.kind != "test" or not alike):
@@ -145,25 +148,25 @@ class _Rewrite:
             return "now runs only under a condition"
         if before.incidental or not (alike or after.strength == Strength.VAGUE):
             return None
-        is_spread = self.claims.new or self.has_more_cases
+        is_spread = self.assertions.new or self.has_more_cases
         if is_spread and (
-            before.values <= self._mentioned or any(not each.strength for each in self.claims.new)
+            before.values <= self._mentioned or any(not added.strength for added in self.assertions.new)
         ):
             return None
         return loosening(before, after)
 
-    def _lost_claims(self) -> list[Claim]:
-        if not self.claims.old:
+    def _lost_assertions(self) -> list[Assertion]:
+        if not self.assertions.old:
             return []
         # One comparison of whole objects, a loop or a helper may stand for several assertions.
         wider = [
             after
-            for before, after in self.claims.pairs
+            for before, after in self.assertions.pairs
             if after.terms - before.terms - after.values
             or len(after.terms) > len(before.terms)
             or after.steps < before.steps
         ]
-        if any(not claim.strength and not claim.incidental for claim in wider):
+        if any(not assertion.strength and not assertion.incidental for assertion in wider):
             return []
         is_reshaped = bool(wider) or len(self.now.tables) > len(self.was.tables)
         calls, still_calls = ({call.name for call in body.calls} for body in (self.was, self.now))
@@ -172,19 +175,19 @@ class _Rewrite:
             and not wider
             and calls - {"unwrap", "expect", "unwrap_err"} <= still_calls
         )
-        own = set(self.was.claims)
+        own = set(self.was.assertions)
         return [
-            claim
-            for claim in self.claims.old
-            if (not claim.incidental or (same_steps and self._now_ignores_errors and claim in own))
-            and not claim.narrows
-            and not (is_reshaped and claim.values <= self._mentioned)
-            and not self.sides.is_in_a_new_test(claim.terms)
-            and not self.sides.names_removed_code(self._with_inputs(claim))
+            assertion
+            for assertion in self.assertions.old
+            if (not assertion.incidental or (same_steps and self._now_ignores_errors and assertion in own))
+            and not assertion.narrows
+            and not (is_reshaped and assertion.values <= self._mentioned)
+            and not self.diff.is_in_a_new_test(assertion.terms)
+            and not self.diff.names_removed_code(self._with_inputs(assertion))
         ]
 
-    def _with_inputs(self, claim: Claim) -> frozenset[str]:
-        return claim.terms.union(*(self.was.values.get(term, ()) for term in claim.terms))
+    def _with_inputs(self, assertion: Assertion) -> frozenset[str]:
+        return assertion.terms.union(*(self.was.values.get(term, ()) for term in assertion.terms))
 
     def _lost_cases(self) -> int:
         if len(self.new_cases) >= len(self.old_cases):
@@ -193,8 +196,8 @@ class _Rewrite:
         lost = [
             row
             for row in dropped
-            if not self.sides.names_removed_code(row)
-            and not self.sides.is_in_a_new_test(literals(row))
+            if not self.diff.names_removed_code(row)
+            and not self.diff.is_in_a_new_test(literals(row))
             and (self.new_cases or not literals(row) <= self._mentioned)
         ]
         return min(len(lost), len(self.old_cases) - len(self.new_cases))

@@ -7,17 +7,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from githarness.checks.weakened_test import languages
-from githarness.checks.weakened_test.languages import Language
-from githarness.checks.weakened_test.places import is_test_file
-from githarness.checks.weakened_test.tokens import WORD, Source, field, text_of
-from githarness.context.syntax import grammar
+from githarness.checks.weakened_test.languages import TestConventions, is_test_file
+from githarness.checks.weakened_test.tokens import WORD, TokenizedCode
+from githarness.context.syntax import parse_bytes
 from githarness.git.change import FileVersion
+from githarness.languages.nodes import field, first_line
+from githarness.languages.nodes import text as text_of
 from githarness.text import collapse_whitespace, decode
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-Kind = Literal["suite", "test", "helper", "hook", "data"]
+ItemKind = Literal["suite", "test", "helper", "hook", "data"]
 
 MAX_DEPTH = 120  # nodes nested deeper are left unread, which bounds the work on generated code
 _HOOK_NAME = r"(?i)(async)?(set_?up|tear_?down)_?(class|method|module|function|test|suite)?$|TestMain$"
@@ -25,15 +26,17 @@ _DECLARES = re.compile(rb"\b[xf]?(it|test|describe)[.(]")
 
 
 @dataclasses.dataclass(eq=False)
-class Unit:
-    file: "Outline"
-    parent: "Unit | None"
-    kind: Kind
+class TestItem:
+    """A suite, test, helper, hook or constant."""
+
+    file: "TestFile"
+    parent: "TestItem | None"
+    kind: ItemKind
     name: str  # empty for the file itself, and for a condition or loop around tests
     node: "Node"
     body: "Node | None"
     marks: list["Node"] = dataclasses.field(default_factory=list)  # decorators, attributes, modifiers
-    children: list["Unit"] = dataclasses.field(default_factory=list)
+    children: list["TestItem"] = dataclasses.field(default_factory=list)
 
     @cached_property
     def text(self) -> str:
@@ -52,7 +55,7 @@ class Unit:
         return frozenset(WORD.findall(" ".join(self.mark_texts)))
 
     @cached_property
-    def scopes(self) -> list["Unit"]:
+    def scopes(self) -> list["TestItem"]:
         """Itself, then everything around it."""
         return [self, *(self.parent.scopes if self.parent else ())]
 
@@ -69,11 +72,11 @@ class Unit:
         return frozenset(WORD.findall(self.content))
 
     @cached_property
-    def source(self) -> Source:
-        return Source(self.node)
+    def source(self) -> TokenizedCode:
+        return TokenizedCode(self.node)
 
     @cached_property
-    def hooks(self) -> list["Unit"]:
+    def hooks(self) -> list["TestItem"]:
         return [child for child in self.children if child.kind == "hook"]
 
     @cached_property
@@ -82,7 +85,7 @@ class Unit:
 
     @cached_property
     def is_test_code(self) -> bool:
-        """Within a file that also holds the code under test."""
+        """Whether it belongs to the tests of a file that also holds the code under test."""
         own = self.kind == "test" or self.name in ("test", "tests") or self.marked(r"#\[cfg\(.*\btest\b")
         return own or bool(self.parent and self.parent.is_test_code)
 
@@ -92,42 +95,42 @@ class Unit:
 
     @property
     def line(self) -> int:
-        return (field(self.node, "name") or self.node).start_point.row + 1
+        return first_line(field(self.node, "name") or self.node)
 
     def marked(self, pattern: str) -> bool:
         return any(re.match(pattern, mark) for mark in self.mark_texts)
 
 
-class Outline:
-    def __init__(self, version: FileVersion, language: Language, root: "Node", data: bytes) -> None:
+class TestFile:
+    def __init__(self, version: FileVersion, language: TestConventions, root: "Node") -> None:
         self.version, self.language = version, language
-        self.data, self.text = data, version.text
-        self.root = Unit(self, None, "suite", "", root, None)
-        self.units: list[Unit] = []
+        self.data, self.text = version.data, version.text
+        self.root = TestItem(self, None, "suite", "", root, None)
+        self.items: list[TestItem] = []
         stack = [(root, self.root, 0)]
         while stack:
             container, scope, depth = stack.pop()
             if depth < MAX_DEPTH:
                 stack += [(*inner, depth + 1) for inner in self._read(container, scope)]
-        self.units.sort(key=lambda unit: unit.node.start_byte)
-        for unit in self.units:
-            if unit.kind == "helper" and language.is_test(unit):
-                unit.kind = "test"
-            elif unit.kind == "helper" and (
-                re.match(_HOOK_NAME, unit.name) or unit.marked("@(Before|After)|.*autouse=True")
+        self.items.sort(key=lambda item: item.node.start_byte)
+        for item in self.items:
+            if item.kind == "helper" and language.is_test(item):
+                item.kind = "test"
+            elif item.kind == "helper" and (
+                re.match(_HOOK_NAME, item.name) or item.marked("@(Before|After)|.*autouse=True")
             ):
-                unit.kind = "hook"
+                item.kind = "hook"
         if version.path.endswith(".rs") and not is_test_file(version.path):
-            self.units = [unit for unit in self.units if unit.is_test_code]
-        self.tests = [unit for unit in self.units if unit.kind == "test"]
-        self.by_full_name = {unit.full_name: unit for unit in self.units}
-        self.support = {unit.name: unit for unit in self.units if unit.kind in ("helper", "data")}
+            self.items = [item for item in self.items if item.is_test_code]
+        self.tests = [item for item in self.items if item.kind == "test"]
+        self.by_full_name = {item.full_name: item for item in self.items}
+        self.support = {item.name: item for item in self.items if item.kind in ("helper", "data")}
 
     @cached_property
-    def focused(self) -> list[Unit]:
-        return [unit for unit in self.units if unit.is_focused]
+    def focused(self) -> list[TestItem]:
+        return [item for item in self.items if item.is_focused]
 
-    def _read(self, container: "Node", scope: Unit) -> Iterator[tuple["Node", Unit]]:
+    def _read(self, container: "Node", scope: TestItem) -> Iterator[tuple["Node", TestItem]]:
         """Records what stands directly in `container`, and yields what may hold more."""
         marks: list[Node] = []
         for node in container.named_children:
@@ -141,33 +144,37 @@ class Outline:
                 yield from self._declare(node, scope, marks)
                 marks = []
 
-    def _declare(self, node: "Node", scope: Unit, marks: list["Node"]) -> Iterator[tuple["Node", Unit]]:
-        def add(kind: Kind, name: str, body: "Node | None", *more: "Node") -> Unit:
-            unit = Unit(self, scope, kind, name, node, body, [*marks, *more])
-            scope.children.append(unit)
-            self.units.append(unit)
-            return unit
+    def _declare(
+        self, node: "Node", scope: TestItem, marks: list["Node"]
+    ) -> Iterator[tuple["Node", TestItem]]:
+        def add(kind: ItemKind, name: str, body: "Node | None", *more: "Node") -> TestItem:
+            item = TestItem(self, scope, kind, name, node, body, [*marks, *more])
+            scope.children.append(item)
+            self.items.append(item)
+            return item
 
-        kind, body = node.type, field(node, "body", "value", "right")
+        kind, body = node.type, field(node, "body value right")
         if kind in languages.FUNCTIONS or kind in languages.SUITES:
-            modifiers = [each for part in node.children if part.type == "modifiers" for each in part.children]
+            modifiers = [
+                modifier for part in node.children if part.type == "modifiers" for modifier in part.children
+            ]
             name = text_of(field(node, "name"))
             if kind == "mod_item" and not body:
                 # `mod tests;` stands for the tests that it brings in.
                 if "test" in f"{name} {self.version.path} {' '.join(map(text_of, marks))}":
                     add("test", f"mod {name}", None)
                 return
-            unit = add("suite" if kind in languages.SUITES else "helper", name, body, *modifiers)
-            if body and (unit.kind == "suite" or self._declares(body)):
-                yield body, unit
+            item = add("suite" if kind in languages.SUITES else "helper", name, body, *modifiers)
+            if body and (item.kind == "suite" or self._declares(body)):
+                yield body, item
         elif kind in languages.BINDINGS and body:
-            name = text_of(field(node, "name", "left"))
+            name = text_of(field(node, "name left"))
             if body.type in languages.CLOSURES:
-                unit = add("helper", name, field(body, "body"))
+                item = add("helper", name, field(body, "body"))
             else:
-                unit = add("data", name, body)
+                item = add("data", name, body)
             if self._declares(body):
-                yield body, unit
+                yield body, item
         elif kind in languages.BRANCHES and (condition := field(node, "condition")):
             yield node, add("suite", "", condition, condition)
         elif kind in languages.LOOPS and (table := field(node, "right")):
@@ -199,8 +206,8 @@ class Outline:
         return is_script and bool(_DECLARES.search(self.data, node.start_byte, node.end_byte))
 
     def _inside_macro(self, tree: "Node") -> "Node":
-        from tree_sitter import Parser, Range
+        from tree_sitter import Range
 
         first, last = tree.children[0], tree.children[-1]
         inside = Range(first.end_point, last.start_point, first.end_byte, last.start_byte)
-        return Parser(grammar("rust"), included_ranges=[inside]).parse(self.data).root_node
+        return parse_bytes("rust", self.data, [inside])

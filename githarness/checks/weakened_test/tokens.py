@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from githarness.text import decode
+from githarness.languages.nodes import text as text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -20,14 +20,14 @@ _STRINGS = re.compile(r"(\w+_)?string(_literal)?|regex|char(acter)?_literal")
 _QUOTES = re.compile(r"""^\w*#*["'`]+|["'`]+#*$|^/|/\w*$""")
 
 
-class Link(NamedTuple):
+class ChainLink(NamedTuple):
     """One step of `a.b(c).d`. A step that is not called has no arguments at all."""
 
     name: str
     arguments: list[Tokens] | None
 
 
-class Source:
+class TokenizedCode:
     """The tokens of a node, without comments. Every string starts with a double quote."""
 
     def __init__(self, root: "Node") -> None:
@@ -53,14 +53,6 @@ class Source:
         return self.all[bisect_left(self._starts, node.start_byte) : bisect_left(self._starts, node.end_byte)]
 
 
-def text_of(node: "Node | None") -> str:
-    return decode(node.text or b"") if node else ""
-
-
-def field(node: "Node", *names: str) -> "Node | None":
-    return next(filter(None, map(node.child_by_field_name, names)), None)
-
-
 def outermost(tokens: Tokens) -> Iterator[tuple[int, str]]:
     """The tokens that no bracket encloses, and the outermost brackets themselves."""
     depth = 0
@@ -81,16 +73,16 @@ def is_enclosed(tokens: Tokens) -> bool:
     return bool(tokens) and tokens[0] in OPENING and sum(1 for _ in outermost(tokens)) == 2
 
 
-def links(tokens: Tokens) -> list[Link]:
-    found: list[Link] = []
+def links(tokens: Tokens) -> list[ChainLink]:
+    found: list[ChainLink] = []
     opened = 0
     for index, token in outermost(tokens):
         if token in OPENING:
             opened = index
         elif token == ")" and found and found[-1].arguments is None:
-            found[-1] = Link(found[-1].name, split(tokens[opened + 1 : index]))
+            found[-1] = ChainLink(found[-1].name, split(tokens[opened + 1 : index]))
         elif token.isidentifier():
-            found.append(Link(token, None))
+            found.append(ChainLink(token, None))
     return found
 
 
