@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import (
     Field,
@@ -171,7 +171,7 @@ _SHORT_VARIABLES = {
     "GITHARNESS_DEADLINE": "review.deadline",
 }
 _TABLES: dict[str, Any] = {name: field.annotation for name, field in Settings.model_fields.items()}
-_ROLE_KEYS = [f"models.{role}" for role in Role.__args__]  # type: ignore[attr-defined]
+_ROLE_KEYS = [f"models.{role}" for role in get_args(Role)]
 
 Layer = tuple[str, dict[str, Any]]
 

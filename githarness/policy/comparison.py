@@ -24,32 +24,25 @@ def _loosenings(old: Policy, new: Policy) -> Iterator[str]:
     yield from _reordered("ignore", old.ignore, new.ignore)
     yield from _narrowed("protectedPaths", old.protected_paths, new.protected_paths)
     yield from _narrowed("localOnly", old.local_only, new.local_only)
-    yield from (
-        f"`{each}` added to `localOnly`, so no hosted model reviews it"
-        for each in _lost(new.local_only, old.local_only)
-    )
-    yield from (f"`{each}` added to `ignore`" for each in _lost(new.ignore, old.ignore) if each[0] != "!")
-    yield from (f"`{each}` removed from `ignore`" for each in _lost(old.ignore, new.ignore) if each[0] == "!")
-    yield from (
-        f"`{rule}` no longer needs approval"
-        for rule in _lost(old.review.approval_for, new.review.approval_for)
-    )
-    yield from (
-        f"`{rule}` now only warns locally" for rule in _lost(new.review.approval_for, old.review.approval_for)
-    )
-    yield from (
-        f'rule "{rule.text}" removed or changed' for rule in old.review.rules if rule not in new.review.rules
-    )
+    for pattern in _lost(new.local_only, old.local_only):
+        yield f"`{pattern}` added to `localOnly`, so no hosted model reviews it"
+    yield from (f"`{glob}` added to `ignore`" for glob in _lost(new.ignore, old.ignore) if glob[0] != "!")
+    yield from (f"`{glob}` removed from `ignore`" for glob in _lost(old.ignore, new.ignore) if glob[0] == "!")
+    for rule in _lost(old.review.approval_for, new.review.approval_for):
+        yield f"`{rule}` no longer needs approval"
+    for rule in _lost(new.review.approval_for, old.review.approval_for):
+        yield f"`{rule}` now only warns locally"
+    for team_rule in old.review.rules:
+        if team_rule not in new.review.rules:
+            yield f'rule "{team_rule.text}" removed or changed'
     if new.limits.max_files > old.limits.max_files:
         yield f"`limits.maxFiles` {old.limits.max_files} to {new.limits.max_files}"
     if new.limits.max_lines > old.limits.max_lines:
         yield f"`limits.maxLines` {old.limits.max_lines} to {new.limits.max_lines}"
-    covered = {each.id: RANK[each.severity] for each in old.dismissed}
-    yield from (
-        f"finding `{each.id}` dismissed"
-        for each in new.dismissed
-        if RANK[each.severity] > covered.get(each.id, 0)
-    )
+    covered = {dismissal.id: RANK[dismissal.severity] for dismissal in old.dismissed}
+    for dismissal in new.dismissed:
+        if RANK[dismissal.severity] > covered.get(dismissal.id, 0):
+            yield f"finding `{dismissal.id}` dismissed"
 
 
 def _gate(old: Gate, new: Gate) -> Iterator[str]:
@@ -75,18 +68,18 @@ def _gate(old: Gate, new: Gate) -> Iterator[str]:
 
 
 def _reordered(key: str, old: list[str], new: list[str]) -> Iterator[str]:
-    """The last pattern that matches decides."""
-    before, after = ([each for each in one if each in other] for one, other in ((old, new), (new, old)))
-    if before != after and any(each[0] == "!" for each in after):
+    """Order matters in a list with exceptions, because the last pattern that matches decides."""
+    before, after = ([glob for glob in one if glob in other] for one, other in ((old, new), (new, old)))
+    if before != after and any(glob[0] == "!" for glob in after):
         yield f"`{key}` reordered, which changes what its exceptions cover"
 
 
 def _narrowed(key: str, old: list[str], new: list[str]) -> Iterator[str]:
     yield from _reordered(key, old, new)
-    yield from (f"`{each}` removed from `{key}`" for each in _lost(old, new) if each[0] != "!")
-    yield from (f"`{each[1:]}` excepted from `{key}`" for each in _lost(new, old) if each[0] == "!")
+    yield from (f"`{glob}` removed from `{key}`" for glob in _lost(old, new) if glob[0] != "!")
+    yield from (f"`{glob[1:]}` excepted from `{key}`" for glob in _lost(new, old) if glob[0] == "!")
 
 
 def _lost(before: Sequence[str], after: Sequence[str]) -> list[str]:
     kept = set(after)
-    return [each for each in before if each not in kept]
+    return [item for item in before if item not in kept]

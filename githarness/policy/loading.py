@@ -10,18 +10,17 @@ from githarness.git.change import Change
 from githarness.policy.model import POLICY_FILE, BlockOn, Limits, Policy, ReviewPolicy
 from githarness.validation import validate
 
-Basis = Literal["base", "set-up", "repair"]
-
 
 class LoadedPolicy(NamedTuple):
     policy: Policy
-    source: Basis  # the base's own policy; or it has none; or it has a broken one, which the change mends
+    # "set-up": the base has no policy. "repair": the base has a broken one, which the change corrects.
+    source: Literal["base", "set-up", "repair"]
 
 
 def load_policy(change: Change) -> LoadedPolicy:
     trusted = change.repository.read_file(change.trusted, POLICY_FILE)
     if trusted is None:
-        return LoadedPolicy(_proposed_by(change), "set-up")
+        return LoadedPolicy(_own_policy_tightened(change), "set-up")
     try:
         return LoadedPolicy(parse_policy(trusted), "base")
     except UsageError as error:
@@ -31,7 +30,7 @@ def load_policy(change: Change) -> LoadedPolicy:
                 f"{error}\nThis is the committed policy. Correct it, `git add` it and run `githarness approve`; "
                 "the repair can then be committed."
             ) from None
-    return LoadedPolicy(_proposed_by(change), "repair")
+    return LoadedPolicy(_own_policy_tightened(change), "repair")
 
 
 def parse_policy(content: bytes) -> Policy:
@@ -43,14 +42,14 @@ def parse_policy(content: bytes) -> Policy:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON parsers keep the last of two values, and a reader sees the first."""
+    """Refuse a repeated key, because a parser keeps the last value while a reader may see only the first."""
     for key, times in Counter(key for key, _ in pairs).items():
         if times > 1:
             raise UsageError(f"{POLICY_FILE}: the key `{key}` appears twice in one object. Keep one.")
     return dict(pairs)
 
 
-def _proposed_by(change: Change) -> Policy:
+def _own_policy_tightened(change: Change) -> Policy:
     """The change's own policy, less everything in it that is looser than the defaults."""
     content = change.repository.read_file(change.head, POLICY_FILE)
     if content is None:

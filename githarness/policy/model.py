@@ -1,5 +1,6 @@
-"""The policy's keys. The published JSON Schema is generated from these."""
+"""The policy's keys. `python -m githarness.policy.model` prints `quality-gates.schema.json` from them."""
 
+import json
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
@@ -95,6 +96,15 @@ class Policy(_Section):
     @classmethod
     def _distinct_ids(cls, gates: list[Gate]) -> list[Gate]:
         ids = [gate.id for gate in gates]
-        if repeated := [each for each in ids if ids.count(each) > 1]:
+        if repeated := [gate_id for gate_id in ids if ids.count(gate_id) > 1]:
             raise ValueError(f"two gates have the id `{repeated[0]}`")
         return gates
+
+
+def json_schema() -> str:
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(header | Policy.model_json_schema() | {"title": POLICY_FILE}, indent=2)
+
+
+if __name__ == "__main__":
+    print(json_schema())

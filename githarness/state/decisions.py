@@ -1,10 +1,10 @@
-"""What a person has decided in this clone: approvals of protected content, and dismissals."""
+"""What the user has decided in this clone: approvals of protected content, and dismissals."""
 
 from pathlib import Path
 
 from githarness.findings import Severity
 from githarness.secrets import mask
-from githarness.state import journal
+from githarness.state.store import append_entry, read_entries
 
 FORMAT_VERSION = 1
 
@@ -14,7 +14,7 @@ class LocalDecisions:
         self._path = state_dir / "decisions.jsonl"
         self._approvals: dict[str, list[tuple[str, str]]] = {}
         self.dismissed: dict[str, Severity] = {}
-        for entry in journal.entries(self._path):
+        for entry in read_entries(self._path):
             match entry:
                 case {
                     "type": "approved",
@@ -33,7 +33,7 @@ class LocalDecisions:
                     self.dismissed.pop(finding, None)
 
     def approves(self, path: str, content: str, replacing: str) -> bool:
-        """Whether approved edits lead from the one to the other, so that none can be replayed to go back."""
+        """Whether a chain of approvals leads from `replacing` to `content`. An old one cannot undo a newer edit."""
         reached = {replacing}
         for replaced, approved in self._approvals.get(path, []):
             if approved == replacing:
@@ -52,4 +52,4 @@ class LocalDecisions:
         self._add("restored", id=finding)
 
     def _add(self, kind: str, **fields: str) -> None:
-        journal.append(self._path, {"version": FORMAT_VERSION, "type": kind} | fields)
+        append_entry(self._path, {"version": FORMAT_VERSION, "type": kind} | fields)

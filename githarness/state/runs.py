@@ -11,8 +11,7 @@ from typing import Any
 
 from githarness.errors import UsageError
 from githarness.secrets import mask
-from githarness.state import journal
-from githarness.state.journal import Entry
+from githarness.state.store import Entry, append_entry, read_entries
 
 FORMAT_VERSION = 1
 KEPT_RUNS = 500
@@ -37,7 +36,7 @@ class RunRecord:
 def add_event(state_dir: Path, run_id: str, kind: str, /, **fields: Any) -> None:
     masked = {key: mask(value) if isinstance(value, str) else value for key, value in fields.items()}
     with suppress(OSError):  # a full or read-only disk must not change a verdict
-        journal.append(state_dir / "runs" / f"{run_id}.jsonl", {"runId": run_id, "type": kind} | masked)
+        append_entry(state_dir / "runs" / f"{run_id}.jsonl", {"runId": run_id, "type": kind} | masked)
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class PastRun:
 
     @property
     def status(self) -> str:
-        """Only a run's own last word says how it ended."""
+        """The status that the run recorded. Without one, it is still running or was interrupted."""
         return str(self.end.get("status") or ("RUNNING" if self._is_alive() else "INTERRUPTED"))
 
     def _is_alive(self) -> bool:
@@ -72,7 +71,7 @@ class PastRun:
 def past_runs(state_dir: Path, id_part: str = "") -> Iterator[PastRun]:
     """Newest first."""
     for path in _records(state_dir):
-        events = list(journal.entries(path)) if id_part in path.stem else []
+        events = list(read_entries(path)) if id_part in path.stem else []
         if events and events[0]["type"] == "run.started":
             yield PastRun(path.stem, events)
 

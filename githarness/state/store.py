@@ -1,10 +1,12 @@
-"""A content-addressed cache. Anything wrong with it reads as a miss, and deleting it is always safe."""
+"""How state is kept on disk: whole files, journals of JSON lines, and a cache."""
 
 import json
 import os
 import time
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,39 @@ FORMAT_VERSION = 1
 KEPT_DAYS = 30
 _PRUNE_EVERY_SECONDS = 86_400
 
+Entry = dict[str, Any]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file so that a reader sees the old content or the new, and never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
+    temporary.write_bytes(content)
+    temporary.replace(path)
+
+
+def append_entry(path: Path, entry: Entry) -> None:
+    """Add a line to a journal of JSON lines. It needs no lock, and a torn line spoils no other."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    line = json.dumps({"time": datetime.now(UTC).isoformat(timespec="milliseconds")} | entry).encode() + b"\n"
+    with path.open("ab+") as file:  # buffered, so that a write cut short by a full disk is an error
+        if file.tell():
+            file.seek(-1, 2)
+            line = line if file.read(1) == b"\n" else b"\n" + line
+        file.write(line)
+
+
+def read_entries(path: Path) -> Iterator[Entry]:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):
+                if isinstance(entry := json.loads(line), dict) and "type" in entry:
+                    yield entry
+
 
 class Store:
+    """A content-addressed cache. Damage reads as a miss, and deleting it is always safe."""
+
     def __init__(self, state_dir: Path, kind: str) -> None:
         self._folder = state_dir / "cache" / f"{kind}-{FORMAT_VERSION}"
         self._pruned = False
@@ -28,10 +61,7 @@ class Store:
     def put(self, key: str, data: object) -> None:
         """`key` must be usable as a file name."""
         with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-            draft = self._folder / f"{key}.{os.urandom(4).hex()}"
-            draft.write_bytes(zlib.compress(json.dumps([key, data]).encode(), 1))
-            draft.replace(self._folder / key)
+            write_atomically(self._folder / key, zlib.compress(json.dumps([key, data]).encode(), 1))
             self._prune()
 
     def _prune(self) -> None:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from githarness.errors import UsageError
 from githarness.policy.comparison import loosenings
 from githarness.policy.loading import parse_policy
-from githarness.policy.schema import json_schema
+from githarness.policy.model import json_schema
 from tests.support.credentials import aws_key
 from tests.support.terminal import at_terminal
 
