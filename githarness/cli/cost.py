@@ -1,22 +1,21 @@
+"""`cost`: this month's spending, from the ledger."""
+
 from collections import defaultdict
-from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from githarness.cli.options import format_option
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
+from githarness.llm.ledger import LedgerEntry, LedgerError, calls_this_month, ledger_file
 from githarness.report.data import dump
-from githarness.report.terminal import styled
+from githarness.report.terminal import styled, table
 from githarness.report.wording import money
 from githarness.settings import files_in, load_settings
-from githarness.text import plural, printable
-
-if TYPE_CHECKING:
-    from githarness.llm.ledger import LedgerEntry
+from githarness.text import plural
 
 Row = dict[str, Any]
 
@@ -26,8 +25,6 @@ Row = dict[str, Any]
 @format_option("text", "json")
 def cost(detail: bool, output: str) -> None:
     """Show what you have spent on models, in all repositories."""
-    from githarness.llm.ledger import LedgerError, calls_this_month, ledger_file
-
     try:
         calls = list(calls_this_month())
     except LedgerError as problem:
@@ -43,13 +40,13 @@ def cost(detail: bool, output: str) -> None:
         "budgetUsd": limits.monthly_budget,
         "remainingUsd": max(0.0, limits.monthly_budget - spent),
         "alert": limits.alerts_at(spent),
-        "byAgent": _dearest_first("agent", _grouped(calls, lambda call: call.stage)),
-        "byModel": _dearest_first("model", _grouped(calls, lambda call: call.model)),
+        "byAgent": _dearest_first("agent", _grouped(calls, "stage")),
+        "byModel": _dearest_first("model", _grouped(calls, "model")),
     }
     if detail:
         data["runs"] = [
-            {"runId": run, "time": its[0].time, "repository": its[0].repository} | _total(its)
-            for run, its in reversed(_grouped(calls, lambda call: call.run).items())
+            {"runId": run, "time": group[0].time, "repository": group[0].repository} | _total(group)
+            for run, group in reversed(_grouped(calls, "run").items())
         ]
     click.echo(dump(data) if output == "json" else _text(data))
 
@@ -61,21 +58,19 @@ def _repository_file(path: str) -> bytes | None:
         return None
 
 
-def _grouped(
-    calls: list["LedgerEntry"], key: Callable[["LedgerEntry"], str]
-) -> dict[str, list["LedgerEntry"]]:
+def _grouped(calls: list[LedgerEntry], field: str) -> dict[str, list[LedgerEntry]]:
     groups = defaultdict(list)
     for call in calls:
-        groups[key(call)].append(call)
+        groups[getattr(call, field)].append(call)
     return groups
 
 
-def _dearest_first(key: str, groups: dict[str, list["LedgerEntry"]]) -> list[Row]:
+def _dearest_first(key: str, groups: dict[str, list[LedgerEntry]]) -> list[Row]:
     rows = [{key: name} | _total(calls) for name, calls in groups.items()]
     return sorted(rows, key=lambda row: (-row["knownCostUsd"], -row["calls"]))
 
 
-def _total(calls: list["LedgerEntry"]) -> Row:
+def _total(calls: list[LedgerEntry]) -> Row:
     prices = [call.usage.cost_usd for call in calls if call.usage.cost_usd is not None]
     return {
         "calls": len(calls),
@@ -98,32 +93,25 @@ def _text(data: Row) -> str:
         lines.append(styled(f"Past the alert threshold: {money(data['remainingUsd'])} is left.", fg="yellow"))
     if unpriced := month["unpricedCalls"]:
         lines.append(f"The budget does not count {plural(unpriced, 'call')} of unknown price.")
-    lines += _table("Agent", data["byAgent"], lambda row: row["agent"])
-    lines += _table("Model", data["byModel"], lambda row: row["model"])
-    lines += _table(f"{'Run':25}{'Started':18}Repository", data.get("runs", []), _run_label)
+    lines += _table(["Agent"], [([row["agent"]], row) for row in data["byAgent"]])
+    lines += _table(["Model"], [([row["model"]], row) for row in data["byModel"]])
+    lines += _table(
+        ["Run", "Started", "Repository"], [(_run_labels(row), row) for row in data.get("runs", [])]
+    )
     return "\n".join(lines)
 
 
-def _run_label(row: Row) -> str:
+def _run_labels(row: Row) -> list[str]:
     started = datetime.fromisoformat(row["time"]).astimezone()
-    return f"{row['runId']:25}{started:%Y-%m-%d %H:%M}  {Path(row['repository'] or '').name}"
+    return [row["runId"], f"{started:%Y-%m-%d %H:%M}", Path(row["repository"] or "").name]
 
 
-def _table(title: str, rows: Sequence[Row], label: Callable[[Row], str]) -> list[str]:
-    if not rows:
-        return []
-    labels = [printable(label(row)) for row in rows]
-    width = max(map(len, [title, *labels]))
-    return [
-        "",
-        styled(f"{title:{width}}{'Calls':>8}{'Tokens in':>14}{'Tokens out':>12}  Cost", dim=True),
-        *(
-            styled(
-                f"{name:{width}}{row['calls']:8,}{row['inputTokens']:14,}{row['outputTokens']:12,}  {_price(row)}"
-            )
-            for name, row in zip(labels, rows, strict=True)
-        ),
-    ]
+def _table(titles: list[str], rows: list[tuple[list[str], Row]]) -> list[str]:
+    """Each row's labels, under `titles`, and then its totals."""
+    counts = {"calls": "Calls", "inputTokens": "Tokens in", "outputTokens": "Tokens out"}
+    cells = [[*labels, *(f"{row[key]:,}" for key in counts), _price(row)] for labels, row in rows]
+    right = range(len(titles), len(titles) + len(counts))
+    return ["", *table([*titles, *counts.values(), "Cost"], cells, right=right)] if rows else []
 
 
 def _price(row: Row) -> str:

@@ -1,3 +1,5 @@
+"""`runs`: the run records of this clone."""
+
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,12 +12,11 @@ from githarness.cli.options import format_option
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.report.data import dump
-from githarness.report.terminal import styled
+from githarness.report.terminal import Cell, styled, table
 from githarness.report.wording import money
-from githarness.state.journal import Entry
 from githarness.state.runs import PastRun, find_run, past_runs
+from githarness.state.store import Entry
 
-_COLOURS = {"SUCCEEDED": "green", "FAILED": "red"}
 _ENVELOPE = ("time", "runId", "type", "version", "pid")
 _BUDGET_HITS = {"budget-spent", "deadline", "max-steps"}
 
@@ -56,20 +57,16 @@ def _summary(run: PastRun) -> Entry:
 def _table(recent: list[PastRun]) -> str:
     if not recent:
         return "No runs yet."
-    lines = [
-        styled(
-            f"{'Run':25}{'Started':18}{'Command':12}{'Status':12}{'Findings':>8}{'Time':>9}{'Cost':>9}",
-            dim=True,
-        )
-    ]
-    for run in recent:
-        started = datetime.fromisoformat(run.start["time"]).astimezone()
-        line = styled(f"{run.id:25}{started:%Y-%m-%d %H:%M}  {run.start['command']:12}") + _status(run, 12)
-        if end := run.end:
-            cost = "unknown" if end["costUsd"] is None else money(end["costUsd"])
-            line += f"{end['findings']:8}{end['ms'] / 1000:7.1f} s{cost:>9}"
-        lines.append(line)
-    return "\n".join(lines)
+    titles = ("Run", "Started", "Command", "Status", "Findings", "Time", "Cost")
+    return "\n".join(table(titles, map(_row, recent), right=range(4, 7)))
+
+
+def _row(run: PastRun) -> list[Cell]:
+    started, figures = datetime.fromisoformat(run.start["time"]).astimezone(), ["", "", ""]
+    if end := run.end:
+        cost = "unknown" if end["costUsd"] is None else money(end["costUsd"])
+        figures = [str(end["findings"]), f"{end['ms'] / 1000:.1f} s", cost]
+    return [run.id, f"{started:%Y-%m-%d %H:%M}", run.start["command"], (run.status, _colour(run)), *figures]
 
 
 def _statistics(kept: Iterable[PastRun]) -> Entry:
@@ -95,7 +92,7 @@ def _rates(ended: list[PastRun]) -> Entry:
 
 
 def _decision(run: PastRun) -> str | None:
-    """The last word on the run's proposal."""
+    """The latest decision on the run's proposal."""
     decided = (event for event in reversed(run.events) if event["type"] == "proposal.decided")
     return next((event.get("decision") for event in decided), None)
 
@@ -107,19 +104,19 @@ def _share(outcomes: list[bool]) -> float | None:
 def _statistics_table(figures: Entry) -> str:
     if not figures["runs"]:
         return "No runs yet."
-    heading = f"{'Command':12}{'Runs':>6}{'Success':>12}{'Approval':>12}{'Budget hit':>12}{'p95 time':>12}"
-    lines = [styled(heading, dim=True)]
+    rows = []
     for row in [*figures["commands"], figures | {"command": "all"}]:
         rates = (row[key] for key in ("successRate", "approvalRate", "budgetHitRate"))
         cells = ["-" if rate is None else f"{rate:.0%}" for rate in rates]
         cells.append("-" if row["p95Seconds"] is None else f"{row['p95Seconds']:.1f} s")
-        lines.append(styled(f"{row['command']:12}{row['runs']:6}" + "".join(f"{cell:>12}" for cell in cells)))
-    return "\n".join(lines)
+        rows.append([row["command"], str(row["runs"]), *cells])
+    titles = ("Command", "Runs", "Success", "Approval", "Budget hit", "p95 time")
+    return "\n".join(table(titles, rows, right=range(1, 6)))
 
 
 def _timeline(run: PastRun) -> str:
     started = datetime.fromisoformat(run.start["time"])
-    lines = [f"{styled(run.id, bold=True)}  {_status(run)}"]
+    lines = [f"{styled(run.id, bold=True)}  {styled(run.status, fg=_colour(run))}"]
     for event in run.events:
         seconds = (datetime.fromisoformat(event["time"]) - started).total_seconds()
         details = " ".join(
@@ -135,17 +132,13 @@ def _timeline(run: PastRun) -> str:
 
 def _brief(key: str, value: object) -> str:
     if isinstance(value, dict):
-        value = [f"{name}:{each}" for name, each in value.items()]
+        value = [f"{name}:{item}" for name, item in value.items()]
     if isinstance(value, list):
         return ",".join(map(str, value))
-    return (
-        str(value)[:10]
-        if key in ("base", "head")
-        else f"{value:.4g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if key in ("base", "head"):
+        return str(value)[:10]
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def _status(run: PastRun, width: int = 0) -> str:
-    return styled(run.status.ljust(width), fg=_COLOURS.get(run.status, "yellow"))
+def _colour(run: PastRun) -> str:
+    return {"SUCCEEDED": "green", "FAILED": "red"}.get(run.status, "yellow")

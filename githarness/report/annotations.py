@@ -11,17 +11,17 @@ from githarness.text import escape_for_log, shorten, split_lines
 
 _LEVELS = {"critical": "error", "major": "warning", "minor": "notice"}
 _ORDER = ("error", "warning", "notice")
-# The runner drops what one step writes beyond these, without a word.
+# The runner silently drops what one step writes beyond these limits.
 _MOST_PER_LEVEL = 10
 _LONGEST_MESSAGE = 4000
 _LONGEST_TITLE = 255
-# `inert` has already spelled out every other control character.
+# `escape_for_log` has already spelled out every other control character.
 _MESSAGE_ESCAPES = str.maketrans({"%": "%25", "\n": "%0A"})
 _PROPERTY_ESCAPES = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _Annotation:
     level: str
     title: str
     message: str
@@ -36,7 +36,7 @@ def render(report: Report) -> str:
     for entry in sorted(entries, key=lambda entry: _ORDER.index(entry.level)):
         written[entry.level] += 1
         if written[entry.level] <= _MOST_PER_LEVEL:
-            lines.append(_annotation(entry))
+            lines.append(_command(entry))
         else:
             lines += map(escape_for_log, [entry.title, *(f"  {line}" for line in split_lines(entry.message))])
     for gate in report.gates:
@@ -52,9 +52,10 @@ def render(report: Report) -> str:
     return "\n".join([*lines, escape_for_log(f"githarness: {closing}")])
 
 
-def _finding(finding: Finding) -> _Entry:
-    tags = [wording.location(finding), finding.id, *["needs approval"] * finding.needs_approval]
-    tags += ["unverified"] * (finding.evidence == "unverified")
+def _finding(finding: Finding) -> _Annotation:
+    tags = [wording.location(finding), finding.id]
+    tags += ["needs approval"] if finding.needs_approval else []
+    tags += ["unverified"] if finding.evidence == "unverified" else []
     # The log shows an annotation's message alone, so the message says where.
     message = f"{' · '.join(tags)}\n{finding.detail}"
     if finding.suggestion:
@@ -62,30 +63,29 @@ def _finding(finding: Finding) -> _Entry:
     place = {"file": escape_for_log(finding.path)}
     if finding.line > 0 and not (finding.excerpt and finding.excerpt.removed):
         place |= {"line": str(finding.line), "endLine": str(finding.end_line)}
-    return _Entry(_LEVELS[finding.severity], f"{finding.severity.title()}: {finding.title}", message, place)
+    return _Annotation(
+        _LEVELS[finding.severity], f"{finding.severity.title()}: {finding.title}", message, place
+    )
 
 
-def _gates(report: Report) -> Iterator[_Entry]:
-    for gate in report.gates:
-        if gate.status in ("failed", "blocked"):
-            title = f"Gate {gate.id} {gate.status}"
-            message = f"{title}: {gate.reason}" if gate.reason else title
-            yield _Entry("error" if gate.required else "warning", title, message)
+def _gates(report: Report) -> Iterator[_Annotation]:
+    for gate, message in wording.gate_problems(report.gates):
+        yield _Annotation("error" if gate.required else "warning", f"Gate {gate.id} {gate.status}", message)
 
 
-def _gaps(report: Report) -> Iterator[_Entry]:
+def _gaps(report: Report) -> Iterator[_Annotation]:
     missed = [
         f"Not reviewed: {wording.some_of(paths)}. {reason}"
         for (state, reason), paths in wording.unreviewed(report.files).items()
         if state == "failed"
     ]
     if missed:
-        yield _Entry("error", "Files not reviewed", "\n".join(missed))
+        yield _Annotation("error", "Files not reviewed", "\n".join(missed))
     if report.notes:
-        yield _Entry("warning", "githarness", "\n".join(report.notes))
+        yield _Annotation("warning", "githarness", "\n".join(report.notes))
 
 
-def _annotation(entry: _Entry) -> str:
+def _command(entry: _Annotation) -> str:
     values = entry.place | {"title": shorten(escape_for_log(entry.title), _LONGEST_TITLE)}
     properties = ",".join(f"{name}={value.translate(_PROPERTY_ESCAPES)}" for name, value in values.items())
     message = shorten("\n".join(map(escape_for_log, split_lines(entry.message))), _LONGEST_MESSAGE)

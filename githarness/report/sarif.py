@@ -88,10 +88,8 @@ def _notifications(report: Report) -> Iterator[Json]:
             "message": _message(f"Not reviewed by the model: {wording.some_of(paths)} ({reason})"),
             "locations": [{"physicalLocation": _file(path)} for path in dict.fromkeys(paths)],
         }
-    for gate in report.gates:
-        if gate.status in ("failed", "blocked"):
-            text = f"Gate {gate.id} {gate.status}" + (f": {gate.reason}" if gate.reason else "")
-            yield {"level": "error" if gate.required else "warning", "message": _message(text)}
+    for gate, text in wording.gate_problems(report.gates):
+        yield {"level": "error" if gate.required else "warning", "message": _message(text)}
     for note in report.notes:
         yield {"level": "warning", "message": _message(note)}
 

@@ -2,26 +2,14 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import click
 
 from githarness.findings import Excerpt, Finding, Proof
+from githarness.report import wording
 from githarness.report.model import FileResult, GateResult, Preview, Report, StageResult
-from githarness.report.wording import (
-    figures,
-    follow_ups,
-    gate_figures,
-    gate_output,
-    headline,
-    location,
-    money,
-    proof_listings,
-    proof_note,
-    some_of,
-    unreviewed,
-)
 from githarness.text import escape_for_log, plural, shorten
 
 _COLOURS = {"critical": "red", "major": "yellow", "minor": "cyan"}
@@ -31,6 +19,8 @@ _STATE_LABELS = {"failed": "Files not reviewed", "skipped": "Skipped", "checked"
 _MOST_FINDINGS = 50
 _LONGEST_EXCERPT = 12
 _LONGEST_CODE_LINE = 240
+
+Cell = str | tuple[str, str]  # text, or text and its colour
 
 
 def render(report: Report) -> str:
@@ -44,30 +34,28 @@ def render(report: Report) -> str:
     lines += [line for gate in report.gates for line in _gate(gate)]
     lines += _left_out(report.files)
     lines += [line for note in report.notes for line in prose(note, fg="yellow")]
-    lines += [styled(line) for line in follow_ups(report)]
+    lines += [styled(line) for line in wording.follow_ups(report)]
     colour = "yellow" if report.findings and report.status == "SUCCEEDED" else _STATUS_COLOURS[report.status]
-    closing = styled(" · ".join(["", *figures(report)]), dim=True)
-    return "\n".join([*lines, f"githarness: {styled(headline(report), fg=colour, bold=True)}{closing}"])
+    closing = styled(" · ".join(["", *wording.figures(report)]), dim=True)
+    return "\n".join(
+        [*lines, f"githarness: {styled(wording.headline(report), fg=colour, bold=True)}{closing}"]
+    )
 
 
 def render_preview(preview: Preview) -> str:
     lines = []
     blocks = [("System prompt, sent with each request", preview.system_prompt)] if preview.requests else []
-    blocks += [
-        (
-            f"Request {number}: {some_of(request.paths)} (about {request.tokens:,} tokens, {request.mode} mode)",
-            request.text,
-        )
-        for number, request in enumerate(preview.requests, 1)
-    ]
+    for number, request in enumerate(preview.requests, 1):
+        size = f"about {request.tokens:,} tokens, {request.mode} mode"
+        blocks.append((f"Request {number}: {wording.some_of(request.paths)} ({size})", request.text))
     for heading, text in blocks:
         lines += [styled(heading, bold=True), *(styled(f"  {line}") for line in text.split("\n")), ""]
-    if context := [each for request in preview.requests for each in request.context]:
-        lines += [styled("Context chosen", bold=True), *(styled(f"  {each}") for each in context), ""]
+    if context := [item for request in preview.requests for item in request.context]:
+        lines += [styled("Context chosen", bold=True), *(styled(f"  {item}") for item in context), ""]
     lines += _left_out(preview.left_out)
     lines += [line for note in preview.notes for line in prose(note, fg="yellow")]
     if preview.model:
-        cost = "price unknown" if preview.cost_usd is None else f"about {money(preview.cost_usd)}"
+        cost = "price unknown" if preview.cost_usd is None else f"about {wording.money(preview.cost_usd)}"
         endpoint = f" at {preview.endpoint}" if preview.endpoint else ""
         fallback = f", falling back to {preview.fallback}" if preview.fallback else ""
         lines += prose(
@@ -79,7 +67,7 @@ def render_preview(preview: Preview) -> str:
 
 
 def styled(text: str, **style: Any) -> str:
-    """The only way that outside text reaches the terminal."""
+    """Escape and style text. All outside text must pass through here on its way to the terminal."""
     return click.style(escape_for_log(text), **style) if style else escape_for_log(text)
 
 
@@ -89,26 +77,37 @@ def prose(text: str, indent: str = "", **style: Any) -> list[str]:
     return [indent + styled(line, **style) for line in wrapped]
 
 
+def table(titles: Sequence[str], rows: Iterable[Sequence[Cell]], *, right: Container[int]) -> list[str]:
+    """Columns as wide as their content. Those whose index is in `right` are aligned to the right."""
+    cells = [[(cell, None) if isinstance(cell, str) else cell for cell in row] for row in (titles, *rows)]
+    widths = [max(len(escape_for_log(text)) for text, _ in column) for column in zip(*cells, strict=True)]
+
+    def padded(index: int, text: str, colour: str | None) -> str:
+        padding = " " * (widths[index] - len(escape_for_log(text)))
+        shown = styled(text, fg=colour) if colour else styled(text)
+        return padding + shown if index in right else shown + padding
+
+    heading, *lines = (
+        "  ".join(padded(index, *cell) for index, cell in enumerate(row)).rstrip() for row in cells
+    )
+    return [styled(heading, dim=True), *lines]
+
+
 def diff_lines(diff: str) -> list[str]:
     styles: dict[str, dict[str, Any]] = {"+": {"fg": "green"}, "-": {"fg": "red"}, "@": {"dim": True}}
-    return [
-        styled(
-            line.expandtabs(4),
-            **({"bold": True} if line.startswith(("--- ", "+++ ")) else styles.get(line[:1], {})),
-        )
-        for line in diff.split("\n")
-    ]
+    lines = []
+    for line in diff.split("\n"):
+        style = {"bold": True} if line.startswith(("--- ", "+++ ")) else styles.get(line[:1], {})
+        lines.append(styled(line.expandtabs(4), **style))
+    return lines
 
 
 def _stage(stage: StageResult) -> Iterator[str]:
     if stage.agent == "supervisor" and not stage.reason:
-        return  # its findings speak for it
-    remarks = [plural(stage.attempts, "attempt")] * (stage.attempts > 1) + [
-        f"stopped: {stage.reason}"
-    ] * bool(stage.reason)
-    yield styled(stage.agent.replace("_", " ").title(), bold=True) + styled(
-        "".join(f" · {each}" for each in remarks), dim=True
-    )
+        return  # its findings are listed below
+    details = f" · {plural(stage.attempts, 'attempt')}" if stage.attempts > 1 else ""
+    details += f" · stopped: {stage.reason}" if stage.reason else ""
+    yield styled(stage.agent.replace("_", " ").title(), bold=True) + styled(details, dim=True)
     yield from (line for paragraph in stage.summary.split("\n") for line in prose(paragraph, "  "))
     yield from prose(stage.detail or "", "  ", fg="yellow")
     yield ""
@@ -117,10 +116,10 @@ def _stage(stage: StageResult) -> Iterator[str]:
 def _finding(finding: Finding) -> Iterator[str]:
     colour = _COLOURS[finding.severity]
     tags = [finding.id, *([] if finding.rule == "model" else [finding.rule])]
-    tags += ["needs approval"] * finding.needs_approval
+    tags += ["needs approval"] if finding.needs_approval else []
     tags += [finding.evidence] if finding.evidence in ("unverified", "reproduced") else []
     label = styled(finding.severity.title(), fg=colour, bold=True)
-    yield f"{label}  {styled(location(finding), bold=True)}  {styled(' · '.join(tags), dim=True)}"
+    yield f"{label}  {styled(wording.location(finding), bold=True)}  {styled(' · '.join(tags), dim=True)}"
     yield from prose(finding.title, "  ", bold=True)
     width = len(str(finding.excerpt.marked.stop if finding.excerpt else 0))
     if finding.excerpt:
@@ -135,8 +134,8 @@ def _finding(finding: Finding) -> Iterator[str]:
 
 
 def _proof(proof: Proof) -> Iterator[str]:
-    yield from prose(proof_note(proof), "  ", fg="green" if proof.test else "yellow")
-    for heading, lines in proof_listings(proof):
+    yield from prose(wording.proof_note(proof), "  ", fg="green" if proof.test else "yellow")
+    for heading, lines in wording.proof_listings(proof):
         yield styled(f"  {heading}", dim=True)
         yield from (styled(f"    │ {line.expandtabs(4)}") for line in lines)
 
@@ -154,17 +153,17 @@ def _excerpt(excerpt: Excerpt, colour: str, width: int) -> Iterator[str]:
 
 def _gate(gate: GateResult) -> Iterator[str]:
     label = styled(f"{gate.status.title():7}", fg=_GATE_COLOURS[gate.status], bold=True)
-    details = [styled(" · ".join(shown), dim=True)] if (shown := gate_figures(gate)) else []
+    details = [styled(" · ".join(shown), dim=True)] if (shown := wording.gate_figures(gate)) else []
     yield "  ".join([label, styled(gate.id, bold=True), *details])
     yield from prose(gate.reason or "", "  ")
-    if output := gate_output(gate):
+    if output := wording.gate_output(gate):
         yield from (styled(f"  │ {line}") for line in output)
         yield ""
 
 
 def _left_out(files: list[FileResult]) -> Iterator[str]:
-    for (state, reason), paths in unreviewed(files).items():
+    for (state, reason), paths in wording.unreviewed(files).items():
         if state == "failed":
-            yield from prose(f"{_STATE_LABELS[state]}: {some_of(paths)}. {reason}", fg="yellow")
+            yield from prose(f"{_STATE_LABELS[state]}: {wording.some_of(paths)}. {reason}", fg="yellow")
         else:
-            yield from prose(f"{_STATE_LABELS[state]}: {some_of(paths)} ({reason})", dim=True)
+            yield from prose(f"{_STATE_LABELS[state]}: {wording.some_of(paths)} ({reason})", dim=True)

@@ -1,7 +1,7 @@
 """Sentences that every format shares."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from githarness.findings import SEVERITIES, Finding, Proof
 from githarness.report.model import FileResult, GateResult, GatesReport, Report, Usage
@@ -13,7 +13,7 @@ _DROPPED = {"invented": "dropped as not in the code", "refuted": "refuted on ref
 
 def headline(report: Report) -> str:
     severities = Counter(finding.severity for finding in report.findings)
-    found = ", ".join(f"{severities[each]} {each.title()}" for each in SEVERITIES if severities[each])
+    found = ", ".join(f"{severities[level]} {level.title()}" for level in SEVERITIES if severities[level])
     if report.status != "SUCCEEDED":
         return f"{report.status.title()}: {found}" if found else report.status.title()
     if report.waived_by:
@@ -39,13 +39,19 @@ def _gates_headline(gates: list[GateResult]) -> str:
 
 
 def gate_totals(gates: list[GateResult]) -> list[str]:
-    """Names those that did not pass, since their output may have pushed their heading off the screen."""
+    """Count gates by status. Those that did not pass are named, since their heading may have scrolled away."""
     parts: list[str] = []
     for status in ("failed", "blocked", "passed", "skipped"):
         if ids := [gate.id for gate in gates if gate.status == status]:
             names = f" ({some_of(ids, 3)})" if status in ("failed", "blocked") else ""
             parts.append(f"{len(ids) if parts else plural(len(ids), 'gate')} {status}{names}")
     return [", ".join(parts)] if parts else []
+
+
+def gate_problems(gates: list[GateResult]) -> Iterator[tuple[GateResult, str]]:
+    for gate in gates:
+        if gate.status in ("failed", "blocked"):
+            yield gate, f"Gate {gate.id} {gate.status}" + (f": {gate.reason}" if gate.reason else "")
 
 
 def gate_figures(gate: GateResult) -> list[str]:
@@ -61,7 +67,7 @@ def gate_output(gate: GateResult) -> list[str]:
     """The last lines, for a gate that did not pass."""
     lines = [] if gate.status == "passed" else split_lines(gate.output.strip("\n"))
     shown = [shorten(line.expandtabs(4), 240) for line in lines[-_OUTPUT_LINES:]]
-    return ["[earlier output left out; --format json has more]"] * (len(lines) > _OUTPUT_LINES) + shown
+    return ["[earlier output left out; --format json has more]", *shown] if lines[_OUTPUT_LINES:] else shown
 
 
 def coverage(report: Report) -> str:
