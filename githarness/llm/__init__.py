@@ -1,1 +1,1 @@
-"""Providers, the one model client, budgets and prices."""
+"""Calling models: `client` holds retries and fallback, and reaches each model through a `backend`."""

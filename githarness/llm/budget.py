@@ -1,5 +1,6 @@
-"""The limits of one run: time, tokens and money."""
+"""The limits of one run: time, tokens and money. They hold however many calls and runs are under way."""
 
+import logging
 import os
 import threading
 import time
@@ -9,21 +10,23 @@ from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import Self, TypeVar
 
-from githarness.llm.errors import OutOfTime
+from githarness.llm.errors import OutOfBudget, OutOfTime
+from githarness.llm.ledger import Ledger, LedgerError, Totals
 from githarness.llm.prices import price
 from githarness.llm.routing import Model
 from githarness.report.model import Usage
+from githarness.report.wording import money
 from githarness.settings import CostSettings
 
-if TYPE_CHECKING:
-    from githarness.llm.account import Reservation
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 SMALLEST_REPLY = 256
 _POLL_SECONDS = 0.05
+_SETTLING_SECONDS = 10  # a hold must outlast the deadline, when its call is abandoned and billed
 
 
 def estimate_tokens(text: str) -> int:
@@ -39,40 +42,60 @@ class Tokens:
     cached: int = 0
 
 
-class _Clock:
+@dataclass(frozen=True, eq=False)
+class Reservation:
+    model: Model
+    input_tokens: int
+    output_tokens: int
+    usd: float
+    hold: int | None  # in the ledger
+
+
+class Clock:
+    """A run's time. `now` counts from the start and leaves out pauses."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._pauses = 0
         self._banked = 0.0
-        self._since = time.monotonic()
+        self._since = self.monotonic()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float, interrupt: threading.Event | None = None) -> None:
+        (interrupt or threading.Event()).wait(min(seconds, threading.TIMEOUT_MAX))
 
     def now(self) -> float:
         with self._lock:
-            return self._banked + (0 if self._pauses else time.monotonic() - self._since)
+            return self._banked + (0 if self._pauses else self.monotonic() - self._since)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         with self._lock:
-            self._banked += 0 if self._pauses else time.monotonic() - self._since
+            self._banked += 0 if self._pauses else self.monotonic() - self._since
             self._pauses += 1
         try:
             yield
         finally:
             with self._lock:
                 self._pauses -= 1
-                self._since = time.monotonic()
+                self._since = self.monotonic()
 
 
 class Budget:
     def __init__(
-        self, cost: CostSettings, seconds: float, *, run_id: str = "", repository: Path | None = None
+        self,
+        cost: CostSettings,
+        seconds: float,
+        *,
+        run_id: str = "",
+        repository: Path | None = None,
+        clock: Clock | None = None,
     ) -> None:
         """Budgets with the same `run_id` share `cost.per_task_limit`, in whichever process."""
-        from githarness.llm.account import Account  # a review that asks no model does without SQLite
-        from githarness.llm.ledger import Ledger
-
-        self._account = Account(cost, Ledger(run_id or os.urandom(6).hex(), repository))
-        self._clock = _Clock()
+        self._account = _Account(cost, Ledger(run_id or os.urandom(6).hex(), repository))
+        self.clock = clock or Clock()
         self._seconds = self._end = seconds
 
     @property
@@ -86,18 +109,18 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
-        return max(0.0, self._end - self._clock.now())
+        return max(0.0, self._end - self.clock.now())
 
     def within(self, seconds: float) -> Self:
         """A view that shares tokens, money and usage, and ends after `seconds` at the latest."""
         view = copy(self)
         if seconds < self.seconds_left:
-            view._seconds, view._end = seconds, self._clock.now() + seconds
+            view._seconds, view._end = seconds, self.clock.now() + seconds
         return view
 
     def paused(self) -> AbstractContextManager[None]:
-        """Stop the clock, of every view too, while a person is being asked."""
-        return self._clock.paused()
+        """Stop the clock, of every view too, while the user is being asked."""
+        return self.clock.paused()
 
     def check_time(self) -> None:
         if not self.seconds_left:
@@ -111,16 +134,16 @@ class Budget:
             self.check_time()
         return job.result()
 
-    def reserve(self, model: Model, input_tokens: int, output_tokens: int) -> "Reservation":
+    def reserve(self, model: Model, input_tokens: int, output_tokens: int) -> Reservation:
         """Set aside a call's worst case. The last call that fits may be granted a shorter reply."""
         least = min(output_tokens, SMALLEST_REPLY)
         while True:
             self.check_time()
             if held := self._account.reserve(model, input_tokens, output_tokens, least, self.seconds_left):
                 return held
-            time.sleep(min(self.seconds_left, _POLL_SECONDS))  # another process cannot wake this one
+            self.clock.sleep(min(self.seconds_left, _POLL_SECONDS))  # other processes cannot signal
 
-    def settle(self, reservation: "Reservation", used: Tokens | None, stage: str) -> float | None:
+    def settle(self, reservation: Reservation, used: Tokens | None, stage: str) -> float | None:
         """Replace a reservation with what the call used (None: it was turned away), and return its cost."""
         usage = Usage()
         if used:
@@ -128,3 +151,98 @@ class Budget:
             usage = Usage(1, used.input, used.output, usd)
         self._account.settle(reservation, stage, usage)
         return usage.cost_usd
+
+
+class _Account:
+    """The tokens and money of a budget, shared by all its views."""
+
+    def __init__(self, limits: CostSettings, ledger: Ledger) -> None:
+        self._limits = limits
+        self._ledger = ledger
+        self._lock = threading.Lock()
+        self._held: set[Reservation] = set()
+        self._spent = Totals()
+        self._ledger_problem: str | None = None
+        self.usage = Usage()
+
+    @property
+    def alert(self) -> str | None:
+        spent, budget = self._spent.month, self._limits.monthly_budget
+        if self._ledger_problem:
+            return f"Spending was not fully recorded or held to the monthly budget. {self._ledger_problem}"
+        if self.usage.cost_usd != 0 and self._limits.alerts_at(spent):
+            return (
+                f"{money(spent)} of this month's {money(budget)} is spent; `githarness cost` shows on what."
+            )
+        return None
+
+    def reserve(
+        self, model: Model, input_tokens: int, most: int, least: int, seconds: float
+    ) -> Reservation | None:
+        """Reserve the longest reply that can be paid for, or return None if other calls must settle first."""
+        limits, input_price = self._limits, price(model, input_tokens, 0)
+        input_usd = input_price or 0.0
+        usd_per_token = (price(model, input_tokens, 1) or 0.0) - input_usd
+        with self._lock:
+            if input_price != 0 and not self._ledger_problem:
+                with self._noting_ledger_errors():
+                    self._spent = self._ledger.spent()
+            tokens = (
+                limits.per_task_tokens - self.usage.input_tokens - self.usage.output_tokens - input_tokens
+            )
+            task_usd = limits.per_task_limit - self._spent.run - input_usd
+            month_usd = limits.monthly_budget - self._spent.month - input_usd
+            usd_left = min(task_usd, month_usd)
+            granted = min(most, tokens, int(usd_left / usd_per_token) if usd_per_token else most)
+            if input_price is None and month_usd <= 0:  # an unknown price is not a price of 0
+                raise self._month_spent()
+            if granted < least:
+                if granted == tokens:
+                    raise _task_spent(f"`cost.per_task_tokens` ({limits.per_task_tokens:,})")
+                if month_usd < task_usd:
+                    raise self._month_spent()
+                raise _task_spent(f"`cost.per_task_limit` ({limits.per_task_limit:g} USD)")
+            tokens -= sum(held.input_tokens + held.output_tokens for held in self._held)
+            usd_left -= sum(held.usd for held in self._held)
+            if self._held and (granted > tokens or (usd_per_token and granted * usd_per_token > usd_left)):
+                return None
+            usd, hold = input_usd + granted * usd_per_token, None
+            if usd_per_token and not self._ledger_problem:
+                with self._noting_ledger_errors():
+                    ceilings = Totals(limits.monthly_budget, limits.per_task_limit)
+                    if not (hold := self._ledger.hold(usd, ceilings, seconds + _SETTLING_SECONDS)):
+                        return None
+            reservation = Reservation(model, input_tokens, granted, usd, hold)
+            self._held.add(reservation)
+            return reservation
+
+    def settle(self, reservation: Reservation, stage: str, used: Usage) -> None:
+        with self._lock:
+            self._held.remove(reservation)
+            self.usage += used
+            self._spent = Totals(*(usd + (used.cost_usd or 0.0) for usd in self._spent))
+            if not self._ledger_problem:
+                with self._noting_ledger_errors():
+                    self._spent = self._ledger.settle(reservation.hold, stage, reservation.model.label, used)
+
+    @contextmanager
+    def _noting_ledger_errors(self) -> Iterator[None]:
+        """If the ledger fails, the run goes on and checks its limits against the last known totals."""
+        try:
+            yield
+        except LedgerError as problem:
+            log.debug("%s", problem)
+            self._ledger_problem = str(problem)
+
+    def _month_spent(self) -> OutOfBudget:
+        return OutOfBudget(
+            f"The next model call would exceed `cost.monthly_budget` ({self._limits.monthly_budget:g} USD, with "
+            f"{money(self._spent.month)} spent); raise it in your own settings or with "
+            "GITHARNESS_COST_MONTHLY_BUDGET, or use a local model."
+        )
+
+
+def _task_spent(limit: str) -> OutOfBudget:
+    return OutOfBudget(
+        f"The next model call would exceed {limit}; raise it in your own settings or do less at once."
+    )

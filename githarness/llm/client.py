@@ -1,22 +1,43 @@
-"""Asking a model: one repair of a bad reply, then the fallback. Safe to share between threads."""
+"""Asking a model within a budget: retries, one repair of a bad reply, then the fallback. Thread-safe."""
 
+import json
 import logging
+import random
 import signal
 import threading
+import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
 from typing import NoReturn, Self, TypeVar
 
 from pydantic import BaseModel
 
-from githarness.llm.budget import Budget
-from githarness.llm.endpoint import Endpoint
-from githarness.llm.errors import BadReply, ModelError, OutOfBudget, OutOfTime, TooLarge, Unreachable
+from githarness.llm.backend import (
+    Backend,
+    Completion,
+    CompletionRequest,
+    FailedCall,
+    Message,
+    ToolSchema,
+    normalize_tool_calls,
+    text_of,
+)
+from githarness.llm.budget import SMALLEST_REPLY, Budget, Tokens, estimate_tokens
+from githarness.llm.chat import ChatBackend
+from githarness.llm.errors import (
+    RUN_ENDED,
+    BadReply,
+    ModelError,
+    OutOfBudget,
+    OutOfTime,
+    TooLarge,
+    Unreachable,
+)
 from githarness.llm.replies import parse_reply
-from githarness.llm.responses import Message, text_of
-from githarness.llm.routing import Route
-from githarness.llm.tool_calls import ToolSchema, tidied
+from githarness.llm.routing import Model, Route
 from githarness.secrets import mask
 from githarness.settings import Mode
 from githarness.text import shorten
@@ -26,6 +47,11 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=BaseModel)
 R = TypeVar("R")
+
+_RETRY_PAUSES = (0.5, 1.5)
+_REPLY_TOKENS: dict[Mode, int] = {"standard": 8_192, "think": 32_768, "think_max": 65_536}
+_FRAMING_TOKENS = 64  # a chat template's own tokens
+_SETTLE_SECONDS = 5
 
 
 def preload() -> None:
@@ -43,20 +69,21 @@ class Client:
         on_event: Callable[..., None] | None = None,
     ) -> None:
         """`connect_seconds` is the whole wait for a first connection, shared with the fallback."""
+
+        def endpoint(model: Model, seconds: Callable[[], float]) -> _Endpoint:
+            return _Endpoint(model, ChatBackend(model, budget, seconds), budget, on_event)
+
+        def rest() -> float:
+            return max(connect_seconds - primary.backend.seconds_unanswered, connect_seconds / 4)
+
         share = connect_seconds * (2 / 3 if route.fallback and not route.fallback.is_local else 1)
-        primary = Endpoint(route.primary, budget, lambda: share, on_event)
-        self._endpoints = [primary]
-        if route.fallback:
-
-            def rest() -> float:
-                return max(connect_seconds - primary.seconds_unanswered, connect_seconds / 4)
-
-            self._endpoints.append(Endpoint(route.fallback, budget, rest, on_event))
+        primary = endpoint(route.primary, lambda: share)
+        self._endpoints = [primary, endpoint(route.fallback, rest)] if route.fallback else [primary]
         self._cleanup = ExitStack()
         self.answered_by: set[str] = set()
 
     def __enter__(self) -> Self:
-        starts_server = any(each.model.provider.name == "local" for each in self._endpoints)
+        starts_server = any(endpoint.model.provider.hosting == "started" for endpoint in self._endpoints)
         if starts_server and threading.current_thread() is threading.main_thread():
             # By default these signals end Python on the spot, which would leave the server running.
             for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
@@ -82,12 +109,12 @@ class Client:
     ) -> Message:
         """The assistant's message with its vendor fields, fit to be sent back in a later turn."""
 
-        def attempt(endpoint: Endpoint) -> Message:
-            message = endpoint.complete(stage, guarded, mode, None, tools)
+        def attempt(endpoint: "_Endpoint") -> Message:
+            message = endpoint.complete(stage, masked, mode, None, tools)
             self.answered_by.add(endpoint.model.label)
-            return tidied(message, messages)
+            return normalize_tool_calls(message, messages)
 
-        guarded = [_guarded(message) for message in messages]
+        masked = [_masked(message) for message in messages]
         return self._with_fallback(attempt)
 
     def ask(
@@ -100,9 +127,9 @@ class Client:
         mode: Mode = "standard",
         check: Callable[[T], None] | None = None,
     ) -> T:
-        """`check` raises ValueError to have the model mend a reply that is well formed but wrong."""
+        """`check` raises ValueError to have the model correct a reply that is well formed but wrong."""
 
-        def attempt(endpoint: Endpoint) -> T:
+        def attempt(endpoint: "_Endpoint") -> T:
             messages = prompt
             while True:
                 text = text_of(endpoint.complete(stage, messages, mode, reply))
@@ -126,12 +153,12 @@ class Client:
         if "json" not in system.lower():  # JSON modes demand the word
             system += "\nReply with one JSON object."
         prompt = [
-            _guarded({"role": "system", "content": system}),
-            _guarded({"role": "user", "content": user}),
+            _masked({"role": "system", "content": system}),
+            _masked({"role": "user", "content": user}),
         ]
         return self._with_fallback(attempt)
 
-    def _with_fallback(self, attempt: Callable[[Endpoint], R]) -> R:
+    def _with_fallback(self, attempt: Callable[["_Endpoint"], R]) -> R:
         failures = []
         for endpoint in self._endpoints:
             try:
@@ -145,7 +172,149 @@ class Client:
         raise min(failures, key=lambda failure: isinstance(failure, Unreachable))
 
 
-def _guarded(message: Message) -> Message:
+class _Endpoint:
+    """One model of a route: sizing, paying for and retrying the calls to its back end."""
+
+    def __init__(
+        self, model: Model, backend: Backend, budget: Budget, on_event: Callable[..., None] | None
+    ) -> None:
+        self.model = model
+        self.backend = backend
+        self._budget = budget
+        self._on_event = on_event
+        self._window_lock = threading.Lock()
+        self._failure: ModelError | None = None  # once set, every call fails with it
+        self._closed = threading.Event()
+        self._unsettled: set[Future[None]] = set()
+
+    def prompt_capacity(self, mode: Mode) -> int:
+        window = self._window()
+        return max(0, window - _reply_limit(window, mode) - _FRAMING_TOKENS)
+
+    def complete(
+        self,
+        stage: str,
+        messages: Sequence[Message],
+        mode: Mode,
+        reply: type[BaseModel] | None,
+        tools: Sequence[ToolSchema] = (),
+    ) -> Message:
+        window = self._window()
+        size = _FRAMING_TOKENS + sum(map(_tokens_in, messages))
+        size += estimate_tokens(json.dumps(list(tools))) if tools else 0
+        limit = min(_reply_limit(window, mode), window - size)
+        if limit < min(SMALLEST_REPLY, window // 8):
+            raise TooLarge(
+                f"A prompt of about {size:,} tokens does not fit the {window:,}-token window of "
+                f"{self.model.label}; give the server a larger one and set `models.context_window`."
+            )
+        return self._with_retries(CompletionRequest(stage, messages, mode, reply, tools, size, limit))
+
+    def close(self) -> None:
+        """Cut off the calls that other threads have under way, and wait until they are paid for."""
+        self._failure = ModelError(RUN_ENDED)
+        self._closed.set()
+        self.backend.close()
+        wait(self._unsettled.copy(), _SETTLE_SECONDS)
+
+    def _check_alive(self) -> None:
+        if self._failure:
+            raise type(self._failure)(str(self._failure))
+        self._budget.check_time()
+
+    def _window(self) -> int:
+        with self._window_lock:
+            self._check_alive()
+            try:
+                return self.backend.window()
+            except ModelError as failure:
+                self._failure = failure
+                raise
+
+    def _with_retries(self, request: CompletionRequest) -> Message:
+        pauses = list(_RETRY_PAUSES)
+        while True:
+            try:
+                return self._call(request)
+            except FailedCall as failure:
+                if failure.retry == "now":
+                    continue
+                if failure.retry == "after-pause" and pauses:
+                    pause = max(failure.retry_after, pauses.pop(0) * random.uniform(0.75, 1))
+                    if pause < self._budget.seconds_left:
+                        log.debug("Retrying in %.1f s: %s", pause, failure.error)
+                        self._budget.clock.sleep(pause, self._closed)
+                        continue
+                if failure.is_lasting:
+                    self._failure = failure.error
+                raise failure.error from None
+
+    def _call(self, request: CompletionRequest) -> Message:
+        """Reserve the call's worst case, make it, and settle what it used."""
+        reservation = self._budget.reserve(self.model, request.input_tokens, request.max_output_tokens)
+        settled: Future[None] = Future()
+        self._unsettled.add(settled)
+        outcome, used, started = None, None, time.monotonic()
+        try:
+            self._check_alive()
+            outcome = "abandoned"
+            completion = self.backend.complete(replace(request, max_output_tokens=reservation.output_tokens))
+            outcome, used = "cut-off" if completion.finish == "cut-off" else "answered", completion.used
+        except FailedCall as failure:
+            outcome, used = failure.outcome, failure.used
+            raise
+        finally:
+            if outcome == "abandoned" and self.backend.was_reached:
+                used = Tokens(request.input_tokens, 0)  # the provider bills it despite a deadline or Ctrl-C
+            try:
+                cost = self._budget.settle(reservation, used, request.stage)
+                if outcome:
+                    self._report(
+                        request.stage, outcome, used or Tokens(0, 0), cost, time.monotonic() - started
+                    )
+            finally:
+                self._unsettled.remove(settled)
+                settled.set_result(None)
+        return self._message_of(completion, reservation.output_tokens < request.max_output_tokens)
+
+    def _report(self, stage: str, outcome: str, used: Tokens, cost: float | None, seconds: float) -> None:
+        log.debug("%s: %s in %.2f s from %s, %s", stage, outcome, seconds, self.model.label, used)
+        if self._on_event:
+            self._on_event(
+                "model.finished",
+                stage=stage,
+                model=self.model.label,
+                inputTokens=used.input,
+                outputTokens=used.output,
+                costUsd=cost,
+                ms=round(seconds * 1000),
+                outcome=outcome,
+            )
+
+    def _message_of(self, completion: Completion, budget_lowered_limit: bool) -> Message:
+        label = self.model.label
+        if completion.finish == "cut-off" and budget_lowered_limit:
+            raise OutOfBudget(
+                f"The budget ran out while {label} was replying; "
+                "raise `cost.per_task_limit`, `cost.per_task_tokens` or `cost.monthly_budget`."
+            )
+        if completion.finish == "cut-off":
+            raise TooLarge(f"The reply of {label} was cut off at the token limit; review less at once.")
+        if completion.finish == "refused":
+            raise BadReply(f"{label} refused to answer; try another model or set `models.fallback`.")
+        return completion.message
+
+
+def _reply_limit(window: int, mode: Mode) -> int:
+    return min(_REPLY_TOKENS[mode], window // (4 if mode == "standard" else 3))
+
+
+def _tokens_in(message: Message) -> int:
+    calls = json.dumps(message["tool_calls"]) if "tool_calls" in message else ""
+    return estimate_tokens(text_of(message) + calls + str(message.get("reasoning_content") or ""))
+
+
+def _masked(message: Message) -> Message:
     if not isinstance(text := message.get("content"), str):
         return message
     text = mask(text) if message["role"] in ("user", "tool") else text
@@ -156,8 +325,8 @@ def _guarded(message: Message) -> Message:
 def _repair(text: str, problem: str) -> list[Message]:
     request = f"That reply cannot be used: {problem}. Answer again in full, with the JSON object alone."
     return [
-        _guarded({"role": "assistant", "content": shorten(text.strip(), 300) or "(empty)"}),
-        _guarded({"role": "user", "content": request}),
+        _masked({"role": "assistant", "content": shorten(text.strip(), 300) or "(empty)"}),
+        _masked({"role": "user", "content": request}),
     ]
 
 

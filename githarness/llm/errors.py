@@ -4,6 +4,8 @@ from githarness.report.model import ModelReason
 from githarness.secrets import mask
 from githarness.text import collapse_whitespace, printable
 
+RUN_ENDED = "The run ended before the model answered."
+
 
 class NoModel(Exception):
     """Nothing is configured. The message says how to turn a model on."""

@@ -1,17 +1,19 @@
 """What every run of this user has spent and set aside. SQLite keeps it right across processes."""
 
 import os
-import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from platformdirs import user_data_path
 
 from githarness.report.model import Usage
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
 
 FORMAT_VERSION = 1
 _LOCK_SECONDS = 5
@@ -54,8 +56,8 @@ def ledger_file() -> Path:
 def calls_this_month() -> Iterator[LedgerEntry]:
     """Oldest first."""
     if ledger_file().exists():
-        with _transaction() as books:
-            rows = books.execute("SELECT * FROM calls WHERE day LIKE ? ORDER BY time", [f"{_month()}-%"])
+        with _transaction() as database:
+            rows = database.execute("SELECT * FROM calls WHERE day LIKE ? ORDER BY time", [f"{_month()}-%"])
             found = rows.fetchall()  # runs must not wait for whoever reads them
         for when, day, run, repository, stage, model, *figures in found:
             yield LedgerEntry(when, day, run, repository, stage, model, Usage(1, *figures))
@@ -69,43 +71,45 @@ class Ledger:
         self._repository = repository and str(repository).encode("utf-8", "replace").decode()
 
     def spent(self) -> Totals:
-        with _transaction() as books:
-            return self._spent(books)
+        with _transaction() as database:
+            return self._spent(database)
 
     def hold(self, usd: float, limits: Totals, seconds: float) -> int | None:
         """Set money aside for at most `seconds`. None if it does not fit beside what others hold."""
-        with _transaction() as books:
-            if not self._fits(books, usd, limits):
-                _lapse(books)
-                if not self._fits(books, usd, limits):
+        with _transaction() as database:
+            if not self._fits(database, usd, limits):
+                _drop_stale_holds(database)
+                if not self._fits(database, usd, limits):
                     return None
             row = (self._run, usd, os.getpid(), time.time() + seconds)
-            return books.execute("INSERT INTO holds VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
+            return database.execute("INSERT INTO holds VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
 
     def settle(self, hold: int | None, stage: str, model: str, used: Usage) -> Totals:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        with _transaction() as books:
-            books.execute("DELETE FROM holds WHERE id = ? OR expires < ?", (hold, time.time()))
+        with _transaction() as database:
+            database.execute("DELETE FROM holds WHERE id = ? OR expires < ?", (hold, time.time()))
             if used.calls:
                 where = (now, date.today().isoformat(), self._run, self._repository, stage, model)
                 figures = (used.input_tokens, used.output_tokens, used.cost_usd)
-                books.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*where, *figures))
-                books.execute(
+                database.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*where, *figures))
+                database.execute(
                     "INSERT INTO months VALUES (?, ?) ON CONFLICT (month) DO UPDATE SET usd = usd + excluded.usd",
                     (_month(), used.cost_usd or 0.0),
                 )
-            return self._spent(books)
+            return self._spent(database)
 
-    def _spent(self, books: sqlite3.Connection) -> Totals:
-        month = books.execute("SELECT total(usd) FROM months WHERE month = ?", [_month()]).fetchone()
-        run = books.execute("SELECT total(usd) FROM calls WHERE run = ?", [self._run]).fetchone()
+    def _spent(self, database: "Connection") -> Totals:
+        month = database.execute("SELECT total(usd) FROM months WHERE month = ?", [_month()]).fetchone()
+        run = database.execute("SELECT total(usd) FROM calls WHERE run = ?", [self._run]).fetchone()
         return Totals(*month, *run)
 
-    def _fits(self, books: sqlite3.Connection, usd: float, limits: Totals) -> bool:
-        held = books.execute("SELECT total(usd), total(usd * (run = ?)) FROM holds", [self._run]).fetchone()
+    def _fits(self, database: "Connection", usd: float, limits: Totals) -> bool:
+        held = database.execute(
+            "SELECT total(usd), total(usd * (run = ?)) FROM holds", [self._run]
+        ).fetchone()
         return all(
             spent + aside + usd <= limit + _ROUNDING_USD
-            for spent, aside, limit in zip(self._spent(books), held, limits, strict=True)
+            for spent, aside, limit in zip(self._spent(database), held, limits, strict=True)
         )
 
 
@@ -113,10 +117,10 @@ def _month() -> str:
     return f"{date.today():%Y-%m}"
 
 
-def _lapse(books: sqlite3.Connection) -> None:
-    pids = [pid for (pid,) in books.execute("SELECT DISTINCT pid FROM holds")]
-    books.executemany("DELETE FROM holds WHERE pid = ?", [[pid] for pid in pids if not _is_alive(pid)])
-    books.execute("DELETE FROM holds WHERE expires < ?", [time.time()])
+def _drop_stale_holds(database: "Connection") -> None:
+    pids = [pid for (pid,) in database.execute("SELECT DISTINCT pid FROM holds")]
+    database.executemany("DELETE FROM holds WHERE pid = ?", [[pid] for pid in pids if not _is_alive(pid)])
+    database.execute("DELETE FROM holds WHERE expires < ?", [time.time()])
 
 
 def _is_alive(pid: int) -> bool:
@@ -129,30 +133,32 @@ def _is_alive(pid: int) -> bool:
 
 
 @contextmanager
-def _transaction() -> Iterator[sqlite3.Connection]:
+def _transaction() -> Iterator["Connection"]:
+    import sqlite3  # a review that asks no model does without it
+
     path = ledger_file()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)) as books:
-            books.execute("PRAGMA synchronous = OFF")  # still safe against a kill; a commit must not wait
-            books.execute("BEGIN IMMEDIATE")
-            _prepare(books, path)
-            yield books
-            books.execute("COMMIT")
+        with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)) as database:
+            database.execute("PRAGMA synchronous = OFF")  # still safe against a kill; a commit must not wait
+            database.execute("BEGIN IMMEDIATE")
+            _prepare(database, path)
+            yield database
+            database.execute("COMMIT")
     except (OSError, sqlite3.Error) as error:
         raise LedgerError(
             f"The spending ledger {path} cannot be used ({error}). Make it writable or, if damaged, move it away."
         ) from None
 
 
-def _prepare(books: sqlite3.Connection, path: Path) -> None:
-    (version,) = books.execute("PRAGMA user_version").fetchone()
+def _prepare(database: "Connection", path: Path) -> None:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
     if version == FORMAT_VERSION:
         return
-    if version or books.execute("SELECT 1 FROM sqlite_master").fetchone():
+    if version or database.execute("SELECT 1 FROM sqlite_master").fetchone():
         raise LedgerError(
             f"The spending ledger {path} has format {version}, not {FORMAT_VERSION}. "
             "Upgrade githarness, or move the file away."
         )
     for statement in _SCHEMA:
-        books.execute(statement)
+        database.execute(statement)

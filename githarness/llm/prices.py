@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from githarness.llm.routing import Model
+from githarness.state.store import write_atomically
 
 
 class Rates(NamedTuple):
@@ -26,7 +27,7 @@ _DEEPSEEK_PEAK = {
 }
 _PEAK_HOURS = (1, 2, 3, 6, 7, 8, 9)
 _FLAT_UP_TO = 100_000  # longer prompts may fall in a dearer tier
-_memo_lock = threading.Lock()
+_cache_lock = threading.Lock()
 
 
 def price(model: Model, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float | None:
@@ -43,19 +44,19 @@ def price(model: Model, input_tokens: int, output_tokens: int, cached_tokens: in
 
 
 def _rates(model: Model, input_tokens: int, now: datetime) -> Rates | None:
-    if model.provider.name == "ollama":
+    if model.provider.hosting == "user":
         return None
-    if model.provider.name in ("deepseek", "compatible") and (peak := _DEEPSEEK_PEAK.get(model.name)):
+    if model.provider.price_list in ("deepseek", None) and (peak := _DEEPSEEK_PEAK.get(model.name)):
         is_peak = now.weekday() < 5 and now.hour in _PEAK_HOURS
         return peak if is_peak else Rates(*(rate / 2 for rate in peak))
     if input_tokens > _FLAT_UP_TO:
         return _look_up(model.provider.price_list, model.name, input_tokens)
-    with _memo_lock:
-        return _remembered(model.provider.price_list, model.name, now.date().isoformat())
+    with _cache_lock:
+        return _cached_rates(model.provider.price_list, model.name, now.date().isoformat())
 
 
 @cache
-def _remembered(price_list: str | None, name: str, day: str) -> Rates | None:
+def _cached_rates(price_list: str | None, name: str, day: str) -> Rates | None:
     """Loading genai-prices is slow, so its answer is kept on disk for the day."""
     from platformdirs import user_data_path
 
@@ -67,8 +68,7 @@ def _remembered(price_list: str | None, name: str, day: str) -> Rates | None:
         return None if known[key] is None else Rates(*map(float, known[key]))
     rates = _look_up(price_list, name, _FLAT_UP_TO)
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({day: known | {key: rates}}), encoding="utf-8")
+        write_atomically(path, json.dumps({day: known | {key: rates}}).encode())
     return rates
 
 

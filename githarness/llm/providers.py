@@ -6,6 +6,8 @@ from typing import Any, Literal
 from githarness.settings import Mode, ProviderName, Role
 
 _DEMANDING_ROLES = ("scaffold", "optimize", "supervise")
+# Gemini's placeholder for a call that another model made.
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
 def _efforts(standard: str, think: str, think_max: str) -> dict[Mode, dict[str, Any]]:
@@ -23,12 +25,20 @@ class Provider:
     key_variable: str | None = None
     strong_model: str | None = None
     fast_model: str | None = None
+    # Who runs the server: a vendor, the user, githarness itself for one run, or whoever `models.base_url` names.
+    hosting: Literal["vendor", "user", "started", "unknown"] = "vendor"
     window: int = 128_000  # assumed when neither the server nor the user says
+    server_window: int | None = None  # replaces `window` where the user hosts the server
     concurrency: int = 16
     json_mode: Literal["json_schema", "json_object"] = "json_schema"
     limit_parameter: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     price_list: str | None = None  # its id in genai-prices; without one the model's name decides
     modes: dict[Mode, dict[str, Any]] = field(default_factory=dict, compare=False, repr=False)
+    # Which non-standard fields of earlier turns are sent back. None sends all, which suits a gateway.
+    vendor_fields: tuple[str, ...] | None = None
+    # What it demands of each earlier turn when there are tools, and of the first tool call in a turn.
+    turn_defaults: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    first_call_defaults: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def default_model(self, role: Role) -> str | None:
         return self.strong_model if role in _DEMANDING_ROLES else self.fast_model
@@ -48,6 +58,8 @@ _TABLE = (
         window=1_000_000,
         json_mode="json_object",
         price_list="deepseek",
+        vendor_fields=("reasoning_content",),
+        turn_defaults={"reasoning_content": ""},
         modes={
             "standard": {"thinking": {"type": "disabled"}, "temperature": 0},
             "think": {"thinking": {"type": "enabled"}, "reasoning_effort": "high"},
@@ -63,6 +75,7 @@ _TABLE = (
         window=272_000,
         limit_parameter="max_completion_tokens",
         price_list="openai",
+        vendor_fields=(),
         modes=_efforts("low", "medium", "high"),
     ),
     Provider(
@@ -74,6 +87,7 @@ _TABLE = (
         window=200_000,
         concurrency=4,
         price_list="anthropic",
+        vendor_fields=(),
         modes={
             "think": {"thinking": {"type": "adaptive"}, "reasoning_effort": "medium"},
             "think_max": {"thinking": {"type": "adaptive"}, "reasoning_effort": "high"},
@@ -87,6 +101,8 @@ _TABLE = (
         "gemini-3.5-flash-lite",
         window=1_000_000,
         price_list="google",
+        vendor_fields=("extra_content",),
+        first_call_defaults={"extra_content": _UNSIGNED},
         modes=_efforts("low", "medium", "high"),
     ),
     Provider(
@@ -94,6 +110,7 @@ _TABLE = (
         key_variable="AZURE_OPENAI_API_KEY",
         limit_parameter="max_completion_tokens",
         price_list="azure",
+        vendor_fields=(),
         modes=_efforts("low", "medium", "high"),
     ),
     Provider(
@@ -105,9 +122,20 @@ _TABLE = (
         price_list="openrouter",
         modes=_efforts("none", "medium", "high"),
     ),
-    Provider("ollama", "http://localhost:11434/v1", concurrency=1, modes=_SELF_HOSTED_MODES),
-    Provider("compatible", modes=_efforts("none", "medium", "high") | {"standard": {"temperature": 0}}),
-    Provider("local", window=16_384, concurrency=1, modes=_SELF_HOSTED_MODES),
+    Provider(
+        "ollama",
+        "http://localhost:11434/v1",
+        hosting="user",
+        server_window=4096,
+        concurrency=1,
+        modes=_SELF_HOSTED_MODES,
+    ),
+    Provider(
+        "compatible",
+        hosting="unknown",
+        modes=_efforts("none", "medium", "high") | {"standard": {"temperature": 0}},
+    ),
+    Provider("local", hosting="started", window=16_384, concurrency=1, modes=_SELF_HOSTED_MODES),
 )
 
 PROVIDERS: dict[ProviderName, Provider] = {provider.name: provider for provider in _TABLE}

@@ -12,7 +12,7 @@ T = TypeVar("T", bound=BaseModel)
 # Every provider's strict mode takes these; pydantic still checks bounds and lengths afterwards.
 _PORTABLE_KEYWORDS = ("type", "enum", "const", "$ref", "items", "anyOf", "properties", "$defs")
 
-_LANDMARK = re.compile(r'</?think(?:ing)?>|\{(?=\s*+")')
+_TAG_OR_OBJECT = re.compile(r'</?think(?:ing)?>|\{(?=\s*+")')
 _LEADING_THOUGHT = re.compile(r"\s*+<(think(?:ing)?)>.*?</\1>", re.DOTALL)
 _TOKEN = re.compile(r'\s*+("(?:[^"\\\n]|\\.)*+"|[{}\[\],:]|[-+.\deE]++|true|false|null)')
 _OPENS_FENCE = re.compile(r"```\w*\s*\Z")
@@ -39,7 +39,7 @@ def _strict(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def parse_reply(text: str, reply: type[T]) -> T:
-    """Raises ValueError with a message that tells the model what to mend."""
+    """Raises ValueError with a message that tells the model what to correct."""
     keys = [f'"{field.alias or name}"' for name, field in reply.model_fields.items()]
     answer = _find_answer(text, keys)
     if answer is None:
@@ -47,7 +47,7 @@ def parse_reply(text: str, reply: type[T]) -> T:
     try:
         return reply.model_validate_json(answer)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, each['loc']))} {each['msg']}" for each in error.errors()[:5])
+        problems = (f"{'.'.join(map(str, item['loc']))} {item['msg']}" for item in error.errors()[:5])
         raise ValueError("; ".join(problems).strip()) from None
 
 
@@ -59,12 +59,12 @@ def _find_answer(text: str, keys: Collection[str]) -> str | None:
     thought = _LEADING_THOUGHT.match(text)
     text = "\n" + text[thought.end() if thought else 0 :].removeprefix("\ufeff")
     answer, is_fenced, is_thinking, position = None, False, False, 0
-    while landmark := _LANDMARK.search(text, position):
-        start, position = landmark.span()
+    while found := _TAG_OR_OBJECT.search(text, position):
+        start, position = found.span()
         before = text[max(0, start - 40) : start]
-        if landmark[0].startswith("</"):
+        if found[0].startswith("</"):
             answer, is_fenced, is_thinking = None, False, False
-        elif landmark[0].startswith("<"):
+        elif found[0].startswith("<"):
             is_thinking = is_thinking or bool(_OPENS_LINE.search(before))
         else:
             position, has_key = _scan_object(text, start, keys)

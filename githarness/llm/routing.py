@@ -15,6 +15,7 @@ from githarness.settings import Models, ProviderName, Role, Settings
 
 log = logging.getLogger(__name__)
 
+_DEFAULT_PROVIDER: ProviderName = "deepseek"
 _PRIVATE_SUFFIXES = (".local", ".localhost", ".lan", ".internal", ".home.arpa")
 
 
@@ -34,16 +35,16 @@ class Model:
 
     @property
     def label(self) -> str:
-        if self.provider.name == "compatible":
+        if self.provider.hosting == "unknown":
             return f"{self.name} at {self.host}"
-        is_file = self.provider.name == "local" and self.name.lower().endswith(".gguf")
+        is_file = self.provider.hosting == "started" and self.name.lower().endswith(".gguf")
         return f"{self.provider.name}:{PurePath(self.name).name if is_file else self.name}"
 
     @property
     def is_self_hosted(self) -> bool:
-        if self.provider.name == "compatible":
+        if self.provider.hosting == "unknown":
             return _is_private(self.base_url)
-        return self.is_local or (self.provider.name == "ollama" and not _is_cloud(self.name))
+        return self.is_local or (self.provider.hosting == "user" and not _is_cloud(self.name))
 
 
 @dataclass(frozen=True)
@@ -91,23 +92,23 @@ def _is_cloud(name: str) -> bool:
 
 
 def _own_provider(own: Models) -> ProviderName:
-    return own.provider or ("compatible" if own.base_url else "deepseek")
+    return own.provider or ("compatible" if own.base_url else _DEFAULT_PROVIDER)
 
 
 def _route(provider: ProviderName, models: Models, own: Models, role: Role, local_only: bool) -> Route:
     wanted = [(provider, getattr(models, role) or models.model, models.context_window)]
     if models.fallback:
         prefix, colon, name = models.fallback.partition(":")
-        other = next((each for each in PROVIDERS if each == prefix), None)
+        other = next((known for known in PROVIDERS if known == prefix), None)
         # A bare name may hold a colon of its own, as Ollama's do.
         wanted.append((other, name if colon else None, None) if other else (provider, models.fallback, None))
     usable: list[Model] = []
     problems: list[NoModel] = []
-    for each, model_name, window in wanted:
+    for provider_name, model_name, window in wanted:
         try:
-            usable.append(_model(PROVIDERS[each], model_name, window, own, role, local_only))
+            usable.append(_model(PROVIDERS[provider_name], model_name, window, own, role, local_only))
         except NoModel as problem:
-            log.debug("Not routing to %s: %s", each, problem)
+            log.debug("Not routing to %s: %s", provider_name, problem)
             problems.append(problem)
     if not usable:
         raise problems[0]
@@ -118,7 +119,7 @@ def _model(
     provider: Provider, name: str | None, window: int | None, own: Models, role: Role, local_only: bool
 ) -> Model:
     is_own = provider.name == _own_provider(own)
-    if not is_own and provider.name not in ("deepseek", *own.enabled, *_own_fallback(own)):
+    if not is_own and provider.name not in (_DEFAULT_PROVIDER, *own.enabled, *_own_fallback(own)):
         raise NoModel(
             f"The repository asks for the provider {provider.name}, which you have not enabled. "
             f"Set GITHARNESS_MODELS_ENABLED={provider.name}, or list it in `models.enabled` in your own settings."
@@ -131,8 +132,8 @@ def _model(
             f"The provider {provider.name} has no default model. Set GITHARNESS_MODEL or `models.model`."
         )
     # A compatible server on loopback may be a gateway, so only the user's word makes it local.
-    runs_here = provider.name == "ollama" or (provider.name == "compatible" and own.privacy)
-    is_local = provider.name == "local" or (runs_here and is_loopback(url) and not _is_cloud(name))
+    runs_here = provider.hosting == "user" or (provider.hosting == "unknown" and own.privacy)
+    is_local = provider.hosting == "started" or (runs_here and is_loopback(url) and not _is_cloud(name))
     if own.privacy and not is_local:
         raise NoModel(
             f"Privacy mode allows only a model on this machine, which {provider.name}:{name} is not. "
@@ -158,9 +159,9 @@ def _own_fallback(own: Models) -> list[str]:
 
 
 def _base_url(provider: Provider, own_url: str | None) -> str:
-    if provider.name == "local":
+    if provider.hosting == "started":
         if own_url:
-            raise UsageError("The provider local starts its own server. Unset `models.base_url`.")
+            raise UsageError(f"The provider {provider.name} starts its own server. Unset `models.base_url`.")
         return ""
     url = own_url or provider.base_url
     if not url:

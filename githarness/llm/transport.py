@@ -1,8 +1,7 @@
-"""One HTTP exchange through the openai SDK, within the wall-clock limits. Slow to import."""
+"""The chat back end's HTTP, through the openai SDK. It has its own module because it is slow to import."""
 
 import ssl
 import threading
-import time
 from collections.abc import Mapping
 from concurrent.futures import wait
 from contextlib import closing
@@ -11,9 +10,10 @@ from typing import Any
 import httpx2
 import openai
 
+from githarness.llm.backend import FailedCall
 from githarness.llm.budget import Budget
-from githarness.llm.errors import ModelError, Unreachable
-from githarness.llm.responses import Response
+from githarness.llm.chat import Response
+from githarness.llm.errors import RUN_ENDED, ModelError, Unreachable
 from githarness.llm.routing import Model, is_loopback
 from githarness.threads import in_background
 
@@ -45,12 +45,13 @@ class Transport:
             )
             self._sdk = _Sdk(api_key="unused", base_url=model.base_url, max_retries=0, http_client=http)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            raise Unreachable(
+            problem = Unreachable(
                 f"No connection to {model.host} can be set up ({type(error).__name__}); "
                 "check `models.base_url` and the proxy and certificate variables."
-            ) from None
+            )
+            raise FailedCall(problem, "unreachable") from None
         self._connect_seconds = connect_seconds
-        self._opened = time.monotonic()
+        self._opened = self._budget.clock.monotonic()
         self.seconds_unanswered = 0.0
 
     @property
@@ -58,14 +59,14 @@ class Transport:
         return self._reached.is_set()
 
     def post(self, body: Mapping[str, Any], stage: str) -> Response:
-        """The SDK's timeouts cover neither DNS nor keep-alive bytes, so the waiting is done here."""
+        """Send the request and wait. The SDK's timeouts cover neither DNS nor keep-alive bytes."""
         exchange = in_background(lambda: self._exchange(body, stage))
         while not wait([exchange], 0.05 if self.was_reached else 0.01).done:
             self._budget.check_time()
             if self._closed.is_set():
-                raise ModelError("The run ended before the model answered.")
+                raise ModelError(RUN_ENDED)
             if not self.was_reached:
-                self.seconds_unanswered = time.monotonic() - self._opened
+                self.seconds_unanswered = self._budget.clock.monotonic() - self._opened
                 if self.seconds_unanswered > self._connect_seconds:
                     return Response(None, f"no connection within {self._connect_seconds:.2g} s".encode())
         return exchange.result()
@@ -80,7 +81,7 @@ class Transport:
 
     def _exchange(self, body: Mapping[str, Any], stage: str) -> Response:
         if self._closed.is_set():
-            raise ModelError("The run ended before the model was asked.")
+            raise ModelError(RUN_ENDED)
         seconds = min(self._budget.seconds_left, 86_400) + 1
         try:
             # `post` spares the import of the SDK's resources and types.

@@ -3,26 +3,26 @@ from contextlib import ExitStack
 
 import pytest
 
-from githarness.llm import endpoint
 from githarness.llm.budget import Budget
 from githarness.llm.client import Client
 from githarness.llm.routing import choose_route
 from githarness.settings import load_settings
-
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr(endpoint, "RETRY_PAUSES", (0.01, 0.01))
+from tests.llm.clock import ManualClock
 
 
 @pytest.fixture
-def connect(model):
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+def connect(model, clock):
     """Opens a client, on the scripted model unless told otherwise. `models__fallback=` sets `models.fallback`."""
     with ExitStack() as stack:
 
-        def opened(seconds=20, connect_seconds=10, route=None, **keys):
+        def opened(seconds=20, connect_seconds=10, route=None, clock=clock, **keys):
             settings = load_settings(lambda _: None, {key.replace("__", "."): keys[key] for key in keys})
-            budget, events = Budget(settings.cost, seconds), []
+            budget, events = Budget(settings.cost, seconds, clock=clock), []
             client = Client(
                 route or choose_route(settings, "supervise"),
                 budget,

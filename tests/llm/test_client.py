@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -146,16 +145,23 @@ def test_a_transient_failure_is_retried_twice(connect, model, hiccup):
     assert len(model.requests) == 6
 
 
-def test_retry_after_is_waited_for(connect, model):
+def test_retry_after_is_waited_for(connect, model, clock):
     arrivals = []
 
     def limited(_):
-        arrivals.append(time.monotonic())
-        return GOOD if arrivals[1:] else refusal(429, headers={"Retry-After": "0.3"})
+        arrivals.append(clock.now())
+        return GOOD if arrivals[1:] else refusal(429, headers={"Retry-After": "7"})
 
     model.script["critique"] = limited
     assert ask(connect()) == ANSWER
-    assert arrivals[1] - arrivals[0] >= 0.29
+    assert arrivals == [0, 7]
+
+
+def test_the_pause_before_a_retry_grows(connect, model, clock):
+    model.script["critique"] = [refusal(503), refusal(503), GOOD]
+    assert ask(connect()) == ANSWER
+    first, second = clock.sleeps
+    assert 0.375 <= first <= 0.5 and 1.125 <= second <= 1.5
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@ import json
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 
 import pytest
@@ -13,14 +12,15 @@ from githarness.llm.ledger import calls_this_month, ledger_file
 from githarness.llm.routing import choose_route
 from githarness.settings import CostSettings, load_settings, user_settings_file
 from githarness.state.runs import RunRecord
+from tests.llm.clock import ManualClock
 
 PRICED = "gpt-4o"  # 2.50 USD for a million tokens in, 10 out
 CALL = Tokens(20_000, 5_000)  # 0.10 USD
 SPENDER = """
 import sys, time
 from githarness.llm.errors import OutOfBudget
-from tests.llm.test_ledger import CALL, Budget, Cost, named
-budget, model = Budget(Cost(**{sys.argv[1]: 1.001}), 60, run_id=sys.argv[2]), named()
+from tests.llm.test_ledger import CALL, Budget, CostSettings, named
+budget, model = Budget(CostSettings(**{sys.argv[1]: 1.001}), 60, run_id=sys.argv[2]), named()
 print("ready", flush=True)
 sys.stdin.readline()
 try:
@@ -64,7 +64,7 @@ def test_a_reservation_blocks_others_until_its_run_is_killed():
         try:
             assert child.stdout.readline() == "holding\n"
             with pytest.raises(OutOfTime):
-                spend(Budget(CostSettings(monthly_budget=0.15), 0.3))
+                spend(Budget(CostSettings(monthly_budget=0.15), 0.3, clock=ManualClock()))
         finally:
             child.kill()
         spend(Budget(CostSettings(monthly_budget=0.15), 10))
@@ -97,8 +97,8 @@ def test_the_alert_comes_at_the_threshold():
     assert "$0.20 of this month's $1.00" in budget.alert
 
 
-def test_a_view_shares_money_and_pauses_but_not_its_deadline():
-    budget = Budget(CostSettings(per_task_limit=0.11), 60)
+def test_a_view_shares_money_and_pauses_but_not_its_deadline(clock):
+    budget = Budget(CostSettings(per_task_limit=0.11), 60, clock=clock)
     spend(budget.within(30))
     assert budget.usage.calls == 1
     with pytest.raises(OutOfBudget):
@@ -107,10 +107,10 @@ def test_a_view_shares_money_and_pauses_but_not_its_deadline():
     with budget.paused():
         view = budget.within(0.02)
         with view.paused():
-            time.sleep(0.03)
-        time.sleep(0.03)
+            clock.sleep(0.03)
+        clock.sleep(0.03)
         assert view.seconds_left == pytest.approx(0.02)
-    time.sleep(0.03)
+    clock.sleep(0.03)
     assert view.seconds_left == 0 < budget.seconds_left
 
 

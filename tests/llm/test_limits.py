@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from githarness.llm.budget import estimate_tokens
+from githarness.llm.budget import Clock, estimate_tokens
 from githarness.llm.errors import OutOfBudget, OutOfTime, Unreachable
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model, Route
@@ -38,18 +38,17 @@ def test_calls_under_way_are_booked_before_the_client_has_closed(connect, model)
     assert usage.input_tokens == sum(each["inputTokens"] for each in client.events) > 0
 
 
-def test_keep_alive_bytes_do_not_outlast_the_deadline_and_the_reader_stops(connect, model):
+def test_keep_alive_bytes_do_not_outlast_the_deadline_and_the_reader_stops(connect, model, clock):
     hung_up = threading.Event()
 
     def blank_lines():
         try:
             while True:
                 yield b"\n"
-                time.sleep(0.02)
+                clock.time += 0.01
         finally:
             hung_up.set()
 
-    ask(connect())  # loads the SDK outside the deadline
     model.script["critique"] = lambda _: Http(body=blank_lines())
     client = connect(seconds=1)
     with pytest.raises(OutOfTime):
@@ -58,8 +57,13 @@ def test_keep_alive_bytes_do_not_outlast_the_deadline_and_the_reader_stops(conne
     assert client.budget.usage.input_tokens > 0
 
 
-def test_a_slow_answer_is_not_taken_for_being_offline(connect, model):
-    model.script["critique"] = lambda _: time.sleep(0.8) or GOOD
+def test_a_slow_answer_is_not_taken_for_being_offline(connect, model, clock):
+    def slow(_request):
+        clock.time += 0.8
+        clock.wait_until_read(2)
+        return GOOD
+
+    model.script["critique"] = slow
     assert ask(connect(connect_seconds=0.5)) == ANSWER
 
 
@@ -72,22 +76,31 @@ def test_a_closed_port_is_tried_once_and_costs_nothing(connect, closed_url):
     assert (client.budget.usage.calls, client.budget.usage.cost_usd) == (0, 0)
 
 
-def test_dropped_packets_mean_unreachable_and_the_fallback_takes_over(connect, model):
+def test_dropped_packets_mean_unreachable_and_the_fallback_takes_over(connect, model, clock, monkeypatch):
     with socket.create_server(("127.0.0.1", 0), backlog=0) as full, ExitStack() as waiting:
         with suppress(OSError):
             while True:
                 waiting.enter_context(socket.create_connection(full.getsockname(), timeout=0.1))
         silent = at(f"http://127.0.0.1:{full.getsockname()[1]}/v1")
+        open_connection = socket.create_connection
+
+        def timed(address, *rest, **options):
+            if address == full.getsockname():
+                clock.time += 1
+            return open_connection(address, *rest, **options)
+
+        monkeypatch.setattr(socket, "create_connection", timed)
         with pytest.raises(Unreachable):
             ask(connect(route=Route(silent), connect_seconds=0.2))
         model.script["critique"] = GOOD
         assert ask(connect(route=Route(silent, at(model.url)), connect_seconds=1)) == ANSWER
 
 
-def test_hanging_dns_is_waited_for_once_in_all(connect, closed_url, monkeypatch):
+def test_hanging_dns_is_waited_for_once_in_all(connect, closed_url, clock, monkeypatch):
     released = threading.Event()
 
     def hang(*_):
+        clock.time += 1
         released.wait()
         raise socket.gaierror
 
@@ -111,7 +124,7 @@ def use_everything(request):
 @pytest.mark.parametrize("limit", [{"cost__per_task_tokens": 30_000}, {"cost__per_task_limit": 0.3}])
 def test_limits_hold_under_concurrent_calls(connect, model, limit):
     model.script["critique"] = use_everything
-    client = connect(models__model="gpt-4o", **limit)
+    client = connect(clock=Clock(), models__model="gpt-4o", **limit)
     outcomes = [type(call.exception()) for call in run_parallel([partial(ask, client)] * 12, 12)]
     usage = client.budget.usage
     assert (usage.calls, outcomes.count(OutOfBudget)) == (4, 8)
@@ -121,7 +134,7 @@ def test_limits_hold_under_concurrent_calls(connect, model, limit):
 
 def test_calls_wait_for_reservations_that_turn_out_smaller(connect, model):
     model.script["critique"] = GOOD
-    client = connect(cost__per_task_tokens=9000)
+    client = connect(clock=Clock(), cost__per_task_tokens=9000)
     assert [call.result() for call in run_parallel([partial(ask, client)] * 8, 8)] == [ANSWER] * 8
 
 

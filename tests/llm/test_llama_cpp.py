@@ -11,12 +11,11 @@ import psutil
 import pytest
 from pydantic import BaseModel
 
-from githarness.llm.budget import Budget
+from githarness.llm.budget import Budget, Clock
 from githarness.llm.errors import ModelError, TooLarge, Unreachable
-from githarness.llm.local_server import LocalServer, _source
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model, Route
-from githarness.llm.window import get_json
+from githarness.llm.self_hosted import LocalServer, _source, get_json
 from githarness.settings import CostSettings
 
 GGUF = os.environ.get("TEST_GGUF", "")
@@ -28,6 +27,12 @@ needs_server = pytest.mark.skipif(
 
 class Colour(BaseModel):
     colour: Literal["blue", "red"]
+
+
+@pytest.fixture
+def clock():
+    """A real server needs real deadlines."""
+    return Clock()
 
 
 def local(name=GGUF):
@@ -51,7 +56,7 @@ def test_the_server_is_started_answers_and_is_stopped(connect):
 
 @needs_server
 def test_a_running_server_demands_its_key_and_tells_its_window(connect, monkeypatch):
-    monkeypatch.setattr("githarness.llm.endpoint._PROBE_SECONDS", 10)
+    monkeypatch.setattr("githarness.llm.chat._PROBE_SECONDS", 10)
     server = LocalServer(local())
     try:
         running = server.start(Budget(CostSettings(), 120))

@@ -11,7 +11,7 @@ from githarness.llm.routing import Model
 
 @pytest.fixture(autouse=True)
 def fresh_process():
-    prices._remembered.cache_clear()
+    prices._cached_rates.cache_clear()
 
 
 def model(name, provider="compatible", **fields):
@@ -48,6 +48,6 @@ def test_a_local_model_is_free_whatever_its_name():
 @pytest.mark.parametrize(("name", "cost"), [("gpt-4o", pytest.approx(0.0125)), ("never-heard-of", None)])
 def test_the_next_run_needs_no_price_list(monkeypatch, name, cost):
     assert prices.price(model(name), 1000, 1000) == cost
-    prices._remembered.cache_clear()
+    prices._cached_rates.cache_clear()
     monkeypatch.setitem(sys.modules, "genai_prices", None)
     assert prices.price(model(name), 1000, 1000) == cost

@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from githarness.llm import endpoint
-from githarness.llm.budget import estimate_tokens
+from githarness.llm import chat
+from githarness.llm.budget import Clock, estimate_tokens
 from githarness.llm.errors import TooLarge
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model
@@ -22,7 +22,7 @@ def pages(monkeypatch):
         handler.wfile.write(json.dumps(served.get(handler.path)).encode())
 
     monkeypatch.setattr(_Handler, "do_GET", get, raising=False)
-    monkeypatch.setattr(endpoint, "_PROBE_SECONDS", 10)
+    monkeypatch.setattr(chat, "_PROBE_SECONDS", 10)
     return served
 
 
@@ -62,7 +62,7 @@ def test_a_probe_that_is_never_answered_holds_nothing_up(connect, monkeypatch):
     released = threading.Event()
     monkeypatch.setattr(_Handler, "do_GET", lambda _: released.wait(), raising=False)
     try:
-        assert ask(connect(seconds=4)).findings == []
+        assert ask(connect(seconds=4, clock=Clock())).findings == []
     finally:
         released.set()
 

@@ -1,5 +1,6 @@
-"""llama.cpp's server, started on loopback for one run."""
+"""Servers that the user hosts: starting llama.cpp's for one run, and asking any of them for its window."""
 
+import json
 import logging
 import os
 import re
@@ -10,21 +11,31 @@ import subprocess
 import tempfile
 import threading
 import time
+from concurrent.futures import wait
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
 
 from githarness.llm.budget import Budget
 from githarness.llm.errors import ModelError, Unreachable
+from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model
-from githarness.llm.window import get_json
 from githarness.processes import clean_environment, end_tree
 from githarness.text import decode, shorten
-from githarness.threads import in_background
+from githarness.threads import in_background, run_parallel
 
 log = logging.getLogger(__name__)
 
+_OLLAMA_PORT = 11434
+_PATHS = ("/props", "/v1/models", "/api/ps")
+
 
 class LocalServer:
+    """llama.cpp's server, on loopback."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self._lock = threading.Lock()
@@ -102,3 +113,57 @@ def _free_port() -> int:
 def _complaint(output: str) -> str:
     lines = output.strip().splitlines() or ["it gave no reason"]
     return shorten(next((line for line in lines if "error" in line.lower()), lines[-1]), 300)
+
+
+class Window:
+    """A model's window. It is asked for because some servers silently cut a longer prompt."""
+
+    def __init__(self, model: Model, seconds: float) -> None:
+        """Waits `seconds` at most. A server that answers later still corrects `tokens`."""
+        self._model = model
+        paths = _PATHS if model.is_self_hosted and not model.window else ()
+        self._probes = run_parallel([partial(get_json, model, path) for path in paths], len(paths))
+        wait(self._probes, seconds)
+
+    @property
+    def tokens(self) -> int:
+        model = self._model
+        if not self._probes:
+            return model.window or model.provider.window
+        props, served, loaded = (probe.result() if probe.done() else None for probe in self._probes)
+        reported = [
+            _at(props, "default_generation_settings", "n_ctx"),
+            *(_at(entry, "max_model_len") for entry in _named(_at(served, "data"), "id", model.name)),
+            *(_at(entry, "context_length") for entry in _named(_at(loaded, "models"), "name", model.name)),
+        ]
+        is_ollama = urlsplit(model.base_url).port == _OLLAMA_PORT or isinstance(_at(loaded, "models"), list)
+        assumed = (
+            PROVIDERS["ollama"] if is_ollama else model.provider
+        ).server_window or model.provider.window
+        return next((size for size in reported if isinstance(size, int) and size > 0), assumed)
+
+
+def get_json(model: Model, path: str) -> Any:
+    """None unless the server answers 200 with JSON. Needs no SDK, and follows no redirect or proxy."""
+    from http.client import HTTPConnection, HTTPException, HTTPSConnection
+
+    url = urlsplit(model.base_url)
+    connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
+    headers = {"Authorization": f"Bearer {model.key}"} if model.key else {}
+    with suppress(OSError, HTTPException, ValueError), closing(connect(model.host, timeout=5)) as connection:
+        connection.request("GET", url.path.removesuffix("/v1") + path, headers=headers)
+        with connection.getresponse() as response:
+            if response.status == 200:
+                return json.loads(response.read(1_000_000))
+    return None
+
+
+def _at(data: Any, *keys: str) -> Any:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _named(entries: Any, key: str, name: str) -> list[Any]:
+    listed = entries if isinstance(entries, list) else []
+    return [entry for entry in listed if _at(entry, key) in (name, f"{name}:latest")]
