@@ -1,0 +1,1 @@
+from githarness.llm.backend import ToolSchema as ToolSchema
