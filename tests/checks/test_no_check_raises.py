@@ -8,6 +8,7 @@ from tree_sitter import Parser
 from githarness.checks.protected_path import protected_edits
 from githarness.checks.registry import CODE_CHECKS
 from githarness.checks.secret import check_pushed_secrets, check_secrets
+from githarness.checks.weakened_test import diff
 from githarness.context.syntax import grammar, language_of
 from githarness.git.change import Change
 from githarness.git.pushing import Push
@@ -172,3 +173,16 @@ def test_any_text_in_any_file_that_a_check_reads(project):
         check_both_ways(repository, before, after)
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("path", "text"), [("ATest.java", 'd e({assertEq("",e,);'), ("test_a.py", "def t(:\n 0)\n  ;")]
+)
+def test_nodes_that_the_parser_inserts_have_no_text(project, path, text):
+    check_both_ways(project.repository, {path: f"{text} 1"}, {path: text})
+    [file] = Change(project.repository, "before", "after", "pr", None).files
+    suite = diff.TestSuite([file.new])
+    assert suite.items
+    for item in suite.items:
+        assert "" not in item.source.all
+        assert not any(assertion.inert for assertion in suite.assertions(item))

@@ -88,7 +88,7 @@ class FunctionBody:
         stack = [(item.body, Reachability())] if item.body else []
         while stack:
             node, context = stack.pop()
-            if context.depth < MAX_DEPTH:
+            if context.depth < MAX_DEPTH and self.source.of(node):
                 steps = _READERS.get(node.type, FunctionBody._descend)(
                     self, node, context._replace(depth=context.depth + 1)
                 )

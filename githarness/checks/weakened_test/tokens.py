@@ -28,14 +28,15 @@ class ChainLink(NamedTuple):
 
 
 class TokenizedCode:
-    """The tokens of a node, without comments. Every string starts with a double quote."""
+    """The tokens of a node, without comments. None is empty, and every string starts with a double quote."""
 
     def __init__(self, root: "Node") -> None:
         self._starts: list[int] = []
         found, stack = [], [root]
         while stack:
             node = stack.pop()
-            if node.is_extra and not node.is_error:
+            # To recover from a syntax error, the parser may insert nodes that have no text.
+            if (node.is_extra and not node.is_error) or node.start_byte == node.end_byte:
                 continue
             if node.is_named and _STRINGS.fullmatch(node.type):
                 found.append('"' + _QUOTES.sub("", text_of(node)))
