@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from githarness.server.schema import Run
+from githarness.server.db.schema import RunRow
 from tests.support.backends import MISSING, running_postgres, running_redis
 from tests.support.github import GitHub
 from tests.support.github.app import App
@@ -57,11 +57,11 @@ def open_pull(app):
 
 def runs(server, *conditions):
     with server.database.begin() as session:
-        return session.execute(select(Run.status, Run.attempts).where(*conditions)).all()
+        return session.execute(select(RunRow.status, RunRow.attempts).where(*conditions)).all()
 
 
 def drain(server):
-    wait_for(lambda: time.sleep(0.1) or not runs(server, Run.state != "finished"), LONGEST_WAIT_SECONDS)
+    wait_for(lambda: time.sleep(0.1) or not runs(server, RunRow.state != "finished"), LONGEST_WAIT_SECONDS)
 
 
 def faults(folder):
@@ -73,7 +73,7 @@ def faults(folder):
         started = time.monotonic()
         for index, step in enumerate(steps):
             if index == len(steps) // 3:
-                wait_for(lambda: len(runs(server, Run.state == "running")) > 2)  # so both are at work
+                wait_for(lambda: len(runs(server, RunRow.state == "running")) > 2)  # so both are at work
                 doomed.kill()
                 server.start_worker()
             elif index == len(steps) // 2:

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def require_server_extra() -> None:
-    if not all(map(find_spec, ("alembic", "celery", "fastapi", "psycopg", "redis", "sqlalchemy", "uvicorn"))):
+    packages = ("alembic", "celery", "fastapi", "psycopg", "redis", "sqlalchemy", "uvicorn")
+    if not all(find_spec(name) for name in packages):
         raise UsageError("The server's packages are missing. Install githarness with its `server` extra.")
 
 
@@ -25,16 +26,16 @@ def require_server_extra() -> None:
 def serve(host: str, port: int) -> None:
     """Serve a team: webhooks, API and dashboard. Reads GITHARNESS_SERVER_* variables."""
     require_server_extra()
-    from githarness.server import serving
+    from githarness.server import app
 
-    serving.serve(host, port)
+    app.serve(host, port)
 
 
 @click.command()
 def worker() -> None:
     """Carry out a server's runs. Reads the same GITHARNESS_SERVER_* variables as `serve`."""
     require_server_extra()
-    from githarness.server.broker import work
+    from githarness.server.worker import work
 
     work()
 
@@ -42,7 +43,7 @@ def worker() -> None:
 def _transaction() -> "AbstractContextManager[Session]":
     require_server_extra()
     from githarness.server.config import load_config
-    from githarness.server.database import open_database
+    from githarness.server.db import open_database
 
     return open_database(load_config()).begin()
 
@@ -56,12 +57,14 @@ def members() -> None:
 def list_members() -> None:
     """Show each member's role, budget and tokens' ids."""
     with _transaction() as session:
-        from githarness.server.members import active_members, live_tokens
+        from githarness.server.db.members import active_members, live_tokens
 
-        for each in active_members(session):
-            budget = "no budget" if each.monthly_budget is None else f"${each.monthly_budget:,.2f} a month"
-            tokens = ", ".join(str(token.id) for token in live_tokens(session, each.name)) or "none"
-            click.echo(f"{each.name}  {each.role}  {budget}  tokens: {tokens}")
+        for member in active_members(session):
+            budget = (
+                "no budget" if member.monthly_budget is None else f"${member.monthly_budget:,.2f} a month"
+            )
+            tokens = ", ".join(str(token.id) for token in live_tokens(session, member.name)) or "none"
+            click.echo(f"{member.name}  {member.role}  {budget}  tokens: {tokens}")
 
 
 @members.command("set")
@@ -73,13 +76,13 @@ def set_member(name: str, role: str | None, budget: float | None, no_budget: boo
     """Add a member, or change the role or budget of one."""
     if no_budget and budget is not None:
         raise click.UsageError("Give either --budget or --no-budget.")
-    terms: dict[str, object] = {"role": role} if role else {}
+    columns: dict[str, object] = {"role": role} if role else {}
     if no_budget or budget is not None:
-        terms["monthly_budget"] = budget
+        columns["monthly_budget"] = budget
     with _transaction() as session:
-        from githarness.server.members import save_member
+        from githarness.server.db.members import save_member
 
-        save_member(session, name, **terms)
+        save_member(session, name, **columns)
     click.echo(f"Saved. `githarness members token {name}` makes a token.")
 
 
@@ -88,7 +91,7 @@ def set_member(name: str, role: str | None, budget: float | None, no_budget: boo
 def token(name: str) -> None:
     """Print a new token for a member. It cannot be shown again."""
     with _transaction() as session:
-        from githarness.server.members import create_token
+        from githarness.server.db.members import create_token
 
         _, text = create_token(session, name)
     click.echo(text)
@@ -100,7 +103,7 @@ def token(name: str) -> None:
 def revoke(name: str, token_id: int | None) -> None:
     """Revoke a member and all their tokens."""
     with _transaction() as session:
-        from githarness.server.members import revoke_member, revoke_token
+        from githarness.server.db.members import revoke_member, revoke_token
 
         if token_id is None:
             revoke_member(session, name)

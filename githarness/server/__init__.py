@@ -1,1 +1,1 @@
-"""The team service: webhooks, a job queue and workers around the same engine. Needs the `server` extra."""
+"""The team server: an API, a dashboard and workers around one database. Needs the `server` extra."""

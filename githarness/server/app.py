@@ -1,43 +1,93 @@
-"""The web application."""
+"""`githarness serve`: starts the web application, and authenticates every request to it."""
 
-from importlib import import_module
+import socket
 
+import uvicorn
 from fastapi import FastAPI, Request
-from fastapi.responses import JSONResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from githarness import __version__
 from githarness.errors import UsageError
 from githarness.secrets import mask
-from githarness.server.access import Guard
-from githarness.server.service import Service
+from githarness.server import dashboard
+from githarness.server.api import Service, embeddings, gateway, members, metrics, runs, webhooks
+from githarness.server.config import load_config
+from githarness.server.db import open_database
+from githarness.server.db.members import OverBudget, first_admin_token
+from githarness.server.db.schema import Member
+from githarness.server.worker import start_built_in_worker, waker
+from githarness.server.worker.github_app import app_auth
 
-ROUTERS = (  # modules of this package that have a `router`
-    "administration",
-    "embeddings",
-    "gateway",
-    "runs",
-    "spending",
-    "dashboard",
-    "metrics",
-    "sign_in",
-    "webhooks",
-)
+PUBLIC_ROUTES = {("GET", "/healthz"), ("POST", "/sign-in"), ("POST", "/webhooks/github")}
 
 
 def create_app(service: Service) -> FastAPI:
     # The interactive docs would load their scripts from another host.
     app = FastAPI(title="githarness", version=__version__, docs_url=None, redoc_url=None)
     app.state.service = service
-    app.add_middleware(Guard, service=service)
-    for name in ROUTERS:
-        app.include_router(import_module(f"githarness.server.{name}").router)
+    app.add_middleware(RequireToken, service=service)
+    for module in (members, embeddings, gateway, runs, dashboard, metrics, webhooks):
+        app.include_router(module.router)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
     @app.exception_handler(UsageError)
-    async def bad_request(_request: Request, error: UsageError) -> JSONResponse:
-        return JSONResponse({"detail": mask(str(error))}, 400)
+    async def refuse(_request: Request, error: UsageError) -> JSONResponse:
+        return JSONResponse({"detail": mask(str(error))}, 402 if isinstance(error, OverBudget) else 400)
 
     return app
+
+
+class RequireToken:
+    """Runs before routing, so a new route needs a token unless `PUBLIC_ROUTES` lists it."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service = app, service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and (scope.get("method"), scope["path"]) not in PUBLIC_ROUTES:
+            connection = HTTPConnection(scope)
+            connection.state.member = await run_in_threadpool(self._member, connection)
+            if connection.state.member is None:
+                return await _unauthorized(connection)(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    def _member(self, connection: HTTPConnection) -> Member | None:
+        scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            # A cookie is accepted only for GET, so that another site cannot make a browser change anything.
+            token = (
+                connection.cookies.get(dashboard.COOKIE, "")
+                if connection.scope.get("method") == "GET"
+                else ""
+            )
+        return self._service.authenticate(token.strip())
+
+
+def _unauthorized(connection: HTTPConnection) -> Response:
+    if "text/html" in connection.headers.get("accept", ""):
+        return dashboard.sign_in_page(f"{connection.url.path}?{connection.url.query}".removesuffix("?"))
+    detail = "Send a token as `Authorization: Bearer TOKEN`."
+    return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def serve(host: str, port: int) -> None:
+    config = load_config()
+    if config.app_id:
+        app_auth(config)  # Reports a bad key now rather than at the first pull request.
+    database = open_database(config)
+    # The first token is printed only once, so a busy port must fail before it is created.
+    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    wake = waker(config) if config.redis_url else start_built_in_worker(config, database)
+    app = create_app(Service(config, database, wake))
+    with database.begin() as session:
+        if token := first_admin_token(session):
+            print(f"Admin token, shown only this once: {token}", flush=True)
+    url_host = f"[{host}]" if ":" in host else host
+    print(f"Listening on http://{url_host}:{listener.getsockname()[1]}", flush=True)
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=10)).run([listener])

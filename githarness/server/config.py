@@ -51,7 +51,7 @@ def load_config() -> Config:
     try:
         config = Config.model_validate({name: value for name, value in values.items() if value})
     except ValidationError as error:
-        problems = (f"{PREFIX}{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors())
+        problems = (f"{PREFIX}{str(item['loc'][0]).upper()}: {item['msg']}." for item in error.errors())
         raise UsageError("\n".join(problems)) from None
     if config.redis_url and not config.database_url:
         raise UsageError(f"Workers share their jobs through a database: set {PREFIX}DATABASE_URL too.")

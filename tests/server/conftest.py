@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from githarness.server.config import Config
-from githarness.server.database import open_database
+from githarness.server.db import open_database
 from tests.hosts.bot import BUG
 from tests.support.github import GitHub
 from tests.support.github.app import App

@@ -1,6 +1,8 @@
-"""What the tests of webhooks share."""
+"""What the server's tests share."""
 
 import threading
+
+from sqlalchemy import func, select
 
 from tests.hosts.bot import PAY
 
@@ -27,3 +29,8 @@ def hold_model(model):
     release = threading.Event()
     model.script["critique"] = lambda request: release.wait(60) and model.critique(request)
     return release
+
+
+def count(database, table):
+    with database.begin() as session:
+        return session.scalar(select(func.count()).select_from(table))

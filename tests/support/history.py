@@ -4,9 +4,9 @@ from datetime import timedelta
 
 from githarness.findings import Finding
 from githarness.report.model import Report
-from githarness.server import jobs
-from githarness.server.results import Outcome, store_report
-from githarness.server.schema import now
+from githarness.server.db import queue
+from githarness.server.db.queue import RunResult, store_report
+from githarness.server.db.schema import now
 
 
 def finding(id="0000000a", **fields):
@@ -20,8 +20,8 @@ def add_run(database, status="SUCCEEDED", *, findings=(), decided=None, calls=()
     used = {"time": f"{time.isoformat()}Z", "type": "model.finished", "inputTokens": 100, "outputTokens": 10}
     events = [used | {"stage": stage, "model": "m", "costUsd": usd, "ms": 5} for stage, usd in calls]
     with database.begin() as session:
-        run = jobs.submit(session, "pull_request", **{"repository": "acme/shop", "number": 1} | columns)
+        run = queue.submit(session, "pull_request", **{"repository": "acme/shop", "number": 1} | columns)
         report = Report(run_id=run.id, status=status, findings=list(findings))
-        store_report(session, run, Outcome(report, decided or {}), events)
+        store_report(session, run, RunResult(report, decided or {}), events)
         run.created_at = run.started_at = run.finished_at = time
     return run.id

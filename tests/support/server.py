@@ -12,8 +12,8 @@ import httpx
 import psutil
 
 from githarness.server.config import PREFIX, Config
-from githarness.server.database import open_database
-from githarness.server.schema import Run
+from githarness.server.db import open_database
+from githarness.server.db.schema import RunRow
 
 NOWHERE = "http://127.0.0.1:0"  # no server can have this port
 
@@ -58,11 +58,11 @@ class Process:
 class Server:
     """`settings` are fields of `Config`. `client` sends the admin's token; `database` is the server's own."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, token=None, **settings):
         folder.mkdir(parents=True, exist_ok=True)
         defaults = {"data_dir": folder / "data", "github_api_url": NOWHERE, "github_url": NOWHERE}
         self.folder, self.settings, self.processes = folder, defaults | settings, []
-        self.config = Config(**self.settings)
+        self.config, self.token = Config(**self.settings), token
 
     def launch(self, *arguments, **settings):
         env = {PREFIX + name.upper(): str(value) for name, value in (self.settings | settings).items()}
@@ -99,7 +99,7 @@ class Server:
 
     def run(self, run_id):
         with self.database.begin() as session:
-            return session.get(Run, run_id)
+            return session.get(RunRow, run_id)
 
     def finished(self, run_id):
         wait_for(lambda: self.run(run_id).state == "finished")

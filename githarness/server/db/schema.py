@@ -1,0 +1,178 @@
+"""The tables. Times are UTC, without a zone. A change here needs a migration."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any, Literal
+from uuid import uuid4
+
+from sqlalchemy import JSON, ForeignKey, Index, String
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+Role = Literal["admin", "member"]
+State = Literal["queued", "running", "finished"]
+CancelReason = Literal["interrupted", "superseded"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def storable(text: str) -> str:
+    """Replace what a database refuses: NUL, and the surrogates that stand for a file name's raw bytes."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
+class Base(DeclarativeBase):
+    type_annotation_map = {dict[str, Any]: JSON(none_as_null=True), list[str]: JSON}
+
+
+class Member(Base):
+    __tablename__ = "members"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[Role] = mapped_column(String, default="member")
+    monthly_budget: Mapped[float | None]  # USD; None is no limit
+    stage_budgets: Mapped[dict[str, Any] | None]  # USD a month, by stage
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    revoked_at: Mapped[datetime | None]
+
+
+class Token(Base):
+    __tablename__ = "tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    member: Mapped[str] = mapped_column(ForeignKey("members.name"))
+    digest: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    revoked_at: Mapped[datetime | None]
+
+
+class RunRow(Base):
+    """Both the job in the queue and its result."""
+
+    __tablename__ = "runs"
+    __table_args__ = (Index("runs_by_state", "state", "created_at"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=lambda: uuid4().hex)
+    kind: Mapped[str]
+    repository: Mapped[str]
+    number: Mapped[int | None]  # of the pull request
+    title: Mapped[str | None]
+    head: Mapped[str | None]
+    member: Mapped[str | None] = mapped_column(ForeignKey("members.name"))
+    payload: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    depends_on: Mapped[list[str]] = mapped_column(default=list)
+    lane: Mapped[str | None] = mapped_column(index=True)  # a pull request or merge group
+    held_lane: Mapped[str | None] = mapped_column(unique=True)  # so that its runs never overlap
+    state: Mapped[State] = mapped_column(String, default="queued")
+    attempts: Mapped[int] = mapped_column(default=0)  # also tells a lease's holder from an earlier one
+    lease_until: Mapped[datetime | None]  # while queued: not to be started before
+    cancel_reason: Mapped[CancelReason | None] = mapped_column(String)
+    status: Mapped[str | None]  # the report's, once finished
+    report: Mapped[dict[str, Any] | None]  # as `--format json` prints it
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None] = mapped_column(index=True)
+
+
+class EventRow(Base):
+    __tablename__ = "events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
+    time: Mapped[datetime] = mapped_column(default=now)
+    type: Mapped[str]
+    data: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+
+class FindingRow(Base):
+    """One row for a finding in a pull request, however many runs report it: `run_id` is the first."""
+
+    __tablename__ = "findings"
+    __table_args__ = (Index("findings_by_pull_request", "repository", "number"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
+    repository: Mapped[str]
+    number: Mapped[int | None]
+    finding_id: Mapped[str]
+    rule: Mapped[str]
+    severity: Mapped[str]
+    path: Mapped[str]
+    line: Mapped[int]
+    title: Mapped[str]
+    needs_approval: Mapped[bool] = mapped_column(default=False)
+    outcome: Mapped[str | None]  # dismissed or approved
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+
+
+class Spend(Base):
+    """One call to a model."""
+
+    __tablename__ = "spend"
+    __table_args__ = (Index("spend_by_member", "member", "time"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    time: Mapped[datetime] = mapped_column(default=now, index=True)
+    run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"), index=True)
+    member: Mapped[str | None] = mapped_column(ForeignKey("members.name"))
+    repository: Mapped[str | None]
+    stage: Mapped[str]  # or the agent
+    model: Mapped[str]
+    input_tokens: Mapped[int] = mapped_column(default=0)
+    output_tokens: Mapped[int] = mapped_column(default=0)
+    usd: Mapped[float | None]  # None when the price is unknown
+
+
+class Hold(Base):
+    """Money reserved from a member's budget, for a call or a run that is under way."""
+
+    __tablename__ = "holds"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    member: Mapped[str] = mapped_column(ForeignKey("members.name"))
+    stage: Mapped[str | None]
+    usd: Mapped[float]
+    expires: Mapped[datetime | None]
+
+
+class Patch(Base):
+    """A task's proposal, as `git apply` takes it."""
+
+    __tablename__ = "patches"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    content: Mapped[bytes] = mapped_column(deferred=True)  # emptied by a rejection
+    decision: Mapped[str | None]  # accepted or rejected
+
+
+class Delivery(Base):
+    """A webhook that became a run. A redelivery has the same id."""
+
+    __tablename__ = "deliveries"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    event: Mapped[str]
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
+    received_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class OpenCheck(Base):
+    """A commit whose check a run has yet to finish."""
+
+    __tablename__ = "open_checks"
+
+    lane: Mapped[str] = mapped_column(primary_key=True)
+    head: Mapped[str] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
+    held_until: Mapped[datetime | None]  # by a worker that is finishing it
+
+
+class Embedding(Base):
+    __tablename__ = "embeddings"
+
+    repository: Mapped[str] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(primary_key=True)  # of the text
+    vector: Mapped[bytes]
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)

@@ -1,0 +1,65 @@
+from datetime import timedelta
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import select
+
+from githarness.server.config import Config
+from githarness.server.db import open_database, prune, queue
+from githarness.server.db.schema import (
+    Base,
+    Delivery,
+    Embedding,
+    EventRow,
+    Patch,
+    RunRow,
+    Spend,
+    now,
+)
+from tests.server.hub import count
+from tests.support.backends import MISSING, running_postgres
+
+
+def test_the_migration_builds_the_schema(database):
+    with database.begin() as session:
+        assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_database(request, tmp_path):
+    if request.param == "sqlite":
+        yield open_database(Config(data_dir=tmp_path))
+    elif MISSING:
+        pytest.skip(f"PostgreSQL is needed; not on PATH: {', '.join(MISSING)}")
+    else:
+        with running_postgres() as url:
+            yield open_database(Config(data_dir=tmp_path, database_url=url))
+
+
+def test_only_what_is_old_and_not_needed_is_pruned(either_database):
+    database, long_ago = either_database, now() - timedelta(days=41)
+    with database.begin() as session:
+        assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+        old, needed, recent = (queue.submit(session, "task", "acme/shop") for _ in range(3))
+        waiting = queue.submit(session, "task", "acme/shop", depends_on=[needed.id], created_at=long_ago)
+        for run in (old, needed, recent):
+            queue.end(session, run, "FAILED", "error")
+            session.add_all(
+                [Patch(run_id=run.id, content=b""), Delivery(id=run.id, event="x", run_id=run.id)]
+            )
+        old.finished_at = needed.finished_at = long_ago
+        session.add(Spend(run_id=old.id, time=long_ago, stage="s", model="m"))
+        for number, time in enumerate([now(), *[long_ago] * 250]):
+            session.add(Spend(time=time, stage="s", model="m"))
+            session.add(Embedding(repository="r", model="m", digest=str(number), vector=b"", created_at=time))
+    prune(database, 40)
+    with database.begin() as session:
+        assert set(session.scalars(select(RunRow.id))) == {needed.id, recent.id, waiting.id}
+    assert [count(database, each) for each in (Patch, Delivery, EventRow, Spend, Embedding)] == [
+        2,
+        2,
+        5,
+        1,
+        1,
+    ]

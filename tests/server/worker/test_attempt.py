@@ -1,0 +1,31 @@
+from sqlalchemy import select
+
+from githarness.server.config import Config
+from githarness.server.db import queue
+from githarness.server.db.schema import (
+    EventRow,
+)
+from githarness.server.worker.attempt import Attempt, clone_of
+from githarness.state.runs import RunRecord
+
+
+def test_a_run_takes_no_events_from_the_next_user_of_its_clone(database, tmp_path):
+    config = Config(data_dir=tmp_path / "data", repositories="acme/shop")
+    with database.begin() as session:
+        queue.submit(session, "review", "acme/shop")
+        attempt = Attempt(config, queue.claim(session, 60))
+    with attempt.clone("team") as clone:
+        RunRecord(clone.state_dir, "review")("own")
+    RunRecord(clone.state_dir, "review")("foreign")
+    attempt._renew()
+    with database.begin() as session:
+        assert {"own", "foreign"} & set(session.scalars(select(EventRow.type))) == {"own"}
+
+
+def test_no_two_runs_or_repositories_share_a_clone(tmp_path):
+    config = Config(data_dir=tmp_path, repositories="acme/*")
+    with clone_of(config, "acme/a") as first, clone_of(config, "acme/a") as second:
+        assert first.state_dir != second.state_dir
+    with clone_of(config, "acme/b") as other, clone_of(config, "Acme/A") as again:
+        assert other.state_dir not in (first.state_dir, second.state_dir)
+        assert again.state_dir == first.state_dir

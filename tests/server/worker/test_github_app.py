@@ -1,0 +1,48 @@
+import pytest
+
+from githarness.server.config import Config
+from githarness.server.db import queue
+from githarness.server.db.schema import (
+    OpenCheck,
+    RunRow,
+)
+from githarness.server.worker import github_app
+from githarness.server.worker.github_app import CheckRun, installation_on
+from tests.hosts.bot import FIXED
+from tests.server.hub import conclusions, count, hold_model, open_buggy, outcome
+from tests.support.server import wait_for
+
+
+def test_the_check_of_a_run_superseded_after_a_kill_is_cancelled(start_server, app, model):
+    server = start_server(**app.settings, lease_seconds=4)
+    release, pull = hold_model(model), open_buggy(app)
+    old_head = pull.head
+    server.deliver(app.delivery("pull_request", "opened", pull))
+    wait_for(model.sent)
+    server.process.kill()
+    release.set()
+    pull.push({"pay.py": FIXED})
+    server.start()
+    assert outcome(server, app.delivery("pull_request", "synchronize", pull)).status == "SUCCEEDED"
+    wait_for(lambda: not count(server.database, OpenCheck))
+    assert (conclusions(app, old_head), conclusions(app, pull.head)) == (["cancelled"], ["success"])
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(None, "failure"), ("pending", "failure"), ("done", "success")]
+)
+def test_a_run_that_is_given_up_fails_a_check_without_a_verdict(database, app, before, after):
+    config, head = Config(**app.settings), open_buggy(app).head
+    with database.begin() as session:
+        run = queue.submit(session, "pull_request", "acme/shop", lane="acme/shop#1", number=1, head=head)
+        github_app.mark_pending(session, run, head)
+    installation = installation_on(config, run.repository)
+    check = before and CheckRun(installation, run, head)
+    if before == "done":
+        check.finish(installation, "SUCCEEDED", "Fine.")
+    github_app.finish_abandoned(config, database)
+    assert "failure" not in conclusions(app, head)  # the run may yet finish it
+    with database.begin() as session:
+        queue.end(session, session.get(RunRow, run.id), "BLOCKED", "error")
+    github_app.finish_abandoned(config, database)
+    assert (conclusions(app, head), count(database, OpenCheck)) == ([after], 0)
