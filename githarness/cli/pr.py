@@ -5,9 +5,7 @@ import click
 
 from githarness.cli.ui.output import show
 from githarness.findings import Threshold
-from githarness.hosts.decisions import commands_in
-from githarness.hosts.github.action import Part, act
-from githarness.hosts.github.runner import ActionEvent
+from githarness.hosts.github.action import ActionEvent, Part, run_action
 from githarness.report.model import EXIT_CODES
 
 
@@ -26,9 +24,9 @@ from githarness.report.model import EXIT_CODES
 def pr(part: Part, no_model: bool, fail_on: Threshold | None) -> None:
     """Review a pull request in GitHub Actions. Reads the standard GITHUB_* variables."""
     event = ActionEvent.from_environment()
-    if event.comment and not (event.number and commands_in(event.comment)):
+    if event.is_comment_without_command:
         click.echo("githarness: this comment holds no command for a pull request.")
         return
-    report, posted = act(event, part, no_model=no_model, fail_on=fail_on)
+    report, posted = run_action(event, part, no_model=no_model, fail_on=fail_on)
     show(report, "text" if posted else "github")
     sys.exit(EXIT_CODES[report.status])

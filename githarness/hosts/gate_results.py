@@ -15,7 +15,7 @@ from githarness.text import shorten
 _OUTPUT_TAIL = 1500
 
 
-class _Results(BaseModel):
+class _GateOutput(BaseModel):
     head: str
     gates: list[GateResult]
 
@@ -26,7 +26,7 @@ def gates_due(job: Job) -> list[Gate]:
 
 def completed(job: Job, results: Sequence[GateResult]) -> list[GateResult]:
     """One result for each gate that is due. The policy, not the job that ran the code, says which are required."""
-    given, lost = {each.id: each for each in results}, "The gates job reported no result: see its log."
+    given, lost = {result.id: result for result in results}, "The gates job reported no result: see its log."
     return [
         replace(
             given.get(gate.id) or GateResult(id=gate.id, status="blocked", attempts=0, reason=lost),
@@ -37,18 +37,18 @@ def completed(job: Job, results: Sequence[GateResult]) -> list[GateResult]:
 
 
 def encode(head: str, gates: list[GateResult]) -> str:
-    return _Results(head=head, gates=list(map(_brief, gates))).model_dump_json()
+    return _GateOutput(head=head, gates=list(map(_masked_and_shortened, gates))).model_dump_json()
 
 
 def decode(text: str, head: str) -> list[GateResult]:
-    """Nothing, which blocks, unless these are results for this very head."""
+    """Read what `encode` wrote. Damaged text, or another head's, gives no results, so the gates block."""
     try:
-        results = _Results.model_validate_json(text)
+        results = _GateOutput.model_validate_json(text)
     except ValueError:
         return []
-    return list(map(_brief, results.gates)) if results.head == head else []
+    return list(map(_masked_and_shortened, results.gates)) if results.head == head else []
 
 
-def _brief(gate: GateResult) -> GateResult:
+def _masked_and_shortened(gate: GateResult) -> GateResult:
     output = "" if gate.status == "passed" else mask(gate.output)[-_OUTPUT_TAIL:]
     return replace(gate, output=output, reason=gate.reason and shorten(mask(gate.reason), 400))

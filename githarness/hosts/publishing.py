@@ -1,165 +1,163 @@
 """Writing to a pull request: one review for what is new, one summary, and marks on what was fixed."""
 
 import logging
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, NamedTuple
+from urllib.parse import quote
 
 from githarness.findings import Finding
 from githarness.git.change import Change, FileChange
-from githarness.hosts.github.api import ApiError, Json
-from githarness.hosts.github.host import Conversation
-from githarness.hosts.state import Record, State, mark
+from githarness.hosts.base import DiffMismatch, HostError, Hunks, InlineComment, Side
+from githarness.hosts.state import Discussion, FindingRecord, PullRequestState, mark
+from githarness.pipeline.verdict import MODEL_INCOMPLETE
 from githarness.report.markdown import fill
+from githarness.report.model import Report
 from githarness.text import printable
 
-Side = Literal["LEFT", "RIGHT"]
-Hunks = dict[Side, list[range]]
-
+WAIVABLE = MODEL_INCOMPLETE | {"model-required", "model-missing"}
+_LONGEST_COMMENT = 65_000
+_LONGEST_PAGE = 300_000
 _CONTEXT_LINES = 3
-_HUNK_HEADER = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-log = logging.getLogger(__name__)
-
 _MOST_INLINE = 50
 _MOST_INLINE_MINOR = 3
-_MOST_EDITS = 20  # GitHub allows 80 writes a minute; the next run marks the rest
+_MOST_EDITS = 20  # hosts limit the writes in a minute; the next run marks the rest
 _FIXED_NOTE = "**Fixed in "
-_RESOLVE = "mutation($threadId: ID!) { resolveReviewThread(input: {threadId: $threadId}) { thread { id } } }"
+
+log = logging.getLogger(__name__)
 
 
-class Place(NamedTuple):
-    side: Side
-    lines: range
+@dataclass(frozen=True)
+class Summary:
+    """The verdict, for the pull request's one general comment and for the job's page."""
 
-    def fields(self) -> Json:
-        start = {"start_line": self.lines[0], "start_side": self.side} if len(self.lines) > 1 else {}
-        return {"line": self.lines[-1], "side": self.side, **start}
+    report: Report
+    state: PullRequestState
+    decisions: Sequence[str]
+    gates_pending: Sequence[str]
+    files_url: str | None
+    outcomes: Mapping[str, str]  # "approved" or "dismissed", by finding
 
+    def comment(self) -> str:
+        marker = self.state.marker()
+        return f"{marker}\n{self.page(_LONGEST_COMMENT - len(marker))}"
 
-def local_hunks(file: FileChange) -> Hunks:
-    return {
-        "LEFT": _joined((edit.old for edit in file.edits), file.old.line_count if file.old else 0),
-        "RIGHT": _joined((edit.new for edit in file.edits), file.new.line_count if file.new else 0),
-    }
+    def page(self, max_length: int = _LONGEST_PAGE) -> str:
+        fixed = [record for record in self.state.records.values() if record.fixed_in]
+        values = vars(self) | {"fixed": fixed, "may_waive": not WAIVABLE.isdisjoint(self.report.reasons)}
+        for most in (100, 40, 15, 5, 1):
+            text = fill("pr_summary.md.j2", **values, link_to=self._link_to, most=most)
+            if len(text.encode()) <= max_length:
+                break
+        return text[:max_length]
 
-
-def patch_hunks(patch: str) -> Hunks:
-    headers = [[int(number or 1) for number in found] for found in _HUNK_HEADER.findall(patch)]
-    return {
-        "LEFT": [range(start, start + length) for start, length, _, _ in headers],
-        "RIGHT": [range(start, start + length) for _, _, start, length in headers],
-    }
-
-
-def place_of(finding: Finding, hunks: Hunks) -> Place | None:
-    """As much of the finding's lines as one hunk holds."""
-    excerpt = finding.excerpt
-    side: Side = "LEFT" if excerpt and excerpt.removed else "RIGHT"
-    wanted = excerpt.marked if excerpt and excerpt.removed else range(finding.line, finding.end_line + 1)
-    shared = (range(max(hunk.start, wanted.start), min(hunk.stop, wanted.stop)) for hunk in hunks[side])
-    return next((Place(side, lines) for lines in shared if lines), None)
+    def _link_to(self, finding: Finding) -> str | None:
+        if not (self.files_url and finding.excerpt) or finding.excerpt.removed:
+            return None
+        path = quote(finding.path, errors="surrogateescape")
+        return f"{self.files_url}/{self.state.head}/{path}#L{finding.line}"
 
 
-def _joined(edited: Iterable[range], length: int) -> list[range]:
-    hunks: list[range] = []
-    for lines in edited:
-        start, stop = max(1, lines.start - _CONTEXT_LINES), min(length + 1, lines.stop + _CONTEXT_LINES)
-        hunks.append(range(hunks.pop().start if hunks and start <= hunks[-1].stop else start, stop))
-    return hunks
+def post_summary(discussion: Discussion, body: str) -> None:
+    host, earlier = discussion.host, discussion.summary
+    if earlier and earlier.body == body:
+        return
+    try:
+        host.write_comment(body, earlier)
+    except HostError as error:
+        if earlier or not error.may_have_landed:
+            raise
+        if not Discussion(host).summary:
+            host.write_comment(body)
 
 
 def post_review(
-    conversation: Conversation, change: Change, findings: Sequence[Finding], state: State
+    discussion: Discussion, change: Change, findings: Sequence[Finding], state: PullRequestState
 ) -> None:
-    """Every finding is in the summary as well, so one that cannot be placed is not lost."""
-    new = [each for each in findings if each.id not in conversation.posted and each.evidence != "unverified"]
-    minor_left = _MOST_INLINE_MINOR - sum(
-        each.record.severity == "minor" for each in conversation.posted.values()
-    )
+    """Comment on the new findings' lines. One that cannot be placed is still in the summary."""
+    posted = discussion.posted
+    new = [finding for finding in findings if finding.id not in posted and finding.evidence != "unverified"]
+    minor_left = _MOST_INLINE_MINOR - sum(record.severity == "minor" for _, record in posted.values())
 
-    def comments(hunks_of: Callable[[str], Hunks | None]) -> list[Json]:
+    def submit(hunks: Mapping[str, Hunks]) -> None:
         placed = [
-            (each.severity, comment)
-            for each in new
-            if (comment := _comment(each, hunks_of(each.path), state))
+            (finding.severity, comment)
+            for finding in new
+            if (comment := _inline_comment(finding, hunks.get(finding.path), state.records.get(finding.id)))
         ]
+        grave = [comment for severity, comment in placed if severity != "minor"]
         minor = [comment for severity, comment in placed if severity == "minor"][: max(minor_left, 0)]
-        return [*(comment for severity, comment in placed if severity != "minor"), *minor][:_MOST_INLINE]
+        if comments := (grave + minor)[:_MOST_INLINE]:
+            body = fill("pr_review.md.j2", comments=len(comments), head=change.head)
+            discussion.host.post_review(change.head, body, comments)
 
-    def submit(inline: list[Json]) -> None:
-        if inline:
-            body = fill("pr_review.md.j2", comments=len(inline), head=change.head)
-            review = {"commit_id": change.head, "event": "COMMENT", "body": body, "comments": inline}
-            conversation.api.write("POST", f"pulls/{conversation.number}/reviews", review)
-
+    paths = {finding.path for finding in new} & change.by_path.keys()
     try:
         try:
-            submit(
-                comments(lambda path: local_hunks(change.by_path[path]) if path in change.by_path else None)
-            )
-        except ApiError as error:
-            if error.status != 422:
-                raise
-            # GitHub's diff is not ours: it shows no patch for a large file, for one.
-            files = conversation.api.pages(f"pulls/{conversation.number}/files")
-            submit(comments({each["filename"]: patch_hunks(each.get("patch") or "") for each in files}.get))
-    except ApiError as error:
-        # Never sent again here: it may have been stored. The next run sees whether it was.
-        if error.status != 422 and not error.may_have_landed:
+            submit({path: _hunks(change.by_path[path]) for path in paths})
+        except DiffMismatch as mismatch:
+            submit(mismatch.hunks)
+    except HostError as error:
+        # A review that may have been stored is not sent again. The next run sees whether it was.
+        if not (isinstance(error, DiffMismatch) or error.may_have_landed):
             raise
         log.debug("the review was not confirmed: %s", error)
 
 
-def post_summary(conversation: Conversation, body: str) -> None:
-    api, path = conversation.api, f"issues/{conversation.number}/comments"
-    if summary := conversation.summary:
-        if summary["body"] != body:
-            api.write("PATCH", f"issues/comments/{summary['id']}", {"body": body})
-        return
-    try:
-        api.write("POST", path, {"body": body})
-    except ApiError as error:
-        if not error.may_have_landed:
-            raise
-        if not Conversation(api, conversation.number).summary:
-            api.write("POST", path, {"body": body})
-
-
-def mark_fixed(conversation: Conversation, state: State) -> None:
+def mark_fixed(discussion: Discussion, state: PullRequestState) -> None:
     """Say so on the comments of fixed findings, and take it back from those that have returned."""
-    now = ((posted, state.records.get(id)) for id, posted in conversation.posted.items())
+    now = ((posted, state.records.get(id)) for id, posted in discussion.posted.items())
     changed = (
         (posted, record) for posted, record in now if record and record.fixed_in != posted.record.fixed_in
     )
     may_resolve = True
     for posted, record in islice(changed, _MOST_EDITS):
-        text = posted.comment["body"].partition("\n")[2].strip()
+        text = posted.comment.body.partition("\n")[2].strip()
         text = text.partition("\n")[2].strip() if text.startswith(_FIXED_NOTE) else text
         note = f"{_FIXED_NOTE}{record.fixed_in[:7]}.**\n\n" if record.fixed_in else ""
         marker = mark("finding", posted.record.model_copy(update={"fixed_in": record.fixed_in}))
-        with suppress(ApiError):
-            conversation.api.write(
-                "PATCH", f"pulls/comments/{posted.comment['id']}", {"body": f"{marker}\n{note}{text}"}
-            )
-        thread = conversation.thread_of(posted)
-        if may_resolve and record.fixed_in and thread and not thread["isResolved"]:
+        with suppress(HostError):
+            discussion.host.write_comment(f"{marker}\n{note}{text}", posted.comment)
+        thread = discussion.threads.get(posted.comment.handle)
+        if may_resolve and record.fixed_in and thread and not thread.is_resolved:
             try:
-                conversation.api.graphql(_RESOLVE, threadId=thread["id"])
-            except ApiError:
-                may_resolve = False  # it takes `contents: write`
+                discussion.host.resolve(thread)
+            except HostError:
+                may_resolve = False  # resolving can take more permissions than commenting
 
 
-def _comment(finding: Finding, hunks: Hunks | None, state: State) -> Json | None:
-    place = place_of(finding, hunks) if hunks else None
-    record: Record | None = state.records.get(finding.id)
-    if place is None or record is None:
+def _inline_comment(
+    finding: Finding, hunks: Hunks | None, record: FindingRecord | None
+) -> InlineComment | None:
+    """A comment on as many of the finding's lines as one hunk holds."""
+    if hunks is None or record is None:
         return None
-    fits = place.side == "RIGHT" and place.lines == range(finding.line, finding.end_line + 1)
+    side: Side = "new"
+    wanted = range(finding.line, finding.end_line + 1)
+    if finding.excerpt and finding.excerpt.removed:
+        side, wanted = "old", finding.excerpt.marked
+    shared = (range(max(hunk.start, wanted.start), min(hunk.stop, wanted.stop)) for hunk in hunks[side])
+    if not (lines := next(filter(None, shared), None)):
+        return None
+    is_printable = all(printable(line) == line for line in (finding.suggestion or "").split("\n"))
     text = fill(
-        "pr_comment.md.j2",
-        finding=finding,
-        fix_fits=fits and all(printable(line) == line for line in (finding.suggestion or "").split("\n")),
+        "pr_comment.md.j2", finding=finding, fix_fits=side == "new" and lines == wanted and is_printable
     )
-    return {"path": finding.path, "body": f"{mark('finding', record)}\n{text}", **place.fields()}
+    return InlineComment(finding.path, side, lines, f"{mark('finding', record)}\n{text}")
+
+
+def _hunks(file: FileChange) -> Hunks:
+    return {
+        "old": _joined((edit.old for edit in file.edits), file.old.line_count if file.old else 0),
+        "new": _joined((edit.new for edit in file.edits), file.new.line_count if file.new else 0),
+    }
+
+
+def _joined(edited: Iterable[range], length: int) -> list[range]:
+    """Add context to the edited lines, and join the ranges that then touch."""
+    hunks: list[range] = []
+    for lines in edited:
+        start, stop = max(1, lines.start - _CONTEXT_LINES), min(length + 1, lines.stop + _CONTEXT_LINES)
+        hunks.append(range(hunks.pop().start if hunks and start <= hunks[-1].stop else start, stop))
+    return hunks

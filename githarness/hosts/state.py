@@ -1,21 +1,25 @@
-"""What one run hands to the next, hidden in the bot's own comments, since each runner starts empty."""
+"""The state that one run leaves for the next, hidden in the bot's own comments, and how it is read back."""
 
 import re
 import zlib
 from base64 import b64decode, b64encode
-from typing import Literal, TypeVar
+from functools import cache, cached_property
+from typing import Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
 from githarness.findings import Rule, Severity
+from githarness.hosts.base import Approval, CodeHost, Comment, PullRequest, Thread
 from githarness.report.model import FileResult, GateResult, Reason, Usage
+
+Kind = Literal["summary", "finding"]
 
 LONGEST_MARKER = 40_000
 _LARGEST_CONTENT = 4_000_000
 _HEADS_KEPT = 100
 
 
-class Record(BaseModel):
+class FindingRecord(BaseModel):
     """A finding that has been reported, and what is needed to find its code again."""
 
     version: Literal[1] = 1
@@ -34,50 +38,54 @@ class Record(BaseModel):
     fixed_in: str | None = None
 
 
-class ModelPart(BaseModel):
+class StoredModelReview(BaseModel):
     """How the model's review of the current head ended."""
 
     reasons: list[Reason] = []
     notes: list[str] = []
     failed: list[FileResult] = []
-    unverified: list[Record] = []
+    unverified: list[FindingRecord] = []
     label: str | None = None
 
 
-class Binding(BaseModel):
-    """What a command's author had in front of them."""
+class CommandSnapshot(BaseModel):
+    """The head and the findings that a command's author had in front of them."""
 
     head: str
     severities: dict[str, Severity] = {}
 
 
-class State(BaseModel):
+class PullRequestState(BaseModel):
+    """Open pull requests hold this as JSON, so a field may be added but not renamed."""
+
     version: Literal[1] = 1
     head: str = ""
     base: str = ""
-    model: ModelPart | None = None
+    model: StoredModelReview | None = None
     gates: list[GateResult] | None = None
     usage: Usage = Usage()
-    reviewed: list[str] = []  # shortened keys of pieces
-    records: dict[str, Record] = {}
-    bindings: dict[int, Binding] = {}  # by the command's comment
-    asked_approval: dict[str, list[str]] = {}  # by head: what an approval of that head covers
-    # Keys that a new base added to a head, each with the reviews and comments that came before it.
+    reviewed: list[str] = []  # shortened cache keys of the chunks that a model has reviewed
+    records: dict[str, FindingRecord] = {}
+    bindings: dict[int, CommandSnapshot] = {}  # by the id of the command's comment
+    asked_approval: dict[str, list[str]] = {}  # by head, the approval keys that approving it covers
+    # A new base can add approval keys to a head. For each such key, these approvals and commands came too early.
     asked_after: dict[str, list[int]] = {}
 
     def marker(self) -> str:
-        """Sheds what can be paid for again, or done without, until it fits in a comment."""
+        """Encode the state, dropping its least valuable parts until it fits in a comment."""
         self.asked_approval = dict(list(self.asked_approval.items())[-_HEADS_KEPT:])
         marker = mark("summary", self)
-        while len(marker) > LONGEST_MARKER and self._shed():
+        while len(marker) > LONGEST_MARKER and self._shrink():
             marker = mark("summary", self)
         return marker
 
-    def _shed(self) -> bool:
-        if wordy := [each for each in self.records.values() if each.suggestion or len(each.detail) > 120]:
+    def _shrink(self) -> bool:
+        if wordy := [
+            record for record in self.records.values() if record.suggestion or len(record.detail) > 120
+        ]:
             self.records |= {
-                each.id: each.model_copy(update={"suggestion": None, "detail": each.detail[:120]})
-                for each in wordy
+                record.id: record.model_copy(update={"suggestion": None, "detail": record.detail[:120]})
+                for record in wordy
             }
         elif self.reviewed:
             del self.reviewed[len(self.reviewed) // 2 :]
@@ -86,36 +94,82 @@ class State(BaseModel):
         elif sum(map(len, self.asked_approval.values())) > 200:
             del self.asked_approval[next(iter(self.asked_approval))]
         elif self.records:  # the gravest open findings are the last to go
-            ranked = sorted(self.records.values(), key=lambda each: (bool(each.fixed_in), each.severity))
-            self.records = {each.id: each for each in ranked[: len(ranked) * 3 // 4]}
+            ranked = sorted(
+                self.records.values(), key=lambda record: (bool(record.fixed_in), record.severity)
+            )
+            self.records = {record.id: record for record in ranked[: len(ranked) * 3 // 4]}
         else:
             return False
         return True
 
 
-T = TypeVar("T", State, Record)
-Kind = Literal["summary", "finding"]
+T = TypeVar("T", PullRequestState, FindingRecord)
 
 
-def mark(kind: Kind, content: State | Record) -> str:
+def mark(kind: Kind, content: PullRequestState | FindingRecord) -> str:
     packed = zlib.compress(content.model_dump_json().encode(), 9)
     return f"<!-- githarness:{kind} {b64encode(packed).decode()} -->"
 
 
-def is_marked(kind: Kind, body: str) -> bool:
-    """Only at the very start: other workflows post under the same name, and may quote anyone."""
-    return body.startswith(f"<!-- githarness:{kind} ")
-
-
 def read_marker(kind: Kind, body: str, content: type[T]) -> T | None:
-    found = re.match(rf"<!-- githarness:{kind} ([A-Za-z0-9+/=]+) -->", body)
+    """Read a marker at the very start only: other workflows post under the same name, and may quote anyone."""
+    if not (found := re.match(rf"<!-- githarness:{kind} ([A-Za-z0-9+/=]+) -->", body)):
+        return None
     try:
-        return (
-            content.model_validate_json(
-                zlib.decompressobj().decompress(b64decode(found[1]), _LARGEST_CONTENT)
-            )
-            if found
-            else None
+        return content.model_validate_json(
+            zlib.decompressobj().decompress(b64decode(found[1]), _LARGEST_CONTENT)
         )
     except (ValueError, zlib.error):
         return None
+
+
+class PostedFinding(NamedTuple):
+    comment: Comment
+    record: FindingRecord
+
+
+class Discussion:
+    """A pull request as one run sees it. The host is asked for each part once, when it is first needed."""
+
+    def __init__(self, host: CodeHost) -> None:
+        self.host = host
+        self.permission, self.last_editor = cache(host.permission), cache(host.last_editor)
+
+    @cached_property
+    def pull(self) -> PullRequest:
+        return self.host.pull_request()
+
+    @cached_property
+    def comments(self) -> list[Comment]:
+        return self.host.comments()
+
+    @cached_property
+    def approvals(self) -> list[Approval]:
+        return self.host.approvals()
+
+    @cached_property
+    def threads(self) -> dict[str, Thread]:
+        """The threads, by the handle of their first comment."""
+        return {thread.first_comment: thread for thread in self.host.threads()}
+
+    @cached_property
+    def summary(self) -> Comment | None:
+        ours = (comment for comment in self.comments if comment.is_ours and not comment.is_inline)
+        return next(
+            (comment for comment in ours if comment.body.startswith("<!-- githarness:summary ")), None
+        )
+
+    @cached_property
+    def posted(self) -> dict[str, PostedFinding]:
+        """The bot's inline comments, by the id of their finding."""
+        ours = (comment for comment in self.comments if comment.is_ours and comment.is_inline)
+        marked = ((comment, read_marker("finding", comment.body, FindingRecord)) for comment in ours)
+        return {record.id: PostedFinding(comment, record) for comment, record in marked if record}
+
+    def state(self) -> PullRequestState:
+        """Read the summary's state, unless someone else edited it, and add the inline comments' findings."""
+        state = PullRequestState()
+        if self.summary and self.last_editor(self.summary) != "other":
+            state = read_marker("summary", self.summary.body, PullRequestState) or state
+        state.records = {id: posted.record for id, posted in self.posted.items()} | state.records
+        return state

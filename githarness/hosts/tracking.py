@@ -1,13 +1,13 @@
 """Following findings from push to push. One stays open until its code changes, whatever the model says next."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from hashlib import sha256
 
 from githarness.findings import RANK, Excerpt, Finding
 from githarness.git.change import Change
-from githarness.hosts.state import Record, State
+from githarness.hosts.state import FindingRecord, PullRequestState
 from githarness.review.anchor import Anchor, QuotedFile
 from githarness.review.batches import Chunk
 from githarness.review.cache import ReviewCache
@@ -17,47 +17,49 @@ from githarness.text import collapse_whitespace, printable, shorten
 
 _KEY_LENGTH = 16
 _NEARBY_LINES = 6
-_REMARK = re.compile(r"\s*($|#|/\*)|\s*//(?!\s*[\d(])")
+_TRAILING_COMMENT = re.compile(r"\s*($|#|/\*)|\s*//(?!\s*[\d(])")
 _NOT_CODE = re.compile(r"\s*(#|//|/?\*|$)")
 
 
 class PullRequestCache(ReviewCache):
-    def __init__(self, state: State, change: Change) -> None:
+    """The review cache of a pull request, which is kept in its state."""
+
+    def __init__(self, state: PullRequestState, change: Change) -> None:
         self._state, self._change = state, change
         self._reviewed_before = set(state.reviewed)
         self._reviewed_now: set[str] = set()
-        self._standing: dict[str, Finding] = {}
-        self._in_doubt: set[str] = set()
-        self._judged_again: set[str] = set()
+        self._still_open: dict[str, Finding] = {}
+        self._to_recheck: set[str] = set()
+        self._rechecked: set[str] = set()
         self._renamed = {file.old.path: file.path for file in change.files if file.old}
         for record in state.records.values():
             found = self._find(record) if record.rule == "model" else None
             is_as_reported = found and _surroundings(found[1]) == record.surroundings
             if found and (is_as_reported or not record.fixed_in):  # a fix can be undone
-                self._standing[record.id] = _finding_at(record, *found)
+                self._still_open[record.id] = _finding_at(record, *found)
                 if not is_as_reported:
-                    self._in_doubt.add(record.id)
+                    self._to_recheck.add(record.id)
 
     def get(self, key: str, piece: Chunk) -> Sequence[ReportedFinding] | None:
         if key[:_KEY_LENGTH] not in self._reviewed_before:
             return None
         self._reviewed_now.add(key[:_KEY_LENGTH])
-        return ()  # its findings are among the standing ones
+        return ()  # `reconcile` adds its findings
 
     def to_recheck(self, piece: Chunk) -> Sequence[ReportedFinding]:
-        """A defect is often fixed beside the line that shows it."""
-        return [claim_of(finding) for finding in self._doubted_in(piece)]
+        """The open findings whose nearby code changed, since a defect is often fixed beside its line."""
+        return [claim_of(finding) for finding in self._to_recheck_in(piece)]
 
     def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: object) -> None:
         self._reviewed_now.add(key[:_KEY_LENGTH])
-        self._judged_again.update(finding.id for finding in self._doubted_in(piece))
+        self._rechecked.update(finding.id for finding in self._to_recheck_in(piece))
 
     def reconcile(self, fresh: Sequence[Finding]) -> list[Finding]:
-        """This run's findings with those still standing, each under the id and words it was first posted with."""
-        current = {id: each for id, each in self._standing.items() if id not in self._judged_again}
+        """Merge this run's findings with those still open, which keep the id and words first posted."""
+        current = {id: finding for id, finding in self._still_open.items() if id not in self._rechecked}
         for finding in fresh:
             earlier = next(
-                (each for each in self._standing.values() if self._same_defect(each, finding)), None
+                (known for known in self._still_open.values() if self._same_defect(known, finding)), None
             )
             if earlier is None:
                 current.setdefault(finding.id, finding)
@@ -69,26 +71,27 @@ class PullRequestCache(ReviewCache):
                 )
         return list(current.values())
 
-    def save(self, findings: Sequence[Finding], *, model_ran: bool) -> None:
-        """Record these as open, and all others as fixed."""
+    def save(self, findings: Sequence[Finding], *, model_ran: bool, unchecked: Container[str]) -> None:
+        """Record these as open and the others as fixed, except a check's in a file on which a check crashed."""
         state = self._state
         if model_ran:
             state.reviewed = sorted(self._reviewed_now)
-        awaiting = self._in_doubt - self._judged_again
+        awaiting = self._to_recheck - self._rechecked
         records = {
             id: record.model_copy(update={"fixed_in": record.fixed_in or self._change.head})
             for id, record in state.records.items()
+            if record.rule == "model" or record.path not in unchecked
         }
         for finding in findings:
             if finding.evidence != "unverified":
                 records[finding.id] = record = self.record_of(finding)
                 if finding.id in awaiting:
                     record.surroundings = state.records[finding.id].surroundings
-        state.records = dict(sorted(records.items()))
+        state.records = dict(sorted((state.records | records).items()))
 
-    def record_of(self, finding: Finding) -> Record:
+    def record_of(self, finding: Finding) -> FindingRecord:
         excerpt = finding.excerpt
-        record = Record(
+        record = FindingRecord(
             id=finding.id,
             rule=finding.rule,
             severity=finding.severity,
@@ -106,7 +109,7 @@ class PullRequestCache(ReviewCache):
             record.neighbours = _neighbours(anchor) if len(_occurrences(target, record)) > 1 else []
         return record
 
-    def finding_of(self, record: Record) -> Finding | None:
+    def finding_of(self, record: FindingRecord) -> Finding | None:
         found = self._find(record)
         return _finding_at(record, *found) if found else None
 
@@ -124,25 +127,25 @@ class PullRequestCache(ReviewCache):
         nearby = overlaps or (gap <= _NEARBY_LINES and alike(earlier.title, fresh.title))
         return earlier.id == fresh.id or (fresh.rule == "model" and earlier.path == fresh.path and nearby)
 
-    def _doubted_in(self, piece: Chunk) -> list[Finding]:
-        lines = range(piece.rows[0].line, piece.rows[-1].line + 1)
-        doubted = (self._standing[id] for id in sorted(self._in_doubt))
-        return [each for each in doubted if each.path == piece.file.path and each.line in lines]
+    def _to_recheck_in(self, chunk: Chunk) -> list[Finding]:
+        lines = range(chunk.rows[0].line, chunk.rows[-1].line + 1)
+        findings = (self._still_open[id] for id in sorted(self._to_recheck))
+        return [finding for finding in findings if finding.path == chunk.file.path and finding.line in lines]
 
-    def _find(self, record: Record) -> tuple[QuotedFile, Anchor] | None:
+    def _find(self, record: FindingRecord) -> tuple[QuotedFile, Anchor] | None:
         # A file that the pull request itself added can be renamed without git pairing the two.
         here = self._target(self._renamed.get(record.path, record.path))
         added = (QuotedFile(file.new, file) for file in self._change.files if file.new and not file.old)
         for target in [here] if here else added:
             anchors = _occurrences(target, record)
             if record.neighbours:
-                anchors = [each for each in anchors if set(_neighbours(each)) & set(record.neighbours)]
+                anchors = [anchor for anchor in anchors if set(_neighbours(anchor)) & set(record.neighbours)]
             if anchors:
                 return target, min(
                     anchors,
-                    key=lambda each: (
-                        _surroundings(each) != record.surroundings,
-                        abs(each.span.start - record.line),
+                    key=lambda anchor: (
+                        _surroundings(anchor) != record.surroundings,
+                        abs(anchor.span.start - record.line),
                     ),
                 )
         return None
@@ -154,30 +157,30 @@ class PullRequestCache(ReviewCache):
         return QuotedFile(version) if version else None
 
 
-def _occurrences(target: QuotedFile, record: Record) -> list[Anchor]:
+def _occurrences(target: QuotedFile, record: FindingRecord) -> list[Anchor]:
     wanted = [collapse_whitespace(line) for line in record.quote.split("\n") if line.strip()]
     found = target.occurrences(wanted) if wanted else ()
     return [
-        each
-        for each in found
-        if each.removed == record.removed and (each.verbatim or _only_commented(each, wanted))
+        anchor
+        for anchor in found
+        if anchor.removed == record.removed and (anchor.verbatim or _only_commented(anchor, wanted))
     ]
 
 
 def _only_commented(anchor: Anchor, wanted: list[str]) -> bool:
-    """A remark at the end of a line fixes nothing."""
+    """Whether the lines differ from the quote only by comments at their ends, which fix nothing."""
     lines = [
         collapse_whitespace(line)
         for line in anchor.version.lines[anchor.span.start - 1 : anchor.span.stop - 1]
         if line.strip()
     ]
     return all(
-        line.startswith(code) and _REMARK.match(line, len(code))
+        line.startswith(code) and _TRAILING_COMMENT.match(line, len(code))
         for code, line in zip(wanted, lines, strict=True)
     )
 
 
-def _finding_at(record: Record, target: QuotedFile, anchor: Anchor) -> Finding:
+def _finding_at(record: FindingRecord, target: QuotedFile, anchor: Anchor) -> Finding:
     line = target.position(anchor)
     return Finding(
         id=record.id,

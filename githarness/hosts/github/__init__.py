@@ -1,1 +1,1 @@
-"""Pull requests, through PyGithub."""
+"""GitHub as a code host, and the GitHub Action."""

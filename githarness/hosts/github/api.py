@@ -9,6 +9,7 @@ from typing import Any
 from github import Auth, Github, GithubException
 from requests import RequestException
 
+from githarness.hosts.base import HostError
 from githarness.secrets import mask
 from githarness.text import shorten
 
@@ -19,18 +20,15 @@ _ATTEMPTS = 3
 _LONGEST_WAIT_SECONDS = 90
 
 
-class ApiError(OSError):
+class ApiError(HostError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(shorten(mask(f"GitHub answered {status or 'nothing'}: {message}"), 400))
         self.status = status
-
-    @property
-    def may_have_landed(self) -> bool:
-        return self.status == 0 or self.status >= 500
+        self.may_have_landed = status == 0 or status >= 500
 
 
 class Api:
-    """Paths are relative to one repository."""
+    """A client for one repository, to which all paths are relative."""
 
     def __init__(self, url: str, token: str, repository: str, login: str | None = None) -> None:
         self.repository, self._login = repository, login
@@ -45,7 +43,7 @@ class Api:
 
     @cached_property
     def login(self) -> str:
-        """Whose comments are our own."""
+        """The account that the token posts as."""
         try:
             return self._login or str(self._send("GET", "/user")[1]["login"])
         except ApiError as error:

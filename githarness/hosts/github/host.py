@@ -1,15 +1,28 @@
-"""A pull request's comments, reviews and threads, as they stand now."""
+"""GitHub's pull requests: reading and writing one as a `CodeHost`, and opening a draft."""
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
+from datetime import datetime
 from urllib.parse import quote
 
 from githarness.errors import UsageError
+from githarness.git.change import parse_hunk_header
+from githarness.hosts.base import (
+    Approval,
+    CodeHost,
+    Comment,
+    DiffMismatch,
+    Editor,
+    Hunks,
+    InlineComment,
+    Permission,
+    PullRequest,
+    Thread,
+)
 from githarness.hosts.github.api import Api, ApiError, Json
-from githarness.hosts.state import Record, State, is_marked, read_marker
+from githarness.hosts.state import Discussion
 from githarness.pipeline.draft import Draft
 
 _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -18,106 +31,91 @@ _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: Stri
       pageInfo { hasNextPage endCursor }
       nodes { id isResolved resolvedBy { login } comments(first: 1) { nodes { id editor { login } } } } } } } }"""
 _EDITOR = "query($id: ID!) { node(id: $id) { ... on Comment { editor { login } } } }"
+_RESOLVE = "mutation($threadId: ID!) { resolveReviewThread(input: {threadId: $threadId}) { thread { id } } }"
+_PERMISSIONS: dict[str, Permission] = {"admin": "admin", "maintain": "write", "write": "write"}
 _REMOTE = re.compile(
     r"(?:(?:https?|ssh|git)://(?:[^/?#]*@)?(?P<host>[\w.-]+)(?::\d+)?/|(?:[\w.-]+@)?(?P<ssh_host>[\w.-]+):/?)"
     r"(?P<name>\w[\w.-]*/(?!\.+/?$)[\w.-]+?)(?:\.git)?/?",
     re.ASCII,
 )
 _GITHUB_HOSTS = ("github.com", "www.github.com", "ssh.github.com")
-JOB_NAME = "githarness"
 
 
-def author_of(item: Json | None, field: str = "user") -> str:
-    return str(((item or {}).get(field) or {}).get("login", ""))
+class GitHubHost(CodeHost):
+    write_permission = "pull-requests: write"
 
-
-@dataclass(frozen=True)
-class Posted:
-    """One of our inline comments."""
-
-    comment: Json
-    record: Record
-
-
-class Conversation:
     def __init__(self, api: Api, number: int) -> None:
         self.api, self.number = api, number
-        self.permission = cache(self._permission)
-        self._last_editor = cache(self._ask_last_editor)
 
-    @cached_property
-    def pull(self) -> Json:
-        return dict(self.api.get(f"pulls/{self.number}"))
+    def pull_request(self) -> PullRequest:
+        pull = self.api.get(f"pulls/{self.number}")
+        pushed_at = (pull["head"].get("repo") or {}).get("pushed_at")
+        url = (pull["base"].get("repo") or {}).get("html_url")
+        return PullRequest(
+            author=author_of(pull),
+            head=pull["head"]["sha"],
+            is_closed=pull.get("state") == "closed",
+            is_outsider=is_outsider(pull),
+            pushed_at=datetime.fromisoformat(pushed_at) if pushed_at else None,
+            files_url=f"{url}/blob" if url else None,
+        )
 
-    @cached_property
-    def comments(self) -> list[Json]:
-        return list(self.api.pages(f"issues/{self.number}/comments"))
+    def comments(self) -> list[Comment]:
+        return [
+            Comment(
+                id=comment["id"],
+                handle=comment.get("node_id", ""),
+                author=author_of(comment),
+                body=comment.get("body") or "",
+                created_at=datetime.fromisoformat(comment["created_at"]),
+                is_updated=comment.get("updated_at") not in (None, comment["created_at"]),
+                is_ours=author_of(comment) == self.api.login,
+                is_inline=collection == "pulls",
+                reply_to=comment.get("in_reply_to_id"),
+            )
+            for collection in ("issues", "pulls")
+            for comment in self.api.pages(f"{collection}/{self.number}/comments")
+        ]
 
-    @cached_property
-    def inline_comments(self) -> list[Json]:
-        return list(self.api.pages(f"pulls/{self.number}/comments"))
-
-    @cached_property
-    def reviews(self) -> list[Json]:
-        return list(self.api.pages(f"pulls/{self.number}/reviews"))
-
-    @cached_property
-    def summary(self) -> Json | None:
-        ours = (each for each in self.comments if author_of(each) == self.api.login)
-        return next((each for each in ours if is_marked("summary", each["body"] or "")), None)
-
-    @cached_property
-    def posted(self) -> dict[str, Posted]:
-        ours = (each for each in self.inline_comments if author_of(each) == self.api.login)
-        marked = ((each, read_marker("finding", each["body"] or "", Record)) for each in ours)
-        return {record.id: Posted(comment, record) for comment, record in marked if record}
-
-    @cached_property
-    def threads(self) -> dict[str, Json]:
-        """By their first comment's node id. Without them, a resolved thread merely dismisses nothing."""
+    def threads(self) -> list[Thread]:
+        """The threads that GitHub will show. One that is missing merely dismisses nothing."""
         owner, name = self.api.repository.split("/")
-        threads: dict[str, Json] = {}
-        page = {"hasNextPage": bool(self.posted), "endCursor": None}
+        nodes: list[Json] = []
+        page = {"hasNextPage": True, "endCursor": None}
         with suppress(ApiError):
             while page.get("hasNextPage"):
                 data = self.api.graphql(
                     _THREADS, owner=owner, name=name, number=self.number, after=page["endCursor"]
                 )
                 found = ((data.get("repository") or {}).get("pullRequest") or {}).get("reviewThreads") or {}
-                threads |= {
-                    first["id"]: each | {"editor": first.get("editor")}
-                    for each in found.get("nodes", ())
-                    for first in each["comments"]["nodes"][:1]
-                }
+                nodes += found.get("nodes", ())
                 page = found.get("pageInfo") or {}
-        return threads
+        return [
+            Thread(
+                id=node["id"],
+                first_comment=first["id"],
+                is_edited=bool(first.get("editor")),
+                is_resolved=node["isResolved"],
+                resolved_by=author_of(node, "resolvedBy"),
+            )
+            for node in nodes
+            for first in node["comments"]["nodes"][:1]
+        ]
 
-    def thread_of(self, posted: Posted) -> Json:
-        return self.threads.get(posted.comment.get("node_id", ""), {})
+    def approvals(self) -> list[Approval]:
+        latest = {
+            author_of(review): review
+            for review in self.api.pages(f"pulls/{self.number}/reviews")
+            if review["state"] not in ("COMMENTED", "PENDING")
+        }
+        return [
+            Approval(review["id"], author, review.get("commit_id", ""))
+            for author, review in latest.items()
+            if review["state"] == "APPROVED"
+        ]
 
-    def editor_of(self, comment: Json) -> str | None:
-        """Who last edited it: empty if nobody did, None if GitHub will not say. Writers can edit any comment."""
-        # A later timestamp proves nothing: submitting a review also updates its comments.
-        if comment.get("updated_at") in (None, comment.get("created_at")):
-            return ""
-        return self._last_editor(comment.get("node_id"))
-
-    def state(self) -> State:
-        """Inline comments make up for a summary that was deleted, or never written."""
-        summary = None if self._summary_was_tampered_with() else self.summary
-        state = (summary and read_marker("summary", summary["body"], State)) or State()
-        state.records = {id: each.record for id, each in self.posted.items()} | state.records
-        return state
-
-    def may_write(self, login: str) -> bool:
-        return self.permission(login) in ("write", "admin")
-
-    def may_decide(self, login: str) -> bool:
-        """Someone with write access other than the author, or an admin, so that a sole maintainer can work."""
-        return self.permission(login) == "admin" or (self.may_write(login) and login != author_of(self.pull))
-
-    def _permission(self, login: str) -> str:
-        if not login or self._is_us(login):
+    def permission(self, login: str) -> Permission:
+        if not login or self._is_our_bot(login):
             return "none"
         try:
             level = str(self.api.get(f"collaborators/{quote(login, safe='')}/permission")["permission"])
@@ -125,28 +123,81 @@ class Conversation:
             if error.status not in (403, 404):
                 raise
             return "none"
-        return "write" if level == "maintain" else level
+        return _PERMISSIONS.get(level, "none")
 
-    def _ask_last_editor(self, node_id: str | None) -> str | None:
+    def last_editor(self, comment: Comment) -> Editor:
+        if not comment.is_updated:
+            return "nobody"
+        # A later timestamp does not prove an edit, since submitting a review also updates its comments.
         try:
-            node = self.api.graphql(_EDITOR, id=node_id).get("node")
+            node = self.api.graphql(_EDITOR, id=comment.handle).get("node")
         except ApiError as error:
             if error.may_have_landed:  # an outage, rather than a refusal
                 raise
-            return None
-        return author_of(node, "editor") if node else None
+            return "unknown"
+        if not (editor := author_of(node, "editor")):
+            return "nobody" if node else "unknown"
+        return "bot" if editor == self.api.login or self._is_our_bot(editor) else "other"
 
-    def _summary_was_tampered_with(self) -> bool:
-        editor = (self.editor_of(self.summary) if self.summary else None) or ""
-        return editor not in ("", self.api.login) and not self._is_us(editor)
+    def write_comment(self, body: str, replacing: Comment | None = None) -> None:
+        if replacing:
+            collection = "pulls" if replacing.is_inline else "issues"
+            self.api.write("PATCH", f"{collection}/comments/{replacing.id}", {"body": body})
+        else:
+            self.api.write("POST", f"issues/{self.number}/comments", {"body": body})
 
-    def _is_us(self, login: str) -> bool:
-        """GraphQL leaves the suffix off a bot's name."""
+    def post_review(self, head: str, body: str, comments: Sequence[InlineComment]) -> None:
+        review = {
+            "commit_id": head,
+            "event": "COMMENT",
+            "body": body,
+            "comments": list(map(_as_json, comments)),
+        }
+        try:
+            self.api.write("POST", f"pulls/{self.number}/reviews", review)
+        except ApiError as error:
+            if error.status != 422:
+                raise
+            # GitHub's diff can differ from git's. For example, it shows no patch for a large file.
+            files = self.api.pages(f"pulls/{self.number}/files")
+            raise DiffMismatch({file["filename"]: _patch_hunks(file) for file in files}) from error
+
+    def resolve(self, thread: Thread) -> None:
+        self.api.graphql(_RESOLVE, threadId=thread.id)
+
+    def _is_our_bot(self, login: str) -> bool:
+        # GraphQL leaves the suffix off a bot's name.
         return self.api.login.endswith("[bot]") and self.api.login in (login, f"{login}[bot]")
 
 
+def Conversation(api: Api, number: int) -> Discussion:
+    return Discussion(GitHubHost(api, number))
+
+
+def author_of(item: Json | None, field: str = "user") -> str:
+    return str(((item or {}).get(field) or {}).get("login", ""))
+
+
+def is_outsider(pull: Json) -> bool:
+    """Whether GitHub withholds secrets from this pull request's runs."""
+    head, base = ((pull[side].get("repo") or {}).get("full_name") for side in ("head", "base"))
+    return head != base or author_of(pull) == "dependabot[bot]"
+
+
+def _as_json(comment: InlineComment) -> Json:
+    side, lines = "LEFT" if comment.side == "old" else "RIGHT", comment.lines
+    start = {"start_line": lines[0], "start_side": side} if len(lines) > 1 else {}
+    return {"path": comment.path, "body": comment.body, "line": lines[-1], "side": side, **start}
+
+
+def _patch_hunks(file: Json) -> Hunks:
+    lines = (file.get("patch") or "").encode(errors="replace").split(b"\n")
+    hunks = list(filter(None, map(parse_hunk_header, lines)))
+    return {"old": [hunk.old for hunk in hunks], "new": [hunk.new for hunk in hunks]}
+
+
 def destination(remote_url: str, api_url: str | None) -> tuple[str, str]:
-    """The API and the repository. The token goes to GitHub or where the user says, never to a remote's host."""
+    """The API's URL and the repository. The token goes to GitHub or where the user says, never to a remote's host."""
     found = _REMOTE.fullmatch(remote_url)
     if not found:
         raise UsageError(
@@ -164,7 +215,7 @@ def destination(remote_url: str, api_url: str | None) -> tuple[str, str]:
 
 
 def open_draft(draft: Draft) -> str:
-    """Returns the pull request's address."""
+    """Open a draft pull request, and return its address."""
     url, repository = destination(draft.remote.url, os.environ.get("GITHUB_API_URL"))
     if draft.remote.tips.get(draft.branch) != draft.head:
         state = "differs from what was pushed" if draft.branch in draft.remote.tips else "is not pushed"
@@ -193,16 +244,3 @@ def _explained(error: ApiError, draft: Draft, repository: str) -> str:
     if error.status in (401, 403, 404):
         return f"{error}\nCheck that the token is valid and may write pull requests in {repository}."
     return str(error)
-
-
-def refresh(api: Api, head: str, passes: bool) -> bool:
-    """Re-run the head's verdict job if it says otherwise, and return whether it did."""
-    runs = api.get("actions/runs", head_sha=head, event="pull_request", per_page=100)["workflow_runs"]
-    for run in sorted(runs, key=lambda each: each["id"], reverse=True):
-        jobs = api.get(f"actions/runs/{run['id']}/jobs", per_page=100)["jobs"]
-        if job := next((each for each in jobs if each["name"] == JOB_NAME), None):
-            is_stale = job["status"] == "completed" and (job["conclusion"] == "success") != passes
-            if is_stale:
-                api.write("POST", f"actions/jobs/{job['id']}/rerun")
-            return bool(is_stale)
-    return False

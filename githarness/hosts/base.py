@@ -1,0 +1,101 @@
+"""What a review needs from a code host. Each host implements `CodeHost` in a package of its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+
+Permission = Literal["none", "write", "admin"]
+Editor = Literal["nobody", "bot", "other", "unknown"]  # "bot" is the account that githarness posts as
+Side = Literal["old", "new"]
+Hunks = Mapping[Side, Sequence[range]]  # the lines of one file that a diff shows
+
+
+class HostError(OSError):
+    may_have_landed = False  # whether the host may have carried out the request all the same
+
+
+class DiffMismatch(HostError):
+    """The host refused a review, perhaps since its diff, given here by path, lacks a comment's lines."""
+
+    def __init__(self, hunks: Mapping[str, Hunks]) -> None:
+        super().__init__("The host refused the review's comments.")
+        self.hunks = hunks
+
+
+@dataclass(frozen=True, kw_only=True)
+class PullRequest:
+    author: str
+    head: str
+    is_closed: bool
+    is_outsider: bool  # whether its runs get no secrets, as a fork's do
+    pushed_at: datetime | None  # the head was pushed no later than this
+    files_url: str | None  # followed by `/COMMIT/PATH#L1`, it links to a line
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comment:
+    id: int  # stored in the state, so it must last, and differ from every other comment's and approval's
+    handle: str  # what else the host needs to find it again
+    author: str
+    body: str
+    created_at: datetime
+    is_updated: bool  # False only if it was certainly never edited
+    is_ours: bool
+    is_inline: bool
+    reply_to: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thread:
+    id: str
+    first_comment: str  # that comment's handle
+    is_edited: bool  # whether its first comment was
+    is_resolved: bool
+    resolved_by: str
+
+
+@dataclass(frozen=True)
+class Approval:
+    id: int
+    author: str
+    head: str
+
+
+@dataclass(frozen=True)
+class InlineComment:
+    """A comment that is yet to be posted."""
+
+    path: str
+    side: Side
+    lines: range
+    body: str
+
+
+class CodeHost(Protocol):
+    """One pull request on its host. Each call asks the host anew, and raises `HostError` if that fails."""
+
+    write_permission: str  # the host's name for what a token needs in order to comment
+
+    def pull_request(self) -> PullRequest: ...
+
+    def comments(self) -> list[Comment]:
+        """The general comments and then the inline ones, each oldest first."""
+
+    def threads(self) -> list[Thread]: ...
+
+    def approvals(self) -> list[Approval]:
+        """The approvals that have not been withdrawn."""
+
+    def permission(self, login: str) -> Permission:
+        """What someone may do in the repository. A bot that githarness posts as has "none"."""
+
+    def last_editor(self, comment: Comment) -> Editor: ...
+
+    def write_comment(self, body: str, replacing: Comment | None = None) -> None:
+        """Post a general comment, or edit a comment of either kind."""
+
+    def post_review(self, head: str, body: str, comments: Sequence[InlineComment]) -> None:
+        """Post the comments together, or none of them and raise `DiffMismatch`."""
+
+    def resolve(self, thread: Thread) -> None: ...
