@@ -13,14 +13,16 @@ MAX_PER_DEFINITION = 10
 
 
 def check_broken_references(change: Change, files: Sequence[FileChange]) -> Iterator[Finding]:
-    staleness = stale_uses_of(change)
-    references = staleness.references
+    stale_uses = stale_uses_of(change)
+    references = stale_uses.references
     findings: dict[tuple[str, int], Finding] = {}
     with references.lock:
         references.prepare(files, with_edited=False)
         for broken in (definition for file in files for definition in references.broken(file)):
             stale = [
-                affected for affected in staleness.affected(broken) if affected.doubt <= Confidence.DEDUCED
+                affected
+                for affected in stale_uses.affected(broken)
+                if affected.confidence <= Confidence.DEDUCED
             ]
             # A stale import is not reported when a use in the same file is.
             used_in = {affected.source for affected in stale if not affected.use.is_import}
@@ -43,10 +45,10 @@ def _finding(stale: Affected) -> Finding:
         detail = (
             f"The change removes or renames `{name}` in {broken.path}. Update this use, or keep the old name."
         )
-    if stale.doubt == Confidence.DEDUCED:
+    if stale.confidence == Confidence.DEDUCED:
         detail += " The receiver's type is not declared, but nothing else in the project fits this call."
     # JavaScript runs a call with the wrong number of arguments.
-    may_run = stale.doubt == Confidence.DEDUCED or (stale.problem and language_of(path) == "javascript")
+    may_run = stale.confidence == Confidence.DEDUCED or (stale.problem and language_of(path) == "javascript")
     is_secondary = is_test_or_example(path) or any(
         definition.name in ("<tests", "<test") for definition in stale.source.outline.around(line)
     )

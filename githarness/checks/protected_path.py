@@ -1,13 +1,13 @@
 """`protected-path`: an edit to the files that decide how changes are judged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from githarness.errors import UsageError
 from githarness.findings import Finding, finding_id
-from githarness.git.change import Change, FileChange, FileVersion
-from githarness.git.selectors import default_branch
+from githarness.git.change import FileChange, FileVersion
+from githarness.git.remotes import Remote
 from githarness.globs import matches
 from githarness.policy.comparison import loosenings
 from githarness.policy.loading import LoadedPolicy, parse_policy
@@ -100,9 +100,9 @@ class ProtectedEdit:
 
 
 def protected_edits(
-    change: Change, loaded_policy: LoadedPolicy, prompt_folders: set[str]
+    files: Sequence[FileChange], loaded_policy: LoadedPolicy, prompt_folders: set[str]
 ) -> Iterator[ProtectedEdit]:
-    for file in change.files:
+    for file in files:
         for path in file.paths:
             edit = ProtectedEdit(file, path)
             if is_protected(path, loaded_policy.policy, prompt_folders) and not _is_exempt(
@@ -132,7 +132,7 @@ def _is_exempt(edit: ProtectedEdit, loaded_policy: LoadedPolicy) -> bool:
     if loaded_policy.source == "set-up" and matches(loaded_policy.policy.protected_paths, edit.path):
         return edit.path not in SETTINGS_FILES
     # Content that is on the target branch was approved on its way there.
-    target = default_branch(change.repository) if change.stage == "commit" else change.trusted
+    target = Remote(change.repository, "origin").default_tip if change.stage == "commit" else change.trusted
     there = change.version_in(target, edit.path)
     if edit.new and edit.old and edit.new.id == edit.old.id:
         return False  # only its mode changes

@@ -130,20 +130,20 @@ class ContextSelector:
             if len(file.paths) > 1 or not old_lines.isdisjoint(broken.old.signature)
             for affected in self._stale_uses.affected(broken)
             if self._is_shown(affected.source)
-            and (affected.doubt <= Confidence.DEDUCED or not self._is_updated(affected))
+            and (affected.confidence <= Confidence.DEDUCED or not self._is_updated(affected))
         ]
         # Names and files take turns, so that one much-used name or one file cannot crowd out the others.
         turns: Counter[object] = Counter()
         ranked = []
-        for affected in sorted(found, key=lambda affected: (affected.doubt, affected.use.is_import)):
-            in_file, of_name = (affected.broken, affected.source), (affected.broken, affected.doubt)
+        for affected in sorted(found, key=lambda affected: (affected.confidence, affected.use.is_import)):
+            in_file, of_name = (affected.broken, affected.source), (affected.broken, affected.confidence)
             turns[in_file] += 1
-            rank = affected.doubt, is_test_or_example(affected.source.path), turns[in_file]
+            rank = affected.confidence, is_test_or_example(affected.source.path), turns[in_file]
             ranked.append((rank, of_name, affected))
         chosen = []
         for rank, of_name, affected in sorted(ranked, key=lambda entry: entry[0]):
             turns[of_name] += 1
-            if turns[of_name] <= _USES_PER_CONFIDENCE[affected.doubt]:
+            if turns[of_name] <= _USES_PER_CONFIDENCE[affected.confidence]:
                 chosen.append(((*rank[:2], turns[of_name]), affected))
         return [affected for _, affected in sorted(chosen, key=lambda entry: entry[0])]
 
@@ -158,7 +158,7 @@ def _single_lines(span: range) -> Iterator[range]:
 
 def _stale_option(affected: Affected) -> SnippetOption:
     broken = affected.broken
-    verb = "may use" if affected.doubt > Confidence.STALE else "still uses"
+    verb = "may use" if affected.confidence > Confidence.STALE else "still uses"
     return use_option(
         affected.source,
         affected.use,

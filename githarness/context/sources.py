@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from githarness.context import syntax
 from githarness.context.outline import Definition, Outline, definitions_in, imports_in
 from githarness.context.uses import Use, read_use
-from githarness.file_kinds import is_vendored_or_built
+from githarness.file_kinds import is_generated, is_minified, is_vendored_or_built
 from githarness.git.change import Change, Edit, FileVersion
 from githarness.git.search import folder_entries
 from githarness.languages import language_for
@@ -27,11 +27,7 @@ if TYPE_CHECKING:
 OUTLINE_FORMAT = 2  # raise it whenever the same file would get another outline
 MAX_USES_PER_FILE = 60
 _WORTH_CACHING_BYTES = 8000  # a smaller file is parsed sooner than its outline is written
-_GENERATED = re.compile(
-    rb"(?i)@generated\b|generated\b[^\n]*do not (edit|modify)|auto-?generated (file|code|by)"
-)
 _KEPT_BYTES = 32_000
-_MINIFIED_LINE_BYTES = 300
 
 
 def outline_of(version: FileVersion) -> Outline:
@@ -95,9 +91,7 @@ class Source:
     def is_handwritten(self) -> bool:
         if is_vendored_or_built(self.path) or not (data := self.data) or not self.version.is_text:
             return False
-        return len(data) < _MINIFIED_LINE_BYTES * (data.count(b"\n") + 1) and not _GENERATED.search(
-            data[:1000]
-        )
+        return not is_minified(self.path, data) and not is_generated(data)
 
     def around(self, edits: Iterable[Edit]) -> list[Definition]:
         lines = (line for edit in edits for line in edit.new or [edit.new.start - 1])

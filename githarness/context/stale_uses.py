@@ -29,7 +29,7 @@ class Affected(NamedTuple):
     broken: Broken
     source: Source
     use: Use
-    doubt: Confidence
+    confidence: Confidence
     problem: str | None = None  # what is wrong with its arguments
 
 

@@ -1,6 +1,5 @@
 """Cases: reading and saving their files, and turning one into a job in a repository of its own."""
 
-import os
 import shutil
 import tempfile
 import tomllib
@@ -16,7 +15,7 @@ from githarness.errors import UsageError
 from githarness.findings import Rule, Severity
 from githarness.git import selectors
 from githarness.git.change import Change
-from githarness.git.repository import GitError, Repository
+from githarness.git.repository import Repository
 from githarness.git.trees import edited_tree, store_blob
 from githarness.pipeline.job import Job
 from githarness.policy.loading import LoadedPolicy, load_policy, parse_policy
@@ -156,19 +155,9 @@ def job_for(case: Case, settings: Settings, home: Path, scratch: Path) -> Iterat
 
 
 def open_clone(folder: Path) -> Repository:
-    """For reading. It may be bare."""
-    git_dir = folder / ".git" if (folder / ".git").exists() else folder
-    try:
-        common = (
-            Repository(folder, git_dir, git_dir).text("rev-parse", "--git-common-dir")
-            if folder.is_dir()
-            else ""
-        )
-    except GitError:
-        common = ""
-    if not common:
-        raise UsageError(f"{folder} is not a git clone. Clone it there, or correct `git.clone`.")
-    return Repository(folder, git_dir, folder / common)
+    if clone := Repository.at(folder):
+        return clone
+    raise UsageError(f"{folder} is not a git clone. Clone it there, or correct `git.clone`.")
 
 
 def present_policy(clone: Repository) -> Policy:
@@ -186,9 +175,7 @@ def _keeping_local(loaded_policy: LoadedPolicy, paths: list[str]) -> LoadedPolic
 
 def _borrowed(case: GitCase, clone: Repository, repository: Repository) -> Change:
     base, head = (selectors.resolve(clone, name) for name in (case.git.base, case.git.head))
-    object_format = clone.text("rev-parse", "--show-object-format")
-    repository.run("init", "--quiet", "--template=", f"--object-format={object_format}")
-    (repository.git_dir / "objects/info/alternates").write_bytes(os.fsencode(clone.common_dir / "objects"))
+    repository.init(clone.object_format, [clone.common_dir / "objects"])
     if (shallow := clone.common_dir / "shallow").exists():
         shutil.copy(shallow, repository.git_dir)
     return selectors.branch(repository, base, head, case.stage)
@@ -202,6 +189,6 @@ def _written(case: WrittenCase, repository: Repository) -> Change:
         }
         return edited_tree(repository, start, entries)
 
-    repository.run("init", "--quiet", "--template=")
+    repository.init()
     base = tree(repository.empty_tree, case.base)
     return Change(repository, base, tree(base, case.change), case.stage, base)

@@ -12,6 +12,7 @@ from githarness.evaluation.case import Commits, Expected, GitCase, present_polic
 from githarness.evaluation.run import plain_diff
 from githarness.file_kinds import is_source_code, is_test_or_example, is_vendored_or_built
 from githarness.git.change import Change, FileChange, FileVersion
+from githarness.git.history import blame, parents_of, subjects
 from githarness.git.repository import Repository
 from githarness.secrets import mask
 from githarness.settings import Settings
@@ -28,7 +29,6 @@ _CHORE = re.compile(
     r"|mypy|pyright|flake8|pep8|pylint|ruff|eslint|prettier|clippy|gofmt)\b"
 )
 _COMMENT = re.compile(r"\s*(#|//|/\*|\*(\s|/|$)|--\s)")
-_BLAMED = re.compile(rb"(?ms)^([0-9a-f]{40,64}) (\d+) \d+.*?^filename ([^\n]*)")
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,9 @@ class BlamedCommit:
 
 def fixes_in(repository: Repository) -> Iterator[str]:
     """Newest first."""
-    if not repository.commit("HEAD"):
-        return
-    with repository.stream("rev-list", "--no-merges", "--format=%H %s", "HEAD") as log:
-        for commit, _, subject in (decode(line).partition(" ") for line in log):
-            if _FIX.search(subject) and not _CHORE.search(subject):
-                yield commit
+    for commit, subject in subjects(repository) if repository.commit("HEAD") else ():
+        if _FIX.search(subject) and not _CHORE.search(subject):
+            yield commit
 
 
 def cases_from(
@@ -96,7 +93,7 @@ def _origin_of(repository: Repository, fix: str, scope: Visibility) -> BlamedCom
 
 
 def _small_change(repository: Repository, commit: str) -> Change | None:
-    parents = repository.text("rev-parse", f"{commit}^@").split()
+    parents = parents_of(repository, commit)
     if len(parents) != 1:
         return None
     change = Change(repository, parents[0], commit, "commit", parents[0])
@@ -148,17 +145,8 @@ def _uncommented(version: FileVersion, row: int, text: bytes) -> str:
     return decode(text)
 
 
-def _blame(file: FileChange, lines: Sequence[int]) -> Iterator[tuple[str, str, int]]:
-    """For each line: the commit that wrote it, and its path and number there."""
-    if not lines or not file.old:
-        return
-    options = ("--line-porcelain", "-w", "-M", "-C", "--no-textconv", *(f"-L{line},{line}" for line in lines))
-    change = file.change
-    output = change.repository.run(
-        "-c", "core.quotePath=false", "blame", *options, change.base, "--", file.old.path
-    )
-    for commit, line, path in _BLAMED.findall(output):
-        yield commit.decode(), os.fsdecode(path), int(line)
+def _blame(file: FileChange, lines: Sequence[int]) -> Iterable[tuple[str, str, int]]:
+    return blame(file.change.repository, file.change.base, file.old.path, lines) if lines and file.old else ()
 
 
 def _described(repository: Repository, fix: str, files: Sequence[FileChange]) -> str:

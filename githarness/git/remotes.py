@@ -1,11 +1,13 @@
 """What this clone knows of a remote as last fetched, and fetching more from origin."""
 
 import os
+import re
 from base64 import b64encode
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from githarness.errors import UsageError
 from githarness.git.repository import GitError, Repository
 
 BRANCHES = "refs/heads/"
@@ -92,6 +94,17 @@ class Fetcher:
                 if name == ref:
                     return commit
         return None
+
+    def branch_tip(self, name: str) -> str:
+        if commit := self.tip(name):
+            return commit
+        raise UsageError(f"The repository has no branch `{name}`. Push it first.")
+
+    def default_tip(self) -> str:
+        listing = self._repository.run("ls-remote", "origin", "HEAD", env=self._env)
+        if found := re.search(rb"^(\w+)\tHEAD$", listing, re.MULTILINE):
+            return found[1].decode()
+        raise UsageError("The repository has no default branch yet. Push one first.")
 
     def connect(self, base: str, head: str) -> None:
         """Fetch until both commits are here, with all history since they parted."""

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from threading import Lock
@@ -60,11 +60,33 @@ class Repository:
         env, config = {**self._env, **(env or {})}, {**self._config, **(config or {})}
         return Repository(self.root, self.git_dir, self.common_dir, env, config)
 
-    def init(self, object_format: str, alternates: Iterable[Path]) -> None:
+    def init(self, object_format: str = "sha1", alternates: Iterable[Path] = ()) -> None:
         """Create the git folder, which also reads the objects in the `alternates` folders."""
         command = ("init", "--quiet", "--template=", f"--object-format={object_format}")
         self.run(*command, env={"GIT_DEFAULT_REF_FORMAT": "files"})
         _write_alternates(self.git_dir / "objects", alternates)
+
+    @classmethod
+    def at(cls, folder: Path) -> "Repository | None":
+        """The repository whose root, or whose git folder if it is bare, is exactly this folder."""
+        git_dir = folder / ".git" if (folder / ".git").exists() else folder
+        with suppress(GitError):
+            if folder.is_dir():
+                return cls(
+                    folder,
+                    git_dir,
+                    folder / cls(folder, git_dir, git_dir).text("rev-parse", "--git-common-dir"),
+                )
+        return None
+
+    def configure(self, key: str, value: str) -> None:
+        self.run("config", key, value)
+
+    def set_ref(self, name: str, commit: str) -> None:
+        self.run("update-ref", name, commit)
+
+    def collect_garbage(self) -> None:
+        self.run("gc", "--auto", "--quiet")
 
     @property
     def state_dir(self) -> Path:

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from githarness.errors import UsageError
 from githarness.git.change import Change, ReviewPoint
-from githarness.git.remotes import Remote
 from githarness.git.repository import GitError, Repository
 
 # Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
@@ -46,11 +45,6 @@ def named(repository: Repository, name: str) -> Change:
     """`REV`, `A..B` or `A...B`."""
     target, dots, head = name.replace("...", "..").partition("..")
     return branch(repository, target or "HEAD", head or "HEAD") if dots else revision(repository, name)
-
-
-def default_branch(repository: Repository) -> str | None:
-    """The tip of origin's default branch, as last fetched."""
-    return Remote(repository, "origin").default_tip
 
 
 def resolve(repository: Repository, name: str) -> str:

@@ -100,6 +100,19 @@ def edited_tree(repository: Repository, tree: str, entries: Mapping[str, Entry |
         return write_tree(index)
 
 
+def binary_patch(repository: Repository, base: str, tree: str) -> bytes:
+    """The difference between two trees as `git apply` takes it, binary files included."""
+    return repository.run("diff-tree", "-p", "--binary", "--full-index", base, tree)
+
+
+def has_uncommitted_work(repository: Repository) -> bool:
+    return bool(
+        repository.run(
+            "-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain", "-unormal"
+        )
+    )
+
+
 def is_ignored(repository: Repository, path: str) -> bool:
     return bool(_run(repository, "check-ignore", "-z", "--stdin", stdin=[f"./{path}"], ok=(0, 1, 128)))
 

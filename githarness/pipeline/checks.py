@@ -31,8 +31,7 @@ def guarding_checks(job: Job) -> CheckResults:
 
 
 def _check_protected_paths(job: Job, files: list[FileChange]) -> list[Finding]:
-    wanted = set(files)
-    return [edit.finding for edit in unapproved_edits(job) if edit.file in wanted]
+    return [edit.finding for edit in unapproved_edits(job, files)]
 
 
 def pushed_secret_checks(push: Push) -> CheckResults:

@@ -1,12 +1,13 @@
 """Applying people's decisions to findings: dismissals and approvals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from githarness.checks.protected_path import ProtectedEdit, protected_edits
 from githarness.errors import UsageError
 from githarness.findings import RANK, Finding, Severity
+from githarness.git.change import FileChange
 from githarness.pipeline.job import Job
 from githarness.prompt_library import library_in_repository
 from githarness.report.model import Report
@@ -22,11 +23,11 @@ class HostDecisions:
     dismissed: Mapping[str, Severity] = field(default_factory=dict)
 
 
-def unapproved_edits(job: Job) -> list[ProtectedEdit]:
+def unapproved_edits(job: Job, files: Sequence[FileChange] | None = None) -> list[ProtectedEdit]:
     decisions = LocalDecisions(job.change.repository.state_dir) if job.trusts_clone else None
     return [
         edit
-        for edit in protected_edits(job.change, job.loaded_policy, _prompt_folders(job))
+        for edit in protected_edits(files or job.change.files, job.loaded_policy, _prompt_folders(job))
         if not (decisions and decisions.approves(edit.path, edit.content, edit.replaced))
     ]
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.change import Change
+from githarness.git.history import commits_in, messages_in
 from githarness.git.remotes import BRANCHES, Remote, current_branch
 from githarness.git.repository import Repository
 from githarness.report import wording
@@ -16,7 +17,7 @@ from githarness.report.model import GateResult, Report
 from githarness.secrets import mask
 from githarness.state.decisions import LocalDecisions
 from githarness.state.store import Store
-from githarness.text import collapse_whitespace, decode, printable, shorten, split_lines
+from githarness.text import collapse_whitespace, printable, shorten, split_lines
 
 _KIND = "pushes-v1"  # a new layout takes a new name
 
@@ -27,7 +28,7 @@ _TRAILER = re.compile(r"(?im)^([\w-]+-by|change-id): .*$")
 
 
 def save_push_record(change: Change, report: Report) -> None:
-    """Notes and output stay out: they speak of this machine, and a draft is published."""
+    """Store a push's findings and gates. Notes and output stay out, since they speak of this machine."""
     findings = [
         {
             "id": each.id,
@@ -51,7 +52,7 @@ def save_push_record(change: Change, report: Report) -> None:
 
 
 def push_record_for(change: Change, commits: Iterable[str]) -> PushRecord | None:
-    """Of the push of `change.head`, with the findings of earlier pushes whose code is still there.
+    """The record of the push of `change.head`, with the findings of earlier pushes whose code is still there.
 
     A push is judged by what it adds, so the last one alone would leave those out.
     """
@@ -116,11 +117,8 @@ def draft_for(repository: Repository, branch: str | None, base: str | None) -> D
 
 
 def _commits(repository: Repository, span: str) -> list[CommitMessage]:
-    options = ("--reverse", "--topo-order", "--no-merges", "--no-show-signature", "--encoding=UTF-8", "-z")
-    listing = decode(repository.run("log", *options, "--format=%H%n%B", span, "--"))
     commits = []
-    for entry in listing.split("\0")[:-1]:
-        commit, _, message = entry.partition("\n")
+    for commit, message in messages_in(repository, span):
         subject, _, rest = mask(message).partition("\n")
         # An item of a list is a paragraph of its own.
         paragraphs = map(collapse_whitespace, re.split(r"\n\s*\n|\n(?=[-*] )", _TRAILER.sub("", rest)))
@@ -129,7 +127,7 @@ def _commits(repository: Repository, span: str) -> list[CommitMessage]:
 
 
 def _sections(change: Change, commits: list[CommitMessage]) -> dict[str, str]:
-    on_branch = change.repository.text("rev-list", f"{change.trusted}..{change.head}").split()
+    on_branch = commits_in(change.repository, f"{change.trusted}..{change.head}")
     evidence = push_record_for(change, on_branch)
     values = {
         "commits": commits,

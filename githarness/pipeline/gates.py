@@ -5,16 +5,16 @@ from typing import Literal
 
 from githarness.gates.run import run_gate
 from githarness.git.repository import GitError
+from githarness.git.trees import has_uncommitted_work
 from githarness.globs import matches
 from githarness.pipeline.events import GateFinished, GateStarted
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import Run, record_event
+from githarness.pipeline.run import Run
 from githarness.policy.model import POLICY_FILE, Gate
 from githarness.processes import interruptible
 from githarness.report.model import GateResult
 from githarness.report.wording import some_of
 from githarness.secrets import mask
-from githarness.state.runs import RunRecord
 from githarness.workspace.create import create_workspace
 
 
@@ -75,8 +75,7 @@ def _about_unstaged_work(job: Job) -> list[str]:
     change = job.change
     if change.stage != "commit" or change.files or not job.policy.gates:
         return []
-    status = ("-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain", "-unormal")
-    if not change.repository.run(*status):
+    if not has_uncommitted_work(change.repository):
         return []
     return ["Nothing is staged, so HEAD was tested, not your edits. Use --worktree to test them."]
 
@@ -92,7 +91,3 @@ def _about_the_policy(job: Job) -> list[str]:
     if (change.repository.root / POLICY_FILE).exists():
         return [f"This change has no {POLICY_FILE}, so nothing ran. Stage it, or use --worktree."]
     return [f"There is no {POLICY_FILE}, so nothing ran. `githarness init` proposes one."]
-
-
-def record_gate(record: RunRecord, result: GateResult) -> None:
-    record_event(record, GateFinished(result))

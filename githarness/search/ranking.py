@@ -58,7 +58,7 @@ class Hit(NamedTuple):
 
 
 @dataclass
-class _Candidate:
+class _RankedFile:
     score: float = 0
     chunks: dict[int, float] = field(default_factory=dict)
     reasons: list[str] = field(default_factory=list)
@@ -116,7 +116,7 @@ class Search:
         return in_background(lambda: recency(self.change))
 
     def _add_semantic(
-        self, index: Index, entries: Mapping[str, IndexedFile], candidates: dict[str, _Candidate], query: str
+        self, index: Index, entries: Mapping[str, IndexedFile], candidates: dict[str, _RankedFile], query: str
     ) -> None:
         if not (embed := semantic.embedder(self.change, self.settings)):
             return
@@ -136,29 +136,29 @@ class Search:
                 nearest[path] = cosine, number
         for path, (cosine, number) in nearest.items():
             nearness = (cosine - _UNRELATED) / (_ALIKE - _UNRELATED)
-            candidate = candidates.setdefault(path, _Candidate())
+            candidate = candidates.setdefault(path, _RankedFile())
             candidate.score += _SEMANTIC_WEIGHT * nearness * _share(path)
             if nearness >= _WORTH_MENTIONING or not candidate.reasons:
                 candidate.chunks[number] = max(candidate.chunks.values(), default=0) + nearness
                 candidate.reasons.append("close in meaning")
 
-    def _add_imports(self, entries: Mapping[str, IndexedFile], candidates: dict[str, _Candidate]) -> None:
+    def _add_imports(self, entries: Mapping[str, IndexedFile], candidates: dict[str, _RankedFile]) -> None:
         snapshot = Snapshot(self.change, self.tree, {})
         lifted = set()
         for importer, score in [(path, candidates[path].score) for path in _best(candidates, _IMPORTERS)]:
             for path in _imported(snapshot, importer, entries):
                 if path not in lifted and path != importer:
                     lifted.add(path)
-                    candidate = candidates.setdefault(path, _Candidate())
+                    candidate = candidates.setdefault(path, _RankedFile())
                     candidate.score += _IMPORT_WEIGHT * score
                     candidate.reasons.append(f"imported by {importer}")
 
 
-def _by_keywords(index: Index, entries: Mapping[str, IndexedFile], query: str) -> dict[str, _Candidate]:
+def _by_keywords(index: Index, entries: Mapping[str, IndexedFile], query: str) -> dict[str, _RankedFile]:
     matches = match_keywords(index, entries, query)
     top = max((match.score for match in matches.values()), default=1)
     return {
-        path: _Candidate(
+        path: _RankedFile(
             match.score / top * _share(path),
             match.chunks,
             ["matches " + ", ".join(nlargest(4, match.words, key=match.words.__getitem__))],
@@ -183,21 +183,21 @@ def _imported(snapshot: Snapshot, importer: str, entries: Mapping[str, IndexedFi
             yield from filter(entries.__contains__, (target, *package))
 
 
-def _best(candidates: Mapping[str, _Candidate], limit: int) -> list[str]:
+def _best(candidates: Mapping[str, _RankedFile], limit: int) -> list[str]:
     return sorted(candidates, key=lambda path: (-candidates[path].score, path))[:limit]
 
 
-def _best_chunks(candidate: _Candidate) -> list[int]:
+def _best_chunks(candidate: _RankedFile) -> list[int]:
     scores = candidate.chunks or {0: 1}
     best = nlargest(CHUNKS_PER_HIT, scores, key=scores.__getitem__)
     return [number for number in best if 2 * scores[number] >= scores[best[0]]]
 
 
-def _best_spans(entry: IndexedFile, candidate: _Candidate) -> tuple[range, ...]:
+def _best_spans(entry: IndexedFile, candidate: _RankedFile) -> tuple[range, ...]:
     return spans_of(
         line for number in _best_chunks(candidate) for line in entry.document.chunks[number].lines
     )
 
 
-def _why(candidate: _Candidate) -> str:
+def _why(candidate: _RankedFile) -> str:
     return printable("; ".join(candidate.reasons))

@@ -1,6 +1,5 @@
 import pytest
 
-from githarness.git import selectors
 from githarness.git.remotes import Remote
 
 
@@ -21,10 +20,8 @@ def test_the_default_branch_is_the_stated_one_then_main_then_master(project, bra
         project.git("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{stated}")
     remote = Remote(project.repository, "origin")
     assert (remote.default_branch, remote.default_tip) == (expected, tips.get(expected))
-    assert selectors.default_branch(project.repository) == tips.get(expected)
 
 
 def test_a_tag_named_like_a_remote_branch_is_not_the_default_branch(project):
     project.git("tag", "refs/remotes/origin/main")
     assert Remote(project.repository, "origin").default_tip is None
-    assert selectors.default_branch(project.repository) is None

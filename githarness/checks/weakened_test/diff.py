@@ -28,7 +28,7 @@ from githarness.languages.nodes import text as text_of
 
 _HELPER_DEPTH = 3
 _MAX_HELPER_ASSERTIONS = 40
-_Paired = TypeVar("Item")
+_Paired = TypeVar("_Paired")
 
 _MAX_CANDIDATES = 60  # so that common terms do not make the search quadratic
 _SAME_TEST = 0.6

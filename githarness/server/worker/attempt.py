@@ -176,8 +176,8 @@ def clone_of(config: Config, repository: str, pool: str = "team") -> Iterator[Re
             _create(root)
         clone = Repository(root, root / ".git", root / ".git")
         with suppress(GitError):
-            clone.run("config", "remote.origin.url", f"{config.github_url.rstrip('/')}/{repository}.git")
-            clone.run("gc", "--auto", "--quiet")
+            clone.configure("remote.origin.url", f"{config.github_url.rstrip('/')}/{repository}.git")
+            clone.collect_garbage()
         yield clone
     finally:
         lock.release()
@@ -186,7 +186,7 @@ def clone_of(config: Config, repository: str, pool: str = "team") -> Iterator[Re
 def job_for(clone: Repository, remote: Fetcher, base: str, head: str) -> Job:
     job = fetched_job(clone, remote, base, head)
     with suppress(GitError):  # without a ref, the next fetch would bring the whole history again
-        clone.run("update-ref", "refs/githarness/base", base)
+        clone.set_ref("refs/githarness/base", base)
     refuse_outside_files(job.settings)
     return job
 
@@ -208,7 +208,7 @@ def _create(root: Path) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     clone = Repository(draft, draft / ".git", draft / ".git")
-    clone.run("init", "--quiet", "--template=")
+    clone.init()
     for key, value in _GIT_SETTINGS.items():
-        clone.run("config", key, value)
+        clone.configure(key, value)
     draft.rename(root)

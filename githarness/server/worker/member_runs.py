@@ -19,7 +19,8 @@ from githarness.agents.task_briefing import Task
 from githarness.agents.user_interface import UserInterface
 from githarness.errors import UsageError
 from githarness.git.change import Change
-from githarness.git.patches import BranchFetcher, binary_patch
+from githarness.git.remotes import Fetcher
+from githarness.git.trees import binary_patch
 from githarness.llm.errors import NoModel
 from githarness.llm.routing import Model, choose_route
 from githarness.pipeline.job import Job
@@ -71,7 +72,7 @@ def _job(attempt: Attempt, request: ReviewRequest | TaskRequest, base: str | Non
     config, run = attempt.config, attempt.run
     token = installation_on(config, run.repository).token if config.app_id else None
     with interruptible(), attempt.clone("members") as clone:
-        origin = BranchFetcher(clone, config.github_url, token)
+        origin = Fetcher(clone, config.github_url, token)
         default = origin.default_tip()  # Asked first, since its error says why a repository cannot be read.
         head = request.head or default
         if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", head):

@@ -10,8 +10,9 @@ from githarness.hosts.gate_results import decode, encode, gates_due
 from githarness.hosts.github.api import Json
 from githarness.hosts.github.host import Conversation
 from githarness.hosts.review import Trigger, is_outsider, review_merge_group, review_pull_request
-from githarness.pipeline.gates import record_gate
+from githarness.pipeline.events import GateFinished
 from githarness.pipeline.job import Job
+from githarness.pipeline.run import record_event
 from githarness.processes import interruptible
 from githarness.report import markdown
 from githarness.report.model import GateResult, Reason, Report, Status
@@ -121,5 +122,5 @@ def _run_gates_in_sandbox(job: Job) -> list[GateResult]:
                 if sandbox
                 else GateResult(id=gate.id, status="blocked", attempts=0, reason=_NO_SANDBOX)
             )
-            record_gate(record, results[-1])
+            record_event(record, GateFinished(results[-1]))
     return decode(encode(change.head, results), change.head)  # cut to what a comment can hold

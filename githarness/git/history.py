@@ -1,0 +1,42 @@
+"""Reading commits: their parents, their messages, and which of them wrote a line."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+from githarness.git.repository import Repository
+from githarness.text import decode
+
+_BLAMED = re.compile(rb"(?ms)^([0-9a-f]{40,64}) (\d+) \d+.*?^filename ([^\n]*)")
+
+
+def parents_of(repository: Repository, commit: str) -> list[str]:
+    return repository.text("rev-parse", f"{commit}^@").split()
+
+
+def commits_in(repository: Repository, span: str) -> list[str]:
+    return repository.text("rev-list", span).split()
+
+
+def subjects(repository: Repository) -> Iterator[tuple[str, str]]:
+    """Each commit of HEAD that is no merge, with its subject, newest first."""
+    with repository.stream("rev-list", "--no-merges", "--format=%H %s", "HEAD") as log:
+        for commit, _, subject in (decode(line).partition(" ") for line in log):
+            yield commit, subject
+
+
+def messages_in(repository: Repository, span: str) -> list[tuple[str, str]]:
+    """Each commit of a range that is no merge, with its message, oldest first."""
+    options = ("--reverse", "--topo-order", "--no-merges", "--no-show-signature", "--encoding=UTF-8", "-z")
+    listing = decode(repository.run("log", *options, "--format=%H%n%B", span, "--"))
+    return [entry.partition("\n")[::2] for entry in listing.split("\0")[:-1]]
+
+
+def blame(
+    repository: Repository, commit: str, path: str, lines: Sequence[int]
+) -> Iterator[tuple[str, str, int]]:
+    """For each line: the commit that wrote it, and its path and number there."""
+    options = ("--line-porcelain", "-w", "-M", "-C", "--no-textconv", *(f"-L{line},{line}" for line in lines))
+    output = repository.run("-c", "core.quotePath=false", "blame", *options, commit, "--", path)
+    for origin, line, earlier_path in _BLAMED.findall(output):
+        yield origin.decode(), os.fsdecode(earlier_path), int(line)
