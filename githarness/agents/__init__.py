@@ -1,1 +1,1 @@
-"""Agents: one loop, personas as data, and tools that write only to a proposal."""
+"""Agents: personas that work on a proposal, for a task or after a review."""

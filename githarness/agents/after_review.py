@@ -4,6 +4,12 @@ All work is done in the background, and only this thread writes the report. So n
 deadline, and no error in an agent's work reaches the caller.
 """
 
+from githarness.agents.session import AgentSession
+from githarness.agents.stage import reviews_local_code, set_status
+from githarness.agents.proof import run_stage
+from githarness.agents.user_interface import UserInterface
+from githarness.pipeline.events import AgentActive, Listener, ignore
+from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
 import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -11,15 +17,14 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from traceback import format_exception
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 from githarness.agents import store
 from githarness.agents.contract import plain_contract
-from githarness.agents.crew import NO_SANDBOX, Crew
-from githarness.agents.files import AgentFiles
-from githarness.agents.proof import Fix, ProofAttempt, attempt_proof, passes_gates, propose_fix
+from githarness.agents.proof import Fix, ProofAttempt, attempt_proof, propose_fix
 from githarness.agents.proposal import Proposal, diff_of
-from githarness.agents.stage import Inspection, called_for, inspect, review_proposal
+from githarness.agents.stage import Inspection, inspect, review_proposal
+from githarness.agents.tools import AgentFiles
 from githarness.errors import UsageError
 from githarness.file_kinds import is_prose
 from githarness.findings import Finding, Proof
@@ -28,9 +33,8 @@ from githarness.llm.budget import Budget
 from githarness.llm.errors import ModelError, NoModel
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run
-from githarness.pipeline.verdict import fails
 from githarness.processes import interruptible
-from githarness.report.model import FailureReason, ProposalView, Reason, Report, StageResult
+from githarness.report.model import Reason, Report, StageResult
 from githarness.report.wording import location, some_of
 from githarness.secrets import mask
 from githarness.text import shorten
@@ -45,121 +49,185 @@ _PROOFS_AT_ONCE = 4
 _SHARE_OF_AGENTS = 0.85
 _SHARE_OF_PROOFS = 0.7
 _SHARE_OF_SUPERVISOR = 0.9
+_DIFF_CHARACTERS = 30_000
+_NO_SANDBOX = "there is no sandbox here to run a model's code in"
 _GOAL = "Finish the proposed fixes, tests and documentation for the latest change."
 
 
-def result_or_error(work: Future[T], budget: Budget) -> T | str:
-    """Its result, or why there is none."""
+class NoResult(Exception):
+    """Background work failed or ran out of time. The message says why, as the end of a sentence."""
+
+
+class _ProgressUI(UserInterface):
+    """Tells a run's listener which agent is at work."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+
+    def tell(self, agent: str, activity: str) -> None:
+        self._listener(AgentActive(agent))
+
+    def close(self) -> None:
+        self._listener = ignore
+
+
+def result_of(work: Future[T], budget: Budget) -> T:
+    """Wait for background work until the deadline. Raises `NoResult`."""
     if not wait([work], budget.seconds_left).done:
-        return "the deadline came first (`review.deadline`)"
+        raise NoResult("the deadline came first (`review.deadline`)")
     error = work.exception()
     if error is None:
         return work.result()
     log.debug("%s", mask("".join(format_exception(error))))
-    is_foreseen = isinstance(error, ModelError | NoModel | UsageError | OSError)
+    is_foreseen = isinstance(error, NoResult | ModelError | NoModel | UsageError | OSError)
     said = str(error) if is_foreseen else f"internal error, please report it with --debug: {error!r}"
-    return shorten(mask(said), 400).rstrip(".")
+    raise NoResult(shorten(mask(said), 400).rstrip("."))
 
 
 def run_agents(job: Job, run: Run, work: Mapping[str, str], findings: Sequence[Finding]) -> None:
     """`work` says what each agent is to do; `findings` are to be proved and fixed."""
     report, budget = run.report, run.budget_for(job.settings, job.deadline)
+    verdict = Report(run_id=report.run_id)  # on the proposal, which has a status of its own
     with interruptible(), ExitStack() as cleanup:
         share = budget.within(budget.seconds_left * _SHARE_OF_AGENTS)
-        crew = result_or_error(in_background(partial(Crew, job, run, share, cleanup)), share)
-        if isinstance(crew, str):
-            report.notes.append(f"The agents did not run: {crew}.")
+        try:
+            session = result_of(in_background(partial(_start_session, job, run, share, cleanup)), share)
+        except NoResult as why:
+            report.notes.append(f"The agents did not run: {why}.")
             return
-        if not crew.session.sandbox and "test_engineer" in work:
-            report.notes.append(f"The Test Engineer did not run: {NO_SANDBOX}.")
-        desks = [crew.desk(name) for name in work if crew.session.sandbox or name != "test_engineer"]
-        known = "".join(f"\n- {location(each)}: {each.title}" for each in findings)
+        if not session.sandbox and "test_engineer" in work:
+            report.notes.append(f"The Test Engineer did not run: {_NO_SANDBOX}.")
+        views = {
+            name: AgentFiles.on_fork(session, name)
+            for name in work
+            if session.sandbox or name != "test_engineer"
+        }
+        known = "".join(f"\n- {location(finding)}: {finding.title}" for finding in findings)
         aside = known and f"\n\nOthers test and fix these defects, so leave them out:{known}"
-        stages = [
-            in_background(partial(_stage, crew, desk, work[desk.persona.name] + aside)) for desk in desks
-        ]
-        proposal = crew.start.fork()
-        doubts = _prove_and_fix(crew, findings, proposal, report) if findings else set()
-        for desk, stage in zip(desks, stages, strict=True):
-            result = result_or_error(stage, share)
-            if isinstance(result, str):
-                result = _stopped(desk.persona.name, result, share)
+        stages = {
+            name: in_background(partial(run_stage, files, work[name] + aside, partial(_inspect, files)))
+            for name, files in views.items()
+        }
+        proposal = session.start.fork()
+        if findings:
+            _prove_and_fix(session, findings, proposal, verdict)
+        for name, files in views.items():
+            try:
+                result = result_of(stages[name], share)
+            except NoResult as why:
+                result = _stopped(name, why, share)
             if not result.reason:
-                _join(proposal, desk.proposal, report)
-            elif not result.detail and desk.proposal.parts:
+                _join(proposal, files.proposal, report)
+            elif not result.detail and files.proposal.parts:
                 result = replace(result, detail="Its edits are left out of the proposal.")
             report.stages.append(result)
     if proposal.change.files:
-        doubts |= _supervise(crew.job, run, budget, proposal)
-        _hand_over(crew, report, proposal, _GOAL + known, doubts)
+        _supervise(session, proposal, budget, verdict)
+        set_status(session.job, proposal, verdict)
+        _save(session, proposal, _GOAL + known, verdict.status)
+    report.model = report.model or session.models
 
 
-def _stopped(agent: str, why: str, budget: Budget) -> StageResult:
+def _start_session(job: Job, run: Run, budget: Budget, cleanup: ExitStack) -> AgentSession:
+    change, ui = replace(job.change, repository=job.change.repository.scratch()), _ProgressUI(run.listener)
+    cleanup.callback(ui.close)
+    point = "pr" if change.stage == "pr" else "push"
+    gates = [gate for gate in job.policy.gates if gate.required and point in gate.on]
+    session = AgentSession(replace(job, change=change), run, budget, ui, cleanup, gates, is_unattended=True)
+    # The review's findings may quote `localOnly` code, and then no role may use a hosted model.
+    session.local_only = reviews_local_code(job)
+    log.debug(
+        "The agents' sandbox: %s", session.sandbox
+    )  # finding it takes time, so it is done in this thread
+    files = AgentFiles.on_fork(session, "scaffolder")
+    guidance = Guidance(change, files.permissions.visibility).for_paths(list(change.by_path), GUIDANCE_TOKENS)
+    diff = shorten(diff_of(change, files.may_search), min(_DIFF_CHARACTERS, job.settings.context.max_tokens))
+    session.context = f"{guidance}\n\n# The change\n{diff}"
+    return session
+
+
+def _stopped(agent: str, why: NoResult, budget: Budget) -> StageResult:
     reason: Reason = "error" if budget.seconds_left else "deadline"
     return StageResult(agent=agent, reason=reason, detail=f"It did not finish: {why}.")
 
 
-def _stage(crew: Crew, desk: AgentFiles, task: str) -> StageResult:
-    def check() -> Inspection:
-        written = [file.new for file in desk.proposal.change.files if file.new and not is_prose(file.path)]
-        is_tested = written and crew.session.sandbox and crew.job.settings.hooks.auto_test
-        gates = [gate for gate in crew.gates if is_tested and least_tests(gate)]
-        if not gates and desk.persona.name == "test_engineer":
-            gates = [
-                gate for each in written if (gate := gate_for(each, desk.proposal.files, crew.job.policy))
-            ]
-        return inspect(crew.job, desk, called_for(gates, crew.job, desk.proposal))
-
-    return crew.stage(desk, task, check)
+def _inspect(files: AgentFiles) -> Inspection:
+    """Check an agent's work with the gates that run tests or, without one, by running its new tests."""
+    session, proposal = files.session, files.proposal
+    written = [file.new for file in proposal.change.files if file.new and not is_prose(file.path)]
+    is_tested = written and session.sandbox and session.settings.hooks.auto_test
+    gates = [gate for gate in session.gates if is_tested and least_tests(gate)]
+    if not gates and files.persona.name == "test_engineer":
+        gates = [gate for test in written if (gate := gate_for(test, proposal.files, session.job.policy))]
+    return inspect(files, session.due_gates(proposal, gates))
 
 
-def _prove_and_fix(crew: Crew, findings: Sequence[Finding], proposal: Proposal, report: Report) -> set[str]:
-    """Returns each status that the work deserves, other than success."""
-    budget, has_sandbox = crew.session.budget, bool(crew.session.sandbox)
-    tried = findings[:_MOST_PROOFS] if has_sandbox else []
-    share = budget.within(budget.seconds_left * _SHARE_OF_PROOFS)
-    attempts = run_parallel([partial(attempt_proof, crew, each) for each in tried], _PROOFS_AT_ONCE)
-    trials = [
-        ProofAttempt(finding, trial) if isinstance(trial := result_or_error(attempt, share), str) else trial
-        for finding, attempt in zip(tried, attempts, strict=True)
-    ]
-    fix = result_or_error(in_background(partial(propose_fix, crew, findings, trials)), budget)
-    if isinstance(fix, str):
-        fix = Fix(stage=_stopped("scaffolder", fix, budget))
+def _prove_and_fix(
+    session: AgentSession, findings: Sequence[Finding], proposal: Proposal, verdict: Report
+) -> None:
+    report, budget = session.run.report, session.budget
+    attempts = _attempt_proofs(session, findings[:_MOST_PROOFS] if session.sandbox else [])
+    try:
+        fix = result_of(in_background(partial(propose_fix, session, findings, attempts)), budget)
+    except NoResult as why:
+        fix = Fix(stage=_stopped("scaffolder", why, budget))
     report.stages += filter(None, [fix.stage])
-    is_sound, doubts = None, set()
+    passes = None
     if fix.work:
         _join(proposal, fix.work, report)
-        passes = _gates_on(crew, fix.work)
-        if isinstance(passes, str):
-            report.notes.append(passes)
-            doubts.add("BLOCKED")
-        elif (is_sound := passes) is False:
-            report.notes.append("The proposed fix does not pass the gates yet.")
-            doubts.add("FAILED")
+        try:
+            if session.sandbox:
+                passes = result_of(in_background(partial(passes_gates, session, fix.work)), budget)
+            else:
+                report.notes.append(f"The proposed fix is untested: {_NO_SANDBOX}.")
+                verdict.reasons.append("gate-blocked")
+        except NoResult as why:
+            report.notes.append(f"The gates did not judge the proposed fix: {why}.")
+            verdict.reasons.append("gate-blocked")
+    if passes is False:
+        report.notes.append("The proposed fix does not pass the gates yet.")
+        verdict.reasons.append("gate-failed")
 
-    why_untried = f"only the {_MOST_PROOFS} gravest findings get a test" if has_sandbox else NO_SANDBOX
-    outcomes = {each.id: replace(each, proof=Proof(note=f"Not tried: {why_untried}.")) for each in findings}
-    for trial in trials:
-        outcome = outcomes[trial.finding.id] = trial.outcome(trial.finding.id in fix.cured, is_sound)
-        if trial.failing and outcome.evidence == "reproduced":
-            _join(proposal, trial.failing.written, report)
-            if trial.finding.id not in fix.cured:
-                doubts.add("FAILED")  # it holds a test that still fails
-    report.findings = [outcomes.get(each.id, each) for each in report.findings]
-    return doubts
+    untried = f"only the {_MOST_PROOFS} gravest findings get a test" if session.sandbox else _NO_SANDBOX
+    outcomes = {
+        finding.id: replace(finding, proof=Proof(note=f"Not tried: {untried}.")) for finding in findings
+    }
+    for attempt in attempts:
+        is_fixed = attempt.finding.id in fix.fixed
+        outcome = outcomes[attempt.finding.id] = attempt.outcome(is_fixed, passes)
+        if attempt.failing and outcome.evidence == "reproduced":
+            _join(proposal, attempt.failing.written, report)
+            if not is_fixed:
+                verdict.reasons.append("gate-failed")  # the proposal holds a test that still fails
+    report.findings = [outcomes.get(finding.id, finding) for finding in report.findings]
 
 
-def _gates_on(crew: Crew, fix: Proposal) -> bool | str | None:
-    """None if no gate applies; a note if they could not say."""
-    if not crew.session.sandbox:
-        return f"The proposed fix is untested: {NO_SANDBOX}."
-    passes = result_or_error(in_background(partial(passes_gates, crew, fix)), crew.session.budget)
-    return f"The gates did not judge the proposed fix: {passes}." if isinstance(passes, str) else passes
+def _attempt_proofs(session: AgentSession, findings: Sequence[Finding]) -> list[ProofAttempt]:
+    share, attempts = session.budget.within(session.budget.seconds_left * _SHARE_OF_PROOFS), []
+    started = run_parallel(
+        [partial(attempt_proof, session, finding) for finding in findings], _PROOFS_AT_ONCE
+    )
+    for finding, work in zip(findings, started, strict=True):
+        try:
+            attempts.append(result_of(work, share))
+        except NoResult as why:
+            attempts.append(ProofAttempt(finding, str(why)))
+    return attempts
+
+
+def passes_gates(session: AgentSession, fix: Proposal) -> bool | None:
+    """Whether a fix passes the gates, or None if no gate applies. Raises `NoResult` if one did not finish."""
+    files = replace(AgentFiles.on_fork(session, "scaffolder"), proposal=fix)
+    gates = inspect(files, session.due_gates(fix)).gates
+    if any(gate.status == "failed" and gate.exit_code is not None for gate in gates):
+        return False
+    if unfinished := next((gate for gate in gates if gate.status != "passed"), None):
+        raise NoResult(f"{unfinished.id} did not finish ({(unfinished.reason or '').rstrip('.')})")
+    return True if gates else None
 
 
 def _join(proposal: Proposal, work: Proposal, report: Report) -> None:
-    """Work that was done side by side cannot be joined within one file."""
+    """Add an agent's work to the proposal, unless both change the same file."""
     if not work.parts:
         return
     author, paths = work.parts[-1][0], work.change.by_path
@@ -171,37 +239,28 @@ def _join(proposal: Proposal, work: Proposal, report: Report) -> None:
         proposal.absorb(author, work)
 
 
-def _supervise(job: Job, run: Run, budget: Budget, proposal: Proposal) -> set[str]:
-    job, report, doubts = replace(job, change=proposal.change), run.report, set()
-    # It ends a little early, so that it can stop a local model's server before the process ends.
-    reviewing = replace(run, budget=budget.within(budget.seconds_left * _SHARE_OF_SUPERVISOR))
-    review = result_or_error(in_background(partial(review_proposal, job, reviewing, proposal)), budget)
-    if not isinstance(review, str):
-        report.notes += [
-            f"{each.severity.title()} in the proposal, {location(each)}: {each.title}"
-            for each in review.findings
-        ]
-        doubts = {"FAILED" for each in review.findings if fails(job, each)}
-    if isinstance(review, str) or set(review.reasons) - set(get_args(FailureReason)):
-        report.notes.append("The Supervisor could not finish reviewing the proposal.")
-        doubts.add("BLOCKED")
-    return doubts
-
-
-def _hand_over(crew: Crew, report: Report, proposal: Proposal, goal: str, doubts: set[str]) -> None:
-    job = crew.job
-    saved = store.StoredProposal(
-        id=report.run_id,
-        contract=plain_contract(goal, job.settings, job.policy),
-        local_only=crew.session.local_only,
-        status="FAILED" if "FAILED" in doubts else "BLOCKED" if doubts else "SUCCEEDED",
-        stages=report.stages,
-    )
-    saved.record(proposal)
+def _supervise(session: AgentSession, proposal: Proposal, budget: Budget, verdict: Report) -> None:
+    # The review ends a little early, so that it can stop a local model's server before the process ends.
+    share, notes = budget.within(budget.seconds_left * _SHARE_OF_SUPERVISOR), session.run.report.notes
     try:
-        store.prune(job.change.repository.state_dir)
-        saved.save(job.change.repository.state_dir)
+        review = result_of(in_background(partial(review_proposal, session, proposal, share)), budget)
+    except NoResult:
+        review = Report(run_id=verdict.run_id, reasons=["error"])
+    for finding in review.findings:
+        notes.append(f"{finding.severity.title()} in the proposal, {location(finding)}: {finding.title}")
+    if review.reasons:
+        notes.append("The Supervisor could not finish reviewing the proposal.")
+    verdict.findings += review.findings
+    verdict.reasons += review.reasons
+
+
+def _save(session: AgentSession, proposal: Proposal, goal: str, status: str) -> None:
+    report, contract = session.run.report, plain_contract(goal, session.settings, session.job.policy)
+    stored = store.StoredProposal(id=report.run_id, contract=contract, status=status, stages=report.stages)
+    try:
+        store.prune(proposal.repository.state_dir)
+        stored.save_work(session, proposal)
     except OSError as error:
         report.notes.append(f"The proposal could not be saved: {error}")
     else:
-        report.proposal = ProposalView(saved.id, list(proposal.change.by_path), diff_of(proposal.change))
+        report.proposal = proposal.view(stored.id)

@@ -16,7 +16,7 @@ from githarness.state.runs import past_runs
 from githarness.validation import Table, validate
 
 
-class Incomplete(Exception):
+class IncompleteContract(Exception):
     """The contract cannot be worked on. The run is blocked before any model call."""
 
 
@@ -83,14 +83,18 @@ def checked(data: dict[str, Any], policy: Policy, state_dir: Path) -> Contract:
     try:
         contract = validate(Contract, data, "The contract")
     except UsageError as error:
-        raise Incomplete(str(error)) from None
+        raise IncompleteContract(str(error)) from None
     if unknown := set(contract.named_checks) - {gate.id for gate in policy.gates}:
-        raise Incomplete(f"The contract requires `{min(unknown)}`, which is not a gate of the policy.")
+        raise IncompleteContract(
+            f"The contract requires `{min(unknown)}`, which is not a gate of the policy."
+        )
     waiting = set(contract.depends_on)
     for run in past_runs(state_dir) if waiting else ():
         decisions = [event["decision"] for event in run.events if "decision" in event]
         if run.end.get("status") == "SUCCEEDED" and decisions[-1:] != ["rejected"]:
             waiting -= {run.id, *(event.get("task") for event in run.events)}
     if waiting:
-        raise Incomplete(f"The contract depends on `{min(waiting)}`, which has not succeeded in this clone.")
+        raise IncompleteContract(
+            f"The contract depends on `{min(waiting)}`, which has not succeeded in this clone."
+        )
     return contract

@@ -1,4 +1,4 @@
-"""What an agent is shown before its first step, kept in a folder for the person to inspect."""
+"""The briefing: a folder that shows a person the code that a task's agents are first shown, and why."""
 
 import os
 import shutil
@@ -23,7 +23,7 @@ _LONGEST_FOUND_LINE = 400
 _LEAST_USEFUL_CHARACTERS = 600
 
 
-class _Item(NamedTuple):
+class _Excerpt(NamedTuple):
     folder: str
     path: str
     why: str
@@ -34,11 +34,9 @@ class _Item(NamedTuple):
         for span in self.spans or [range(1, len(self.lines) + 1)]:
             for number in span:
                 line = self.lines[number - 1]
-                gap = "...\n" * (number == span.start > 1)
-                yield (
-                    number,
-                    f"{gap}{number} {printable(shorten(line, _LONGEST_FOUND_LINE) if self.spans else line)}\n",
-                )
+                gap = "...\n" if number == span.start > 1 else ""
+                shown = shorten(line, _LONGEST_FOUND_LINE) if self.spans else line
+                yield number, f"{gap}{number} {printable(shown)}\n"
 
 
 class _Briefing:
@@ -48,14 +46,12 @@ class _Briefing:
         self.chosen: list[str] = []
         self.left_out: list[str] = []
 
-    def add(self, item: _Item, room: int | None = None) -> bool:
+    def add(self, item: _Excerpt, room: int | None = None) -> bool:
         """Take it all if it fits. Given `room`, take as much of its start as fits in that."""
         limit = self.room if room is None else room
         kind = "File" if item.folder == CODE else "Outside document"
-        extent = (
-            f"{'whole' if not item.spans and room is None else 'part of'} {plural(len(item.lines), 'line')}"
-        )
-        heading = f"## {kind} {_label(item.path)} ({extent.replace('whole ', 'whole, ')}): {item.why}\n"
+        extent = "whole," if not item.spans and room is None else "part of"
+        heading = f"## {kind} {_label(item.path)} ({extent} {plural(len(item.lines), 'line')}): {item.why}\n"
         rows: dict[int, str] = {}
         size = len(heading) + 1
         for number, row in item.rows():
@@ -81,7 +77,7 @@ class _Briefing:
     def leave_out(self, path: str, reason: str) -> None:
         self.left_out.append(f"{_label(path)}: {reason}.")
 
-    def _keep(self, item: _Item, text: str) -> bool:
+    def _keep(self, item: _Excerpt, text: str) -> bool:
         # A tree may hold names, such as `..`, that no checkout would accept.
         spelled = PureWindowsPath(item.path)
         if spelled.anchor or any(part.lower().rstrip(". ") in ("", ".git") for part in spelled.parts):
@@ -105,7 +101,7 @@ def write_briefing(
     tokens: int,
     max_files: int,
 ) -> str:
-    """The text for the model's first message, without the brief. `max_files` never drops a named file."""
+    """Write the folder, and return its code for the first message. `max_files` never drops a named file."""
     briefing = _Briefing(folder, tokens)
     named = _named_files(search, files, briefing)
     documents = _outside_documents(docs, search, briefing)
@@ -117,7 +113,7 @@ def write_briefing(
     for path, why in named.items():
         if briefing.room < len(path):
             briefing.leave_out(path, "did not fit")
-        elif not briefing.add(item := _Item(CODE, path, why, search.files[path].lines)):
+        elif not briefing.add(item := _Excerpt(CODE, path, why, search.files[path].lines)):
             too_large.append(item)
     too_large += [item for item in documents if not briefing.add(item)]
     for done, item in enumerate(too_large):
@@ -128,9 +124,10 @@ def write_briefing(
     if (wanted := min(MAX_HITS, max_files - len(named))) > 0:
         hits = [hit for hit in search.find(brief, wanted + len(named)) if hit.version.path not in named]
         briefing.room = min(briefing.room - len(FOUND_HEADING), _FOUND_CHARACTERS)
-        briefing.sections += [FOUND_HEADING] * bool(hits and briefing.room > 0)
+        if hits and briefing.room > 0:
+            briefing.sections.append(FOUND_HEADING)
         for version, spans, why in hits[:wanted]:
-            item = _Item(CODE, version.path, why, version.lines, spans)
+            item = _Excerpt(CODE, version.path, why, version.lines, spans)
             is_short = len(item.lines) <= _SHORT_FILE_LINES and version.size <= 100 * _SHORT_FILE_LINES
             if not ((is_short and briefing.add(item._replace(spans=()))) or briefing.add(item)):
                 briefing.leave_out(version.path, f"did not fit ({why})")
@@ -191,8 +188,8 @@ def _refusal(search: Search, version: FileVersion) -> str | None:
     return None if version.is_text else "it is not text, or is too large"
 
 
-def _outside_documents(docs: Sequence[Path], search: Search, briefing: _Briefing) -> list[_Item]:
-    items: dict[str, _Item] = {}
+def _outside_documents(docs: Sequence[Path], search: Search, briefing: _Briefing) -> list[_Excerpt]:
+    items: dict[str, _Excerpt] = {}
     seen = set()
     for given in docs:
         if not given.exists():
@@ -209,7 +206,7 @@ def _outside_documents(docs: Sequence[Path], search: Search, briefing: _Briefing
             if file.resolve() not in seen:
                 seen.add(file.resolve())
                 name = f"{len(items) + 1}-{name}" if name in items else name
-                items[name] = _Item(DOCS, name, "given with --docs", lines)
+                items[name] = _Excerpt(DOCS, name, "given with --docs", lines)
         if not is_useful:
             raise UsageError(f"--docs {_label(str(given))}: {reason}. Leave it out, or give UTF-8 text.")
     return list(items.values())
@@ -244,4 +241,4 @@ def _label(path: str) -> str:
 
 
 def _listed(title: str, entries: Sequence[str]) -> str:
-    return f"# {title}\n\n" + ("".join(f"- {each}\n" for each in entries) or "Nothing.\n")
+    return f"# {title}\n\n" + ("".join(f"- {entry}\n" for entry in entries) or "Nothing.\n")

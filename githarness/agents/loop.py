@@ -1,14 +1,17 @@
-"""One persona's conversation, with its history compacted when it outgrows the window."""
+"""One agent's conversation: its first message, its turns, and its history, compacted when it is too long."""
 
 import json
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 
-from githarness.agents.files import AgentFiles
-from githarness.agents.toolbox import AgentToolbox
+from githarness.agents.first_message import FOUND_HEADING
+from githarness.agents.permissions import WriteLimit
+from githarness.agents.tools import AgentFiles, AgentToolbox
 from githarness.llm.budget import estimate_tokens
 from githarness.llm.errors import ModelError, OutOfTime, TooLarge
 from githarness.llm.responses import Message, text_of
 from githarness.llm.tool_loop import Stop, ToolLoop
+from githarness.policy.model import Gate
 from githarness.secrets import mask
 from githarness.settings import Mode, Role
 from githarness.text import shorten
@@ -18,14 +21,24 @@ QUESTIONS = "QUESTIONS:"
 
 
 class Agent(ToolLoop):
-    def __init__(self, desk: AgentFiles, task: str, briefing: str, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        files: AgentFiles,
+        task: str,
+        gates: Sequence[Gate] = (),
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        """The agent is told that `gates` will judge its work."""
+        session, context = files.session, files.session.context
+        if files.proposal.parts:  # the edits outdate the search's excerpts
+            context = context.partition(f"\n{FOUND_HEADING}")[0]
+        self.files, self._task = files, f"{task}\n\n{_limits(files, gates)}"
         messages: list[Message] = [
-            {"role": "system", "content": desk.session.prompt(desk.persona.name)},
-            {"role": "user", "content": f"{briefing}\n\n{task}".strip()},
+            {"role": "system", "content": session.job.prompt(files.persona.name)},
+            {"role": "user", "content": f"{context}\n\n{self._task}".strip()},
         ]
-        super().__init__(messages, AgentToolbox(desk, on_change), desk.session.budget)
-        self.desk, self._task = desk, task
-        self.role: Role = desk.persona.role
+        super().__init__(messages, AgentToolbox(files, on_change), session.budget)
+        self.role: Role = files.persona.role
         self.mode: Mode = "standard"
         self.last_words = self._notes = ""
 
@@ -33,7 +46,7 @@ class Agent(ToolLoop):
         """One attempt. The history carries over from the last."""
         if feedback:
             self.messages.append({"role": "user", "content": feedback})
-        steps, self.budget = self.desk.session.settings.permissions.max_iterations, self.desk.session.budget
+        steps = self.files.session.settings.permissions.max_iterations
         try:
             stop = self.run(steps)
         except OutOfTime:
@@ -45,10 +58,10 @@ class Agent(ToolLoop):
         return stop if stop.reason else Stop(None, self.last_words)
 
     def tree(self) -> str:
-        return self.desk.proposal.tree
+        return self.files.proposal.tree
 
     def ask(self, rounds_left: int) -> Message:
-        session, tools = self.desk.session, self.tools.offered
+        session, tools = self.files.session, self.tools.offered
         if rounds_left < 2 and self.messages[-1]["role"] == "tool":
             self.add_note(f"Turns left: {rounds_left + 1}. End with your report.")
         client = session.client(self.role)
@@ -56,11 +69,11 @@ class Agent(ToolLoop):
         if estimate_tokens(json.dumps([self.messages, tools], ensure_ascii=False)) > window * _COMPACT_AT:
             self._compact(window)
         try:
-            message = client.complete(self.desk.persona.name, self.messages, self.mode, tools)
+            message = client.complete(self.files.persona.name, self.messages, self.mode, tools)
         except TooLarge:
             if not self._compact(window):
                 raise
-            message = client.complete(self.desk.persona.name, self.messages, self.mode, tools)
+            message = client.complete(self.files.persona.name, self.messages, self.mode, tools)
         self.last_words = shorten(mask(text_of(message)).strip(), 6000) or self.last_words
         return message
 
@@ -69,21 +82,45 @@ class Agent(ToolLoop):
         system, _, *history = self.messages
         if not history:
             return False
-        session, room = self.desk.session, window * 3 // 5  # in characters, a fifth of the window
-        each_gets = max(200, window * 3 // 2 // len(history))
-        turns = [shorten(_transcribed(each), each_gets) for each in history]
+        session, room = self.files.session, window * 3 // 5  # in characters, a fifth of the window
+        share = max(200, window * 3 // 2 // len(history))
+        turns = [shorten(_transcribed(message), share) for message in history]
         request = [
-            {"role": "system", "content": session.prompt("compact")},
+            {"role": "system", "content": session.job.prompt("compact")},
             {"role": "user", "content": "\n\n".join([self._task, self._notes, "# Transcript", *turns])},
         ]
         notes = text_of(session.client(self.role).complete("compact", request))
         self._notes = f"# Your notes so far\n{shorten(notes, room)}"
-        changed = ", ".join(file.path for file in self.desk.proposal.change.files) or "none"
+        changed = ", ".join(file.path for file in self.files.proposal.change.files) or "none"
         last = f"# The last result\n{shorten(text_of(history[-1]), room)}"
         content = "\n\n".join([self._task, self._notes, f"Changed files: {changed}", last])
         self.messages = [system, {"role": "user", "content": content}]
-        session.record("history.compacted", agent=self.desk.persona.name, messages=len(history))
+        session.record("history.compacted", agent=self.files.persona.name, messages=len(history))
         return True
+
+
+def _limits(files: AgentFiles, gates: Sequence[Gate]) -> str:
+    session, permissions = files.session, files.permissions
+    turns = session.settings.permissions.max_iterations
+    lines = ["# Limits", f"You have {turns} turns, and may call several tools in each, which run in order."]
+    if files.persona.writes:
+        limits = [
+            *(WriteLimit.under(paths, permissions.root) for paths in permissions.allowed_paths),
+            files.limit,
+        ]
+        lines += dict.fromkeys(limit.sentence for limit in limits if limit.sentence)
+    if session.is_unattended:
+        lines.append("Nobody can answer questions.")
+    elif files.persona.writes:
+        lines.append(
+            "If the task leaves open something that only the person can decide, change nothing and reply "
+            f"`{QUESTIONS}` followed by your questions."
+        )
+    if files.persona.writes and gates:
+        lines.append(
+            f"When you finish, the harness runs: {'; '.join(shlex.join(gate.run) for gate in gates)}"
+        )
+    return "\n".join(lines)
 
 
 def _transcribed(message: Message) -> str:

@@ -1,49 +1,108 @@
 """What an agent may read, write and run. Paths are resolved in the proposal's tree, never on disk."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from posixpath import dirname, join, normpath
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from githarness.agents.commands import ALWAYS_BLOCKED, blocking_rule
 from githarness.checks.protected_path import is_protected
-from githarness.file_kinds import is_sample
+from githarness.checks.weakened_ci.commands import TOOLS
+from githarness.file_kinds import is_prose, is_sample, is_source_code, is_test
+from githarness.gates.test_runners import program_name, runs_tests
+from githarness.git.change import Change
 from githarness.globs import matches
+from githarness.pipeline.job import Job
+from githarness.policy.model import Gate
 from githarness.prompt_library import library_in_repository
 from githarness.secrets import is_secret_file
 from githarness.settings import SETTINGS_FILES, Settings, load_settings
 from githarness.tools.reader import Refused
 from githarness.tools.visibility import Visibility
 
+ALWAYS_BLOCKED = ("git commit", "git push", "sudo", "su", "doas")
+_LAUNCHER = re.compile(r"-\w*c|-m|env|exec|xargs|nohup|time|command|npx|run|then|do|\w+=.*")
 _CI_FILES = (
     *("/.github/workflows/", "/.github/actions/", "/.circleci/", "/.buildkite/", "/.ci/", "/.gitlab/"),
     *(".gitlab-ci.yml", ".travis.yml", "azure-pipelines*.y*ml", "bitbucket-pipelines.yml", "jenkinsfile*"),
     *(".drone.yml", ".pre-commit-config.y*ml", "*lefthook*.y*ml", "/.husky/", "/.githooks/"),
     *(".gitmodules", "codeowners"),
 )
+_PYTHON_MODULE = re.compile(r"\bpy(?:thon[\d.]*)?(?:\.exe)?(?: -[^m]\S*)* -m ([\w.]+)")
+_TAKES_SETTINGS = re.compile(r"-c|--(config|rcfile|require|import|setup)[\w-]*")
+
+
+def blocking_rule(arguments: Sequence[str], rules: Iterable[str]) -> str | None:
+    """The first rule that a command breaks: a program, and words that follow it in that order.
+
+    A script can get round any rule. Only the sandbox confines a command.
+    """
+    unquoted = re.sub("['\"]", " ", " ".join(arguments))
+    commands = [command.split() for command in re.split(r"[;&|()`\n]+", unquoted)]
+    return next(
+        (rule for rule in rules if rule.strip() and any(_breaks(rule, words) for words in commands)), None
+    )
+
+
+def _breaks(rule: str, words: list[str]) -> bool:
+    program, *rest = rule.split()
+    for index, word in enumerate(words):
+        # A lone word is only a command where one can start; elsewhere it may be an argument.
+        can_start = rest or index == 0 or _LAUNCHER.fullmatch(words[index - 1])
+        if can_start and program_name(word) == program_name(program):
+            following = iter(words[index + 1 :])
+            if all(wanted in following for wanted in rest):
+                return True
+    return False
+
+
+class WriteLimit(NamedTuple):
+    """Where one agent may write, within what the settings allow."""
+
+    allows: Callable[[str], bool]
+    sentence: str  # the same limit, as the agent is told it
+
+    @classmethod
+    def under(cls, paths: Sequence[str], root: Path) -> "WriteLimit":
+        sentence = "" if "." in paths else f"Write only under: {', '.join(paths)}."
+        return cls(partial(within, paths, root=root), sentence)
+
+
+# After a review no agent writes both code and tests, so none can bend a test to fit its code.
+TEST_FILES = "test files: those in a `tests` folder, or named like `test_x.py`, `x_test.go` or `x.test.ts`"
+ONLY_TESTS = WriteLimit(is_test, f"You may write only {TEST_FILES}.")
+NO_TESTS = WriteLimit(
+    lambda path: not is_test(path) or is_prose(path), "You may write only files that are not tests."
+)
 
 
 @dataclass(frozen=True)
 class AgentPermissions:
     root: Path
-    scope: Visibility
+    visibility: Visibility
     task_allows: Callable[[str], bool]  # where this task may write
     gate_files: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, job: Job, may_write: Callable[[str], bool], *, is_local: bool) -> "AgentPermissions":
+        """The permissions of an agent that starts from the head of `job.change`."""
+        change = job.change
+        visibility = Visibility(job.settings, job.policy, is_local).across(change)
+        return cls(change.repository.root, visibility, may_write, gate_files(job.policy.gates, change))
 
     @cached_property
     def allowed_paths(self) -> list[list[str]]:
         """A path must lie within each of these lists."""
-        return _lists(self.scope.settings, "allowed_paths")
+        return _lists(self.visibility.settings, "allowed_paths")
 
     def why_unreadable(self, path: str) -> str | None:
         if _is_git(path):
             return "git's own files are off limits"
-        if not all(within(each, path, self.root) for each in self.allowed_paths):
+        if not all(within(paths, path, self.root) for paths in self.allowed_paths):
             return "it is outside `permissions.allowed_paths`"
-        withheld = self.scope.withheld_reason(path)
+        withheld = self.visibility.withheld_reason(path)
         return withheld[1] if withheld else None
 
     def may_read(self, path: str) -> bool:
@@ -52,13 +111,13 @@ class AgentPermissions:
     def is_guarded(self, path: str) -> bool:
         """A proposal that touches one of these is rejected, whatever made the change."""
         plain = "/".join(part.rstrip(". ") or part for part in path.split("/"))  # as Windows reads it
-        folders = set(filter(None, [library_in_repository(self.scope.settings)]))
+        folders = set(filter(None, [library_in_repository(self.visibility.settings)]))
         return (
             _is_git(path)
             or is_secret_file(plain)
             or matches(_CI_FILES, plain.lower())
             or plain.lower() in self.gate_files
-            or is_protected(plain, self.scope.policy, folders)
+            or is_protected(plain, self.visibility.policy, folders)
         )
 
     def why_unwritable(self, path: str) -> str | None:
@@ -72,39 +131,39 @@ class AgentPermissions:
         )
 
     def hidden_from_commands(self, path: str) -> bool:
-        """A test's own key is there for the tests, unless its whole folder is out of bounds."""
+        """Commands get the files that the agent may read, and a test's own key in a folder that it may read."""
         return not self.may_read(join(dirname(path), "any") if _is_test_key(path) else path)
 
     def hidden_from_gates(self, path: str) -> bool:
         return is_secret_file(path) and not _is_test_key(path)
 
     def check_command(self, arguments: Sequence[str]) -> None:
-        rules = [*ALWAYS_BLOCKED, *with_users_own(self.scope.settings, "blocked_commands")]
+        rules = [*ALWAYS_BLOCKED, *with_users_own(self.visibility.settings, "blocked_commands")]
         if rule := blocking_rule(arguments, rules):
             raise Refused(f"`{rule}` is a blocked command.")
 
 
 def with_users_own(settings: Settings, key: Literal["blocked_commands", "require_approval"]) -> list[str]:
     """A repository's settings can add to these lists; only the user can take from them."""
-    return [each for listed in _lists(settings, key) for each in listed]
+    return [entry for listed in _lists(settings, key) for entry in listed]
 
 
 def _lists(settings: Settings, key: str) -> list[list[str]]:
     is_repositorys = settings.origin(f"permissions.{key}") in SETTINGS_FILES
     sources = [settings, load_settings(lambda _: None)] if is_repositorys else [settings]
-    return [getattr(each.permissions, key) for each in sources]
+    return [getattr(source.permissions, key) for source in sources]
 
 
 def within(allowed: Sequence[str], path: str, root: Path) -> bool:
     """Whether a path lies under one of these folders or patterns, which all start at the root."""
     entries = [
-        Path(each).relative_to(root).as_posix() if Path(each).is_relative_to(root) else each
-        for each in allowed
+        Path(entry).relative_to(root).as_posix() if Path(entry).is_relative_to(root) else entry
+        for entry in allowed
     ]
-    cleaned = [normpath(each.replace("\\", "/")) for each in entries]
-    if "." in cleaned or any(f"{path}/".startswith(f"{each}/") for each in cleaned):
+    cleaned = [normpath(entry.replace("\\", "/")) for entry in entries]
+    if "." in cleaned or any(f"{path}/".startswith(f"{entry}/") for entry in cleaned):
         return True
-    return matches([f"/{each}" for each in cleaned if not each.startswith("/")], path)
+    return matches([f"/{entry}" for entry in cleaned if not entry.startswith("/")], path)
 
 
 def _is_git(path: str) -> bool:
@@ -113,3 +172,30 @@ def _is_git(path: str) -> bool:
 
 def _is_test_key(path: str) -> bool:
     return path.endswith((".pem", ".key", ".p12", ".jks")) and is_sample(path)
+
+
+def gate_files(gates: Iterable[Gate], change: Change) -> frozenset[str]:
+    """The files that could be rewritten to make a gate pass, in lower case as some file systems read them."""
+    found = set()
+    for gate in gates:
+        for words in _commands(gate):
+            is_checker = runs_tests(words) or any(program_name(word) in TOOLS for word in words)
+            for option, word in zip(["", *words], words, strict=False):
+                is_checked = is_checker and is_source_code(word) and not _TAKES_SETTINGS.fullmatch(option)
+                if not is_checked and change.version_in(change.head, _inside(gate, word)):
+                    found.add(_inside(gate, word))
+            # Even if there is no such file yet: it would be run instead of the installed module.
+            modules = _PYTHON_MODULE.findall(" ".join(words))
+            found |= {_inside(gate, module.replace(".", "/") + ".py") for module in modules}
+    return frozenset(map(str.lower, found))
+
+
+def _commands(gate: Gate) -> Iterator[list[str]]:
+    """The arguments as they are, and the commands of any shell script among them."""
+    yield [part for argument in gate.run for part in argument.split("=")]
+    for script in (argument for argument in gate.run if " " in argument):
+        yield from (re.findall(r"""[^\s'"=<>]+""", command) for command in re.split(r"[;&|()`\n]+", script))
+
+
+def _inside(gate: Gate, name: str) -> str:
+    return normpath(join(gate.cwd, name.replace("\\", "/")))

@@ -1,19 +1,30 @@
-"""Personas are data: a prompt, and a row of `personas.toml`."""
+"""The personas, each a prompt and a row of `personas.toml`, and the router that picks one for a task."""
 
+import logging
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
+from pydantic import BaseModel
+
 from githarness.errors import UsageError
+from githarness.llm.client import Client
+from githarness.llm.errors import BadReply
 from githarness.resources import PROMPTS
-from githarness.settings import Role
-from githarness.text import decode
+from githarness.secrets import mask
+from githarness.settings import Mode, Role
+from githarness.text import decode, shorten
 from githarness.validation import Table, validate
 
 PERSONAS_FILE = "personas.toml"
 REVIEWER = "supervisor"
 PIPELINE = ("scaffolder", "test_engineer", "documenter", "optimizer", REVIEWER)
 ToolName = Literal["write_file", "edit_file", "run_shell", "git_diff", "git_status", "mcp"]
+log = logging.getLogger(__name__)
+
+DEFAULT_AGENT = "scaffolder"
+MODES: dict[str, Mode] = {"simple": "standard", "moderate": "think", "hard": "think_max"}
+ESCALATED: dict[Mode, Mode] = {"standard": "think", "think": "think_max", "think_max": "think_max"}
 
 
 class Persona(Table):
@@ -48,7 +59,33 @@ def load_personas(read_override: Callable[[str], bytes | None]) -> dict[str, Per
 
 def persona_named(name: str, personas: dict[str, Persona]) -> Persona:
     wanted = name.strip().lower().replace("-", "_")
-    by_role = (each for each in personas.values() if each.role == wanted)
+    by_role = (persona for persona in personas.values() if persona.role == wanted)
     if found := personas.get(name) or personas.get(wanted) or next(by_role, None):
         return found
     raise UsageError(f"There is no agent `{name}`. Choose from: {', '.join(personas)}.")
+
+
+class Routing(BaseModel):
+    agent: str
+    complexity: Literal["simple", "moderate", "hard"] = "simple"
+    questions: list[str] = []
+
+
+def route(
+    client: Client, prompt: str, task: str, personas: dict[str, Persona], likely_files: Sequence[str]
+) -> Routing:
+    """Have a cheap model pick the persona, and rate the task's complexity."""
+
+    def names_a_persona(routing: Routing) -> None:
+        if routing.agent not in personas:
+            raise ValueError(f"`agent` must be one of {', '.join(personas)}")
+
+    agents = (f"- {name}: {persona.job}" for name, persona in personas.items())
+    request = "\n".join(["# Agents", *agents, "", "# Files that may be relevant", *likely_files, "", task])
+    try:
+        routing = client.ask("route", prompt, request, Routing, check=names_a_persona)
+    except BadReply as error:
+        log.debug("Using the default agent: %s", error)
+        routing = Routing(agent=DEFAULT_AGENT)
+    routing.questions = [shorten(mask(question), 400) for question in routing.questions[:5] if question.strip()]
+    return routing

@@ -1,5 +1,10 @@
 """Showing a finding with a test. The model writes it; the harness runs it and says what it proves."""
 
+from githarness.agents.loop import Agent
+from githarness.agents.permissions import TEST_FILES, WriteLimit
+from githarness.agents.session import AgentSession
+from githarness.agents.stage import Inspection, carry_out
+from collections.abc import Callable
 import json
 import re
 import shlex
@@ -8,10 +13,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from posixpath import splitext
 
-from githarness.agents.crew import TEST_FILES, Crew
-from githarness.agents.files import AgentFiles
 from githarness.agents.proposal import Proposal
-from githarness.agents.stage import called_for, inspect, run_gate, violations_of
+from githarness.agents.stage import inspect, run_gate
+from githarness.agents.tools import AgentFiles
 from githarness.file_kinds import is_test
 from githarness.findings import Finding, Proof
 from githarness.gates.test_runners import JUNIT, gate_for, why_no_failure
@@ -28,7 +32,7 @@ _TEST_CHARACTERS = 6000
 _OUTPUT_CHARACTERS = 4000
 _LINES_AROUND = 30
 _TESTS_NAMED = 15
-# Where the copy lies, node's own stack frames, and its second telling of each failure.
+# This matches the sandbox's folder, node's own stack frames, and node's summary that repeats each failure.
 _NOISE = re.compile(
     r"(?m)(?<![^\s(])[^\s(]*/sandboxed-\d+/[\w-]+/tree/[^/]+/"
     r"|^ +at .*\bnode:.*\n|^\u2716 failing tests:[\s\S]*"
@@ -44,12 +48,15 @@ class FailingTest:
     gate: Gate
     failure: GateResult
 
-    def passes_on(self, code: Proposal, crew: Crew) -> bool:
+    def passes_on(self, code: Proposal, session: AgentSession) -> bool:
         tested = code.fork()
         tested.absorb("test_engineer", self.written)
         # Skipping the test that failed is not passing it.
         gate = self.gate.model_copy(update={"min_tests": self.failure.tests})
-        return _run(gate, replace(crew.desk("test_engineer"), proposal=tested)).status == "passed"
+        return (
+            _run(gate, replace(AgentFiles.on_fork(session, "test_engineer"), proposal=tested)).status
+            == "passed"
+        )
 
 
 @dataclass(frozen=True)
@@ -60,14 +67,15 @@ class ProofAttempt:
     passes_on_base: bool = False
 
     def outcome(self, passes_with_fix: bool, fix_passes_gates: bool | None) -> Finding:
-        places = ["on the base"] * self.passes_on_base + ["with the proposed fix"] * passes_with_fix
+        passes = {"on the base": self.passes_on_base, "with the proposed fix": passes_with_fix}
+        places = [place for place in passes if passes[place]]
         if not self.failing or not places:
             return replace(self.finding, proof=Proof(note=f"Tried to reproduce it, but {self.obstacle}."))
         proof = Proof(
             note=f"Reproduced: this test fails on the change, and passes {' and '.join(places)}.",
             test_path=self.failing.file.path,
             test=shorten("\n".join(self.failing.file.lines), _TEST_CHARACTERS),
-            command=shlex.join(each for each in self.failing.gate.run if JUNIT not in each),
+            command=shlex.join(word for word in self.failing.gate.run if JUNIT not in word),
             output=_abridged(self.failing.failure.output),
             fix_passes_gates=fix_passes_gates if passes_with_fix else None,
         )
@@ -79,18 +87,22 @@ class _NoProof(Exception):
         self.obstacle, self.output = obstacle, output
 
 
-def attempt_proof(crew: Crew, finding: Finding) -> ProofAttempt:
-    # Only new files: then the same test, and nothing else of the change, can be laid over the base.
-    desk = crew.desk("test_engineer", lambda path: is_test(path) and path not in crew.start.files)
-    agent, feedback, obstacle = crew.agent(desk, _task(desk, finding), f"new {TEST_FILES}"), None, ""
+def attempt_proof(session: AgentSession, finding: Finding) -> ProofAttempt:
+    # The test must be in new files, so that it can also run on the base without any of the change.
+    limit = WriteLimit(
+        lambda path: is_test(path) and path not in session.start.files,
+        f"You may write only new {TEST_FILES}.",
+    )
+    files = AgentFiles.on_fork(session, "test_engineer", limit)
+    agent, feedback, obstacle = Agent(files, _task(files, finding)), None, ""
     for _ in range(_ATTEMPTS):
-        ending = agent.work(feedback)
-        if not desk.proposal.change.files:
-            did = "wrote no test" if ending.reason is None else "stopped"
-            return ProofAttempt(finding, f"the Test Engineer {did}{_aside(ending.text)}")
+        stop = agent.work(feedback)
+        if not files.proposal.change.files:
+            did = "wrote no test" if stop.reason is None else "stopped"
+            return ProofAttempt(finding, f"the Test Engineer {did}{_aside(stop.text)}")
         try:
-            test = _failing_test(crew, desk)
-            _require_stated_reason(test, finding, desk)
+            test = _failing_test(files)
+            _require_stated_reason(test, finding, files)
         except _NoProof as refusal:
             obstacle = refusal.obstacle
             feedback = (
@@ -98,19 +110,19 @@ def attempt_proof(crew: Crew, finding: Finding) -> ProofAttempt:
                 "Correct the test, or say why the finding is wrong."
             )
         else:
-            base = Proposal(crew.start.between(crew.job.change.base, crew.job.change.base))
-            return ProofAttempt(finding, failing=test, passes_on_base=test.passes_on(base, crew))
+            base = Proposal(session.start.between(session.job.change.base, session.job.change.base))
+            return ProofAttempt(finding, failing=test, passes_on_base=test.passes_on(base, session))
     return ProofAttempt(finding, obstacle)
 
 
 def described(findings: Sequence[Finding], proposal: Proposal) -> str:
     """Findings with the code around them, for an agent."""
     parts = []
-    for each in findings:
-        parts.append(f"Finding ({each.severity}) at line {each.line}\n{_claim(each)}")
-        if version := proposal.files.get(each.path):
-            lines = range(each.line - _LINES_AROUND, each.end_line + _LINES_AROUND)
-            parts.append(render(each.path, plain_rows(version, lines)))
+    for finding in findings:
+        parts.append(f"Finding ({finding.severity}) at line {finding.line}\n{_claim(finding)}")
+        if version := proposal.files.get(finding.path):
+            lines = range(finding.line - _LINES_AROUND, finding.end_line + _LINES_AROUND)
+            parts.append(render(finding.path, plain_rows(version, lines)))
     return "\n\n".join(parts)
 
 
@@ -119,53 +131,55 @@ def _claim(finding: Finding) -> str:
     return json.dumps(claim | {"suggestion": finding.suggestion}, ensure_ascii=False)
 
 
-def _task(desk: AgentFiles, finding: Finding) -> str:
+def _task(files: AgentFiles, finding: Finding) -> str:
     stem, suffix = splitext(finding.path)
     folders, name = set(stem.split("/")), stem.rpartition("/")[2]
-    tests = [path for path in desk.visible("") if is_test(path) and path.endswith(suffix)]
+    tests = [path for path in files.visible("") if is_test(path) and path.endswith(suffix)]
     tests.sort(key=lambda path: (name not in path, -len(folders.intersection(path.split("/")))))
     existing = f"Existing tests: {', '.join(tests[:_TESTS_NAMED]) or 'none'}"
-    return "\n\n".join([desk.session.prompt("proof_task"), existing, described([finding], desk.proposal)])
+    return "\n\n".join(
+        [files.session.job.prompt("proof_task"), existing, described([finding], files.proposal)]
+    )
 
 
-def _failing_test(crew: Crew, desk: AgentFiles) -> FailingTest:
-    proposal = desk.proposal
-    if violations := violations_of(crew.job, proposal, desk.permissions).violations:
+def _failing_test(files: AgentFiles) -> FailingTest:
+    proposal = files.proposal
+    if violations := inspect(files).violations:
         raise _NoProof(f"the test was rejected{_aside(violations[0])}")
     for file in proposal.change.files:
-        if file.new and (gate := gate_for(file.new, proposal.files, crew.job.policy)):
-            result = _run(gate, desk)
+        if file.new and (gate := gate_for(file.new, proposal.files, files.session.job.policy)):
+            result = _run(gate, files)
             if obstacle := why_no_failure(result):
                 raise _NoProof(obstacle, result.output)
             return FailingTest(proposal, file.new, gate, result)
     raise _NoProof("no known runner takes a test of that name and place")
 
 
-def _run(gate: Gate, desk: AgentFiles) -> GateResult:
-    """A model reads the output, so the test runs without the files that it may not see."""
-    seen = desk.proposal.fork()
-    seen.put(desk.persona.name, dict.fromkeys(filter(desk.permissions.hidden_from_commands, seen.files)))
-    result = run_gate(gate, replace(desk, proposal=seen))
+def _run(gate: Gate, files: AgentFiles) -> GateResult:
+    """Run a test without the files that the model may not see, since the model reads the output."""
+    seen = files.proposal.fork()
+    seen.put(files.persona.name, dict.fromkeys(filter(files.permissions.hidden_from_commands, seen.files)))
+    result = run_gate(gate, replace(files, proposal=seen))
     if result.exit_code is None:
-        desk.session.budget.check_time()  # a test that the deadline cut short has not failed
+        files.session.budget.check_time()  # a test that the deadline cut short has not failed
     return result
 
 
-def _require_stated_reason(test: FailingTest, finding: Finding, desk: AgentFiles) -> None:
+def _require_stated_reason(test: FailingTest, finding: Finding, files: AgentFiles) -> None:
     request = [
         f"Finding 1 ({finding.severity})\n{_claim(finding)}",
         render(test.file.path, plain_rows(test.file, range(1, 300))),
         f"## Its output on the change\n{json.dumps(_abridged(test.failure.output), ensure_ascii=False)}",
     ]
-    client = desk.session.client("supervise")
-    reply = client.ask("reflection", desk.session.prompt("proof"), "\n\n".join(request), Reflection)
+    client = files.session.client("supervise")
+    reply = client.ask("reflection", files.session.job.prompt("proof"), "\n\n".join(request), Reflection)
     if not reply.verdicts or not reply.verdicts[0].keep:
         why = _aside(reply.verdicts[0].reason) if reply.verdicts else ""
         raise _NoProof(f"the test fails for another reason{why}", test.failure.output)
 
 
 def _abridged(output: str) -> str:
-    """Both ends are kept, since runners differ in which one holds the failure."""
+    """Shorten a test's output. Both ends are kept, since runners differ in which one holds the failure."""
     output = _NOISE.sub("", output)
     half = _OUTPUT_CHARACTERS // 2
     return output if len(output) <= _OUTPUT_CHARACTERS else f"{output[:half]}\n…\n{output[-half:]}"
@@ -178,46 +192,41 @@ def _aside(words: str) -> str:
 @dataclass(frozen=True)
 class Fix:
     work: Proposal | None = None
-    cured: set[str] = field(default_factory=set)  # the findings whose tests pass with it
+    fixed: set[str] = field(default_factory=set)  # the findings whose tests pass with it
     stage: StageResult | None = None  # if the Scaffolder was asked
 
 
-def propose_fix(crew: Crew, findings: Sequence[Finding], trials: Sequence[ProofAttempt]) -> Fix:
-    tests = {trial.finding.id: trial.failing for trial in trials if trial.failing}
+def propose_fix(session: AgentSession, findings: Sequence[Finding], attempts: Sequence[ProofAttempt]) -> Fix:
+    tests = {attempt.finding.id: attempt.failing for attempt in attempts if attempt.failing}
 
-    def cured_by(work: Proposal) -> set[str]:
-        return {id for id, test in tests.items() if test.passes_on(work, crew)}
+    def fixed_by(work: Proposal) -> set[str]:
+        return {id for id, test in tests.items() if test.passes_on(work, session)}
 
-    if all(each.suggestion and each.id in tests for each in findings):
-        desk = crew.desk("scaffolder")
-        _apply_suggestions(findings, desk.proposal)
-        is_allowed = not violations_of(crew.job, desk.proposal, desk.permissions).reason
-        if is_allowed and cured_by(desk.proposal) == tests.keys():
-            return Fix(desk.proposal, set(tests))
+    if all(finding.suggestion and finding.id in tests for finding in findings):
+        files = AgentFiles.on_fork(session, "scaffolder")
+        _apply_suggestions(findings, files.proposal)
+        is_allowed = not inspect(files).reason
+        if is_allowed and fixed_by(files.proposal) == tests.keys():
+            return Fix(files.proposal, set(tests))
 
     # The Scaffolder can run the tests, but they are no part of its work.
-    with_tests = crew.start.fork()
+    with_tests = session.start.fork()
     for test in tests.values():
         with_tests.absorb("test_engineer", test.written)
-    desk = replace(crew.desk("scaffolder"), proposal=with_tests.fork())
-    task = [_TASK, described(findings, crew.start), *map(_must_pass, tests.values())]
-    stage = crew.stage(desk, "\n\n".join(task), lambda: inspect(crew.job, desk, []))
-    if stage.reason or not desk.proposal.change.files:
+    files = replace(AgentFiles.on_fork(session, "scaffolder"), proposal=with_tests.fork())
+    task = [_TASK, described(findings, session.start), *map(_must_pass, tests.values())]
+    stage = run_stage(files, "\n\n".join(task), lambda: inspect(files))
+    if stage.reason or not files.proposal.change.files:
         return Fix(stage=stage)
-    work = crew.start.fork()
-    work.absorb("scaffolder", desk.proposal)
-    return Fix(work, cured_by(work), stage)
+    work = session.start.fork()
+    work.absorb("scaffolder", files.proposal)
+    return Fix(work, fixed_by(work), stage)
 
 
-def passes_gates(crew: Crew, work: Proposal) -> bool | str | None:
-    """None if no gate applies; in words, why they could not say."""
-    desk = replace(crew.desk("scaffolder"), proposal=work)
-    gates = inspect(crew.job, desk, called_for(crew.gates, crew.job, work)).gates
-    if any(gate.status == "failed" and gate.exit_code is not None for gate in gates):
-        return False
-    if unfinished := next((gate for gate in gates if gate.status != "passed"), None):
-        return f"{unfinished.id} did not finish ({(unfinished.reason or '').rstrip('.')})"
-    return True if gates else None
+def run_stage(files: AgentFiles, task: str, check: Callable[[], Inspection]) -> StageResult:
+    """Run an agent's stage after a review. An agent that finds nothing to change is not checked."""
+    agent = Agent(files, f"# Task\n{task}")
+    return carry_out(agent, lambda: check() if files.proposal.parts else Inspection(), _ATTEMPTS)
 
 
 def _must_pass(test: FailingTest) -> str:
@@ -226,17 +235,17 @@ def _must_pass(test: FailingTest) -> str:
 
 
 def _apply_suggestions(findings: Sequence[Finding], proposal: Proposal) -> None:
-    """From the bottom up, so that line numbers hold. Of two that overlap, one is left out."""
+    """Apply suggestions from the bottom up, so that line numbers hold. Of two that overlap, one is left out."""
     edited_from: dict[str, int] = {}
-    for each in sorted(findings, key=lambda each: -each.line):
-        version = proposal.files.get(each.path)
-        if not version or not each.suggestion or each.end_line >= edited_from.get(each.path, 2**31):
+    for finding in sorted(findings, key=lambda finding: -finding.line):
+        version = proposal.files.get(finding.path)
+        if not version or not finding.suggestion or finding.end_line >= edited_from.get(finding.path, 2**31):
             continue
-        edited_from[each.path] = each.line
-        mark = BOM_UTF8 * version.data.startswith(BOM_UTF8)
+        edited_from[finding.path] = finding.line
+        mark = BOM_UTF8 if version.data.startswith(BOM_UTF8) else b""
         lines = version.data.removeprefix(mark).split(b"\n")
-        ending = b"\r" * lines[0].endswith(b"\r")
-        lines[each.line - 1 : each.end_line] = [
-            line.encode() + ending for line in each.suggestion.split("\n")
+        newline = b"\r" if lines[0].endswith(b"\r") else b""
+        lines[finding.line - 1 : finding.end_line] = [
+            line.encode() + newline for line in finding.suggestion.split("\n")
         ]
-        proposal.write("scaffolder", {each.path: (version.mode, mark + b"\n".join(lines))})
+        proposal.write("scaffolder", {finding.path: (version.mode, mark + b"\n".join(lines))})

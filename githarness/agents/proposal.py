@@ -3,12 +3,20 @@
 import copy
 from collections.abc import Callable, Mapping
 from difflib import unified_diff
+from threading import Lock
 
+from githarness import __version__
+from githarness.checks.secret import secrets_in
 from githarness.git.change import Change, FileVersion
 from githarness.git.trees import Entry, edited_tree, store_blob
+from githarness.llm.budget import Budget
+from githarness.report.model import ProposalView
+from githarness.secrets import is_secret_file, mask
+from githarness.state.store import Store
 from githarness.text import printable
 
 Content = tuple[str, bytes]  # a mode and the bytes
+_scanning = Lock()  # agents that work side by side share one scan
 
 
 class Proposal:
@@ -16,7 +24,7 @@ class Proposal:
         """It starts from `origin.head`, in a scratch repository."""
         self.origin, self.repository = origin, origin.repository
         self.base = self.tree = origin.head
-        self.files = {each.path: each for each in origin.versions_in(origin.head, lambda _: True)}
+        self.files = {version.path: version for version in origin.versions_in(origin.head, lambda _: True)}
         self.parts: list[tuple[str, str]] = []  # who worked on it, and the tree that they left
 
     def write(self, author: str, contents: Mapping[str, Content | None]) -> None:
@@ -43,12 +51,21 @@ class Proposal:
     def absorb(self, author: str, fork: "Proposal") -> None:
         paths = [path for file in fork.change.files for path in file.paths]
         self.put(
-            author, {path: (each.mode, each.id) if (each := fork.files.get(path)) else None for path in paths}
+            author, {path: (version.mode, version.id) if (version := fork.files.get(path)) else None for path in paths}
         )
 
     @property
     def change(self) -> Change:
         return self.between(self.base, self.tree)
+
+    @property
+    def whole_change(self) -> Change:
+        """The proposal together with the change that it builds on."""
+        return self.between(self.origin.base, self.tree)
+
+    def view(self, proposal_id: str) -> ProposalView:
+        change = self.change
+        return ProposalView(proposal_id, list(change.by_path), diff_of(change))
 
     def between(self, base: str, head: str) -> Change:
         return Change(self.repository, base, head, "push", self.origin.trusted)
@@ -61,7 +78,7 @@ class Proposal:
 
     def _stored(self, contents: Mapping[str, Content | None]) -> dict[str, Entry | None]:
         return {
-            path: each and (each[0], store_blob(self.repository, each[1])) for path, each in contents.items()
+            path: content and (content[0], store_blob(self.repository, content[1])) for path, content in contents.items()
         }
 
 
@@ -69,7 +86,7 @@ def diff_of(change: Change, may_show: Callable[[str], bool] = lambda _: True) ->
     """A unified diff of the masked text."""
     lines: list[str] = []
     for file in change.files:
-        old, new = (_name(prefix, each) for prefix, each in (("a", file.old), ("b", file.new)))
+        old, new = (_name(prefix, version) for prefix, version in (("a", file.old), ("b", file.new)))
         notes = (
             [f"mode {file.new.mode}"]
             if file.new and file.new.mode != (file.old.mode if file.old else "100644")
@@ -77,7 +94,7 @@ def diff_of(change: Change, may_show: Callable[[str], bool] = lambda _: True) ->
         )
         hunks = []
         if all(map(may_show, file.paths)):
-            before, after = (each.lines if each else [] for each in (file.old, file.new))
+            before, after = (version.lines if version else [] for version in (file.old, file.new))
             hunks = list(unified_diff(before, after, lineterm=""))[2:]
         lines += [f"--- {old}", f"+++ {new}", *notes, *map(printable, hunks or ["(no lines to show)"])]
     return "\n".join(lines)
@@ -85,3 +102,31 @@ def diff_of(change: Change, may_show: Callable[[str], bool] = lambda _: True) ->
 
 def _name(prefix: str, version: FileVersion | None) -> str:
     return printable(f"{prefix}/{version.path}") if version else "/dev/null"
+
+
+def masked_copies(proposal: Proposal, budget: Budget) -> dict[str, Content | None]:
+    """Masked copies of the files that hold a credential, or None for one that is not text.
+
+    Commands run on these, because a command can print a credential in a form that no mask knows.
+    """
+    files = {
+        f"{version.id} {path}": version  # the path decides how sure a credential must be
+        for path, version in proposal.files.items()
+        if version.mode.startswith("100") and not is_secret_file(path)
+    }
+    store = Store(proposal.repository.state_dir, "credential-files")
+    with _scanning:
+        stored = store.get(__version__) or {}
+        holds = {key: stored[key] for key in files if key in stored}
+        try:
+            for key in files.keys() - stored.keys():
+                budget.check_time()
+                holds[key] = any(not secret.allowed for secret in secrets_in(files[key]))
+        finally:
+            if holds != stored:
+                store.put(__version__, holds)
+    return {version.path: _masked(version) for key, version in files.items() if holds[key]}
+
+
+def _masked(version: FileVersion) -> Content | None:
+    return (version.mode, mask(version.text).encode()) if version.is_text else None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from githarness.agents.after_review import result_or_error
+from githarness.agents.after_review import NoResult, result_of, run_agents
 from githarness.context.sources import Source
 from githarness.context.syntax import parse
 from githarness.file_kinds import is_prose, is_source_code, is_test_or_example
@@ -30,13 +30,37 @@ _HISTORY = re.compile(r"(?i)change|history|news|release")
 Changed = dict[FileChange, set[str]]  # files, with the names of the definitions that change in them
 
 
+def after_push(refs: Sequence[PushedRef], run: Run) -> None:
+    """Run the agents that a push needs. A proposal builds on one commit, so they take the ref with most to prove."""
+    ref = max(refs, key=lambda pushed: len(_provable(pushed.report)))
+    states = {file.state for file in ref.report.files}
+    if "reviewed" not in states or "failed" in states:
+        return
+    work, findings = assignments(ref.job, run), _provable(ref.report)
+    if work or findings:
+        if len(refs) > 1:
+            run.report.notes.append(f"The agents worked on {ref.push.ref} only.")
+        run_agents(ref.job, run, work, findings)
+
+
+def prove_findings(job: Job, run: Run) -> None:
+    if findings := _provable(run.report):
+        run_agents(job, run, {}, findings)
+
+
+def _provable(report: Report) -> list[Finding]:
+    """The findings that are worth a test. No test can show a fault in prose."""
+    in_code = (finding for finding in report.findings if not is_prose(finding.path))
+    return [finding for finding in in_code if finding.evidence == "confirmed" and finding.reaches("major")]
+
+
 def assignments(job: Job, run: Run) -> dict[str, str]:
     """What to tell each agent that has work."""
-    work = result_or_error(in_background(lambda: _assign(job)), run.budget_for(job.settings, job.deadline))
-    if isinstance(work, str):
-        run.report.notes.append(f"No agent was given work: {work}.")
+    try:
+        return result_of(in_background(lambda: _assign(job)), run.budget_for(job.settings, job.deadline))
+    except NoResult as why:
+        run.report.notes.append(f"No agent was given work: {why}.")
         return {}
-    return work
 
 
 def _assign(job: Job) -> dict[str, str]:
@@ -68,12 +92,12 @@ def _for_tests(changed: Changed, pushed_tests: list[FileVersion]) -> str | None:
     )
 
 
-def _for_documents(job: Job, changed: Changed, scope: Visibility) -> str | None:
+def _for_documents(job: Job, changed: Changed, visibility: Visibility) -> str | None:
     task = "Correct any documentation or docstring that this push made stale. Add nothing else."
     public = {name for names in changed.values() for name in names if name[:1] != "_" and len(name) > 2}
     mentions = files_mentioning(job.change, sorted(public), _DOCUMENTS, ()) if public else {}
     pages = {path for paths in mentions.values() for path in paths}
-    if current := sorted(path for path in pages if scope.may_send(path) and not _HISTORY.search(path)):
+    if current := sorted(path for path in pages if visibility.may_send(path) and not _HISTORY.search(path)):
         return f"{task} These pages mention what it changes: {_some(current)}."
     is_documented = any(is_prose(file.path) for file in job.change.files)
     return task if not is_documented and any(map(_changes_interface, changed)) else None
@@ -93,13 +117,13 @@ def _for_speed(changed: Changed) -> str | None:
 
 
 def _changes_code(file: FileChange) -> bool:
-    """More than comments, docstrings and layout."""
+    """Whether more than comments, docstrings and layout changes."""
     before, after = (list(_tokens(version)) if version else [] for version in (file.old, file.new))
     return before != after
 
 
 def _tokens(version: FileVersion) -> Iterator[object]:
-    """With their depth, since indentation can be all that a change of meaning shows."""
+    """The tokens with their depth in the tree, since indentation alone can change the meaning."""
     root = parse(version)
     if root is None:
         yield from (line.strip() for line in version.lines if not _NOT_CODE.match(line))
@@ -131,42 +155,14 @@ def _changed_definitions(file: FileChange) -> set[str]:
 
 
 def _changes_interface(file: FileChange) -> bool:
-    """What is only added makes nothing stale."""
+    """Whether a public signature changes or goes. A new one makes no documentation stale."""
     return bool(_signatures(file.old) - _signatures(file.new))
 
 
 def _signatures(version: FileVersion | None) -> set[object]:
     definitions = Source(version).outline.definitions if version else ()
-    return {(each.owner, each.name, each.parameters) for each in definitions if each.name[:1] != "_"}
+    return {(found.owner, found.name, found.parameters) for found in definitions if found.name[:1] != "_"}
 
 
 def _some(paths: list[str]) -> str:
     return printable(", ".join(paths[:_MOST_NAMED]))
-
-
-def after_push(refs: Sequence[PushedRef], run: Run) -> None:
-    """Run the agents that a push needs. A proposal builds on one commit, so they take the ref with most to prove."""
-    ref = max(refs, key=lambda each: len(_provable(each.report)))
-    states = {file.state for file in ref.report.files}
-    if "reviewed" not in states or "failed" in states:
-        return
-    work, findings = assignments(ref.job, run), _provable(ref.report)
-    if work or findings:
-        from githarness.agents.after_review import run_agents
-
-        if len(refs) > 1:
-            run.report.notes.append(f"The agents worked on {ref.push.ref} only.")
-        run_agents(ref.job, run, work, findings)
-
-
-def prove_findings(job: Job, run: Run) -> None:
-    if findings := _provable(run.report):
-        from githarness.agents.after_review import run_agents
-
-        run_agents(job, run, {}, findings)
-
-
-def _provable(report: Report) -> list[Finding]:
-    """The findings that are worth a test. No test can show a fault in prose."""
-    in_code = (finding for finding in report.findings if not is_prose(finding.path))
-    return [finding for finding in in_code if finding.evidence == "confirmed" and finding.reaches("major")]

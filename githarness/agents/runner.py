@@ -5,48 +5,36 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from githarness.agents import apply as applying
 from githarness.agents import store
-from githarness.agents.contract import Contract, Incomplete, checked
-from githarness.agents.files import AgentFiles
+from githarness.agents.contract import Contract, IncompleteContract, checked
+from githarness.agents.first_message import write_briefing
 from githarness.agents.loop import Agent
-from githarness.agents.permissions import AgentPermissions, within
-from githarness.agents.personas import REVIEWER, Persona, load_personas, persona_named
-from githarness.agents.proposal import Proposal, diff_of
-from githarness.agents.router import DEFAULT_AGENT, MODES, route
+from githarness.agents.permissions import WriteLimit
+from githarness.agents.personas import (
+    DEFAULT_AGENT,
+    MODES,
+    REVIEWER,
+    Persona,
+    persona_named,
+    route,
+)
 from githarness.agents.session import AgentSession
-from githarness.agents.stage import (
-    Inspection,
-    called_for,
-    carry_out,
-    inspect,
-    permissions_for,
-    supervise,
-    violations_of,
-)
+from githarness.agents.stage import Inspection, carry_out, inspect, set_status, supervise
 from githarness.agents.store import StoredProposal
-from githarness.agents.task_briefing import (
-    Briefing,
-    Stop,
-    Task,
-    TaskState,
-    brief_agents,
-    brief_of,
-    instructions,
-    is_about_local_code,
-)
+from githarness.agents.task_briefing import Task, instructions, is_about_local_code
+from githarness.agents.tools import AgentFiles
 from githarness.agents.user_interface import ProposalChoice, UserInterface
 from githarness.errors import UsageError
 from githarness.llm.errors import ModelError, NoModel
+from githarness.llm.tool_loop import Stop
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import Run, running
-from githarness.pipeline.verdict import decide
-from githarness.policy.model import Gate
-from githarness.report.model import FileResult, ProposalView, Report, StageResult
+from githarness.pipeline.run import running
+from githarness.report.model import FileResult, ProposalView, Reason, Report, StageResult
+from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
 from githarness.secrets import mask
 from githarness.settings import Mode
 
-_FAILURES = {"proposal-rejected", "check-failed"}
+_BRIEFING_TOKENS = 12_000
 _ADVICE = {
     "interrupted": "To go on",
     "checkpoint": "To go on",
@@ -62,276 +50,267 @@ _ADVICE = {
 }
 
 
-def report_on(job: Job, state: TaskState) -> Report:
-    inspection, review = state.inspection, state.review or Report(run_id="")
-    reasons = [
-        state.stop and state.stop.reason,
-        state.stages[-1].reason if state.stages else None,
-        inspection.reason,
-        *review.reasons,
-    ]
-    report = Report(
-        run_id=state.saved.id,
-        reasons=[each for each in reasons if each],
-        findings=inspection.findings + review.findings,
-        files=review.files or [FileResult(path, "checked") for path in state.paths],
-        gates=inspection.gates,
-        dropped=review.dropped,
-        notes=_notes(state) + review.notes,
-        stages=list(state.stages),
-        proposal=_view(state),
-        briefing=str(state.briefing) if state.briefing else None,
-    )
-    # Those of this run have given their own reasons, or are still to come.
-    settled = state.saved.finished_agents.union(state.task.agents)
-    unfinished = [agent for agent in state.saved.plan if agent not in settled]
-    if unfinished and not report.reasons and not state.task.dry_run:
-        report.reasons.append("unfinished")
-        report.notes.append(f"These stages have not finished: {', '.join(unfinished)}.")
-    decide(job, report)
-    if _FAILURES.intersection(report.reasons):
-        report.status = "FAILED"
-    if "interrupted" in report.reasons:
-        report.status = "CANCELED"
-    if report.status == "SUCCEEDED" and report.proposal and not report.gates:
-        report.notes.append("No gate ran on this proposal, so nothing shows that its tests pass.")
-    if report.status != "SUCCEEDED" and not state.saved.decision:
-        report.next_step = _next_step(state, report.reasons)
-    return report
-
-
-def _notes(state: TaskState) -> list[str]:
-    notes = [*state.stop.notes] if state.stop else []
-    notes += [f"The proposal is rejected. {each}" for each in state.inspection.violations]
-    if state.task.dry_run:
-        agents = ", ".join(state.task.agents) or "one, chosen by the router"
-        notes.append(f"Dry run: nothing was sent. Agents: {agents}.")
-    return notes
-
-
-def _view(state: TaskState) -> ProposalView | None:
-    if not state.paths:
-        return None
-    view = ProposalView(state.saved.id, state.paths, state.diff)
-    if state.saved.decision == "accepted":
-        view.state = "applied"
-    elif state.saved.decision == "rejected" or state.inspection.violations:
-        view.state = "rejected"
-    return view
-
-
-def _next_step(state: TaskState, reasons: list[str]) -> str | None:
-    resume = f"githarness {'pipeline' if len(state.saved.plan) > 1 else 'run'} --resume {state.saved.id}"
-    if state.task.checkpoint:
-        resume += " --checkpoint"
-    for reason in reasons:
-        if reason in _ADVICE:
-            return _ADVICE[reason] and f"{_ADVICE[reason]}: {resume}"
-    lead = "To answer" if "needs-answers" in reasons else "Say what to do differently"
-    return f'{lead}: {resume} --feedback "…"'
-
-
-def run_task(job: Job, task: Task, person: UserInterface, command: str = "run") -> Report:
-    """`job.change` is the working tree against `HEAD`; the proposal starts from the working tree."""
+def run_task(job: Job, task: Task, ui: UserInterface, command: str = "run") -> Report:
+    """Run a task. `job.change` is the working tree against `HEAD`, and the proposal starts from the former."""
     with running(job.change, command) as run, ExitStack() as cleanup:
         try:
             contract = checked(task.contract, job.policy, job.change.repository.state_dir)
-        except Incomplete as problem:
+        except IncompleteContract as problem:
             run.report.reasons, run.report.notes = ["contract-incomplete"], str(problem).splitlines()
             return run.report
         if not task.dry_run:
             run.record("task.started", task=contract.id)
         budget = run.budget_for(job.settings, contract.timeout_ms / 1000)
-        session = AgentSession(job.settings, job.policy, job.prompt, budget, run.record, person, cleanup)
-        conductor = _Conductor(job, task, contract, run, session)
-        conductor.conduct()
-        vars(run.report).update(vars(conductor.report()))
+        session = AgentSession(job, run, budget, ui, cleanup, contract.gates(job.settings, job.policy))
+        runner = TaskRunner(session, task, contract)
+        runner.run()
+        vars(run.report).update(vars(runner.report()))
     return run.report
 
 
-class _Conductor:
-    """Runs the stages in order, and asks the person between and after them."""
+class TaskRunner:
+    """Runs a task's stages in order, and asks the user between and after them."""
 
-    def __init__(self, job: Job, task: Task, contract: Contract, run: Run, session: AgentSession) -> None:
-        self.job, self.task, self.contract, self.run, self.session = job, task, contract, run, session
-        self.repository, self.started = job.change.repository, time.monotonic()
-        self.personas = load_personas(job.read_override)
-        self.gates = contract.gates(job.settings, job.policy)
-        self.mode: Mode = job.settings.review.mode or "standard"
-        self.briefing, self.proposal = Briefing(), Proposal(job.change)
+    def __init__(self, session: AgentSession, task: Task, contract: Contract) -> None:
+        self.session, self.task, self.contract = session, task, contract
+        self.proposal, self.started = session.start.fork(), time.monotonic()
+        self.repository, run_id = self.proposal.repository, session.run.report.run_id
+        self.mode: Mode = session.settings.review.mode or "standard"
+        self.window = session.settings.context.max_tokens
+        self.stages: list[StageResult] = []  # of this run alone
+        self.view = ProposalView(run_id, [], "")  # the proposal as last saved
+        self.inspection, self.review = Inspection(), Report(run_id=run_id)
         self.inspected_tree: str | None = None
+        self.briefing: str | None = None
+        self.stop = Stop(None, "")  # what ended the run outside any stage
         if task.resumed:
             task.resumed.replay(self.proposal)
-            self.saved = task.resumed.continued_as(run.report.run_id)
+            self.stored = task.resumed.continued_as(run_id)
         else:
-            self.saved = StoredProposal(
-                id=run.report.run_id, contract=contract.masked(), plan=list(task.agents)
-            )
-        self.state = TaskState(task, self.saved)
+            self.stored = StoredProposal(id=run_id, contract=contract.masked(), plan=list(task.agents))
         self._note_feedback(task.feedback)
-        named, brief = [*task.files, *contract.allowed_paths], brief_of(contract, self.saved)
-        session.local_only = self.saved.local_only or is_about_local_code(
-            job, named, brief, self.proposal.files
+        named = [*task.files, *contract.allowed_paths]
+        is_local = self.stored.local_only or is_about_local_code(
+            session.job, named, self.brief, self.proposal.files
         )
+        session.local_only = is_local
 
     @property
-    def permissions(self) -> AgentPermissions:
-        allows = partial(within, self.contract.allowed_paths, root=self.repository.root)
-        is_local = self.session.local_only or self.job.settings.models.privacy
-        return permissions_for(self.job, allows, is_local=is_local)
+    def brief(self) -> str:
+        return "\n\n".join([self.contract.brief, *self.stored.feedback])
 
-    def conduct(self) -> None:
+    def run(self) -> None:
         store.prune(self.repository.state_dir)
-        stages = [persona_named(name, self.personas) for name in self.task.agents]
-        first = stages[0] if stages else self.personas[DEFAULT_AGENT]
+        personas = [persona_named(name, self.session.personas) for name in self.task.agents]
+        first = personas[0] if personas else self.session.personas[DEFAULT_AGENT]
         if self.task.dry_run:
-            self._brief(first)
+            self._choose_context(first)
             return
         try:
             self._save()
             if self.task.resumed:
                 self.task.resumed.supersede(self.repository.state_dir)
-            self._brief(first)
-            stages = self._routed(stages) if self.task.asks_router else stages
-            all(self._pass(persona, is_last=persona is stages[-1]) for persona in stages)
-            self._decide(stages)
-        except (ModelError, NoModel) as error:
-            self.state.stop = Stop(getattr(error, "reason", "model-missing"), [str(error)])
+            likely_files = self._choose_context(first)
+            if self.task.asks_router:
+                personas = self._route(personas, likely_files)
+            self._run_stages(personas, checkpoints=self.task.checkpoint)
+            self._decide(personas)
+        except ModelError as error:
+            self.stop = Stop(error.reason, str(error))
+        except NoModel as error:
+            self.stop = Stop("model-missing", str(error))
         except KeyboardInterrupt:
-            self.state.stop = Stop("interrupted")
+            self.stop = Stop("interrupted", "")
         self._save_status()
 
-    def report(self) -> Report:
-        report = report_on(replace(self.job, change=self.proposal.change), self.state)
-        report.usage, report.seconds = self.session.budget.usage, time.monotonic() - self.started
-        return report
-
-    def _brief(self, first: Persona) -> None:
-        window = self.job.settings.context.max_tokens
+    def _choose_context(self, first: Persona) -> list[str]:
+        """Choose the guidance and code to show, write the briefing, and return the likeliest files."""
+        session, files = self.session, self._files(first)
         if not self.task.dry_run:
-            window = min(window, self.session.client(first.role).prompt_capacity(self.mode))
-        self.session.person.tell("briefing", "choosing the code to show")
-        folder = store.folder_of(self.repository.state_dir, self.saved.id) / "briefing"
-        brief = brief_of(self.contract, self.saved)
-        self.briefing = brief_agents(self._desk(first), self.task, brief, folder, window)
-        self.state.briefing = folder
+            self.window = min(self.window, session.client(first.role).prompt_capacity(self.mode))
+        session.ui.tell("briefing", "choosing the code to show")
+        folder, search = (
+            store.folder_of(self.repository.state_dir, self.stored.id) / "briefing",
+            files.search(),
+        )
+        code = write_briefing(
+            folder,
+            self.brief,
+            search,
+            files=self.task.files,
+            docs=self.task.docs,
+            tokens=min(_BRIEFING_TOKENS, self.window // 3),
+            max_files=session.settings.context.max_files,
+        )
+        likely = [hit.version.path for hit in search.find(self.brief, 8)]
+        guidance = Guidance(session.job.change, files.permissions.visibility)
+        rules = guidance.for_paths([*likely, "."], min(GUIDANCE_TOKENS, self.window // 10))
+        session.context, self.briefing = f"{rules}\n\n{code}", str(folder)
+        return likely
 
-    def _routed(self, stages: list[Persona]) -> list[Persona]:
-        """Empty if the router's questions stay unanswered."""
-        task = f"# Task\n{brief_of(self.contract, self.saved)}"
-        routing = route(self.session, task, self.personas, self.briefing.likely_files)
-        self.mode = self.job.settings.review.mode or MODES[routing.complexity]
-        if routing.questions:
-            answer = self.session.answers(routing.questions)
-            self.saved.remarks.append("\n".join(["Questions:", *routing.questions]))
+    def _route(self, personas: list[Persona], likely_files: list[str]) -> list[Persona]:
+        """Ask the router, and return the personas to run: none if its questions stay unanswered."""
+        session, task = self.session, f"# Task\n{self.brief}"
+        routing = route(
+            session.client("route"), session.job.prompt("route"), task, session.personas, likely_files
+        )
+        questions = routing.questions
+        session.record(
+            "route.finished", agent=routing.agent, complexity=routing.complexity, questions=len(questions)
+        )
+        self.mode = session.settings.review.mode or MODES[routing.complexity]
+        if questions:
+            answer = session.answers(questions)
+            self.stored.feedback.append("\n".join(["Questions:", *questions]))
             if not answer:
-                self.state.stop = Stop(
-                    "needs-answers", ["The task is too vague to start.", *routing.questions]
-                )
+                self.stop = Stop("needs-answers", "\n".join(["The task is too vague to start.", *questions]))
                 return []
-            self.saved.remarks.append(mask(f"Answer: {answer}"))
-        stages = stages or [self.personas[routing.agent]]
-        self.saved.plan = self.saved.plan or [stages[0].name]
-        return stages
+            self.stored.feedback.append(mask(f"Answer: {answer}"))
+        personas = personas or [session.personas[routing.agent]]
+        self.stored.plan = self.stored.plan or [personas[0].name]
+        return personas
 
-    def _pass(self, persona: Persona, *, is_last: bool) -> bool:
-        """One stage and its checkpoint. Returns whether to go on."""
-        while self._stage(persona):
-            if is_last or not self.task.checkpoint:
-                return True
-            choice = self._ask(checkpoint=True)
+    def _run_stages(self, personas: list[Persona], *, checkpoints: bool = False) -> None:
+        """Run the stages until one does not succeed, or the user stops at a checkpoint."""
+        waiting = list(personas)
+        while waiting and self._run_stage(waiting[0]):
+            choice = self._ask(checkpoint=True) if checkpoints and waiting[1:] else ProposalChoice("accept")
             if choice.kind == "accept":
-                return True
-            if choice.kind != "revise":
-                self.state.stop = Stop("checkpoint")
-                break
-            self._note_feedback(choice.feedback)
-        return False
+                waiting.pop(0)
+            elif choice.kind == "revise":
+                self._note_feedback(choice.feedback)
+            else:
+                self.stop = Stop("checkpoint", "")
+                return
 
-    def _stage(self, persona: Persona) -> bool:
-        self.session.person.tell(persona.name, "started")
-        desk, state = self._desk(persona), self.state
+    def _run_stage(self, persona: Persona) -> bool:
+        self.session.ui.tell(persona.name, "started")
         if persona.name == REVIEWER:
-            result, state.review = supervise(self.job, self.run, desk)
+            result, self.review = supervise(self.session, self.proposal)
         else:
-            state.review = None if persona.writes else state.review
-            result = self._carry_out(desk)
-        state.stages.append(result)
-        self.saved.stages.append(result)
+            if persona.writes:  # a review speaks only for the code that it saw
+                self.review = Report(run_id=self.stored.id)
+            files = self._files(persona)
+            task = instructions(files, self.brief, self.stored.stages, self.window)
+            agent = Agent(files, task, self.session.gates, self._save)
+            agent.mode = self.mode
+            result = carry_out(agent, partial(self._inspect, persona), self.contract.max_attempts)
+        self.stages.append(result)
+        self.stored.stages.append(result)
         self._save()
-        if result.reason is None and (state.paths or self.contract.named_checks):
-            self._inspect(desk)  # a resumed proposal is checked even if this stage could not change it
+        if result.reason is None and (self.view.files or self.contract.named_checks):
+            self._inspect(persona)  # a resumed proposal is checked even if this stage could not change it
         elif self.inspected_tree != self.proposal.tree:
-            state.inspection = violations_of(self.job, self.proposal, self.permissions)
-            self.inspected_tree = None
+            self.inspection, self.inspected_tree = inspect(self._files(persona)), None
         return result.reason is None
 
-    def _carry_out(self, desk: AgentFiles) -> StageResult:
-        task = instructions(desk, self.contract, self.saved, self.gates, self.briefing.window)
-        agent = Agent(desk, task, self.briefing.for_agent(desk), self._save)
-        agent.mode = self.mode
-        return carry_out(agent, partial(self._inspect, desk), self.contract.max_attempts)[0]
+    def _inspect(self, persona: Persona) -> Inspection:
+        if self.inspected_tree != self.proposal.tree or self.inspection.reason == "gate-blocked":
+            gates = self.session.gates
+            # A gate is left out for its `paths` only if there are edits, and the task did not ask for it.
+            if self.proposal.change.files and not self.contract.named_checks:
+                due = self.session.due_gates(self.proposal)
+                gates = [gate for gate in gates if gate in due or f"gate {gate.id}" in self.contract.goal]
+            self.inspection, self.inspected_tree = inspect(self._files(persona), gates), self.proposal.tree
+        return self.inspection
 
-    def _inspect(self, desk: AgentFiles) -> Inspection:
-        if self.inspected_tree != self.proposal.tree or self.state.inspection.reason == "gate-blocked":
-            self.state.inspection = inspect(self.job, desk, self._due_gates())
-            self.inspected_tree = self.proposal.tree
-        return self.state.inspection
-
-    def _due_gates(self) -> list[Gate]:
-        """A gate's `paths` excuse it only if nobody asked for it, and there is a change to match them with."""
-        if self.contract.named_checks or not self.proposal.change.files:
-            return self.gates
-        touched = called_for(self.gates, self.job, self.proposal)
-        return [gate for gate in self.gates if gate in touched or f"gate {gate.id}" in self.contract.goal]
-
-    def _decide(self, stages: list[Persona]) -> None:
-        state = self.state
-        while state.paths and not state.stop and not state.inspection.violations:
+    def _decide(self, personas: list[Persona]) -> None:
+        """Have the user accept or reject the proposal, revising it for as long as they ask."""
+        while self.view.files and not self.stop.reason and not self.inspection.violations:
             self._save_status()
-            is_automatic = self.saved.status == "SUCCEEDED" and not self.session.needs_approval("write_file")
+            is_automatic = self.stored.status == "SUCCEEDED" and not self.session.needs_approval("write_file")
             choice = ProposalChoice("accept") if is_automatic else self._ask(checkpoint=False)
             if choice.kind != "revise":
                 self._settle(choice)
                 return
-            self.saved.status = "INTERRUPTED"
+            self.stored.status = "INTERRUPTED"
             self._note_feedback(choice.feedback)
-            writer = next((each for each in stages if each.writes), self.personas[DEFAULT_AGENT])
-            # After a stage that stopped, those behind it have yet to run.
-            finished = self.saved.finished_agents - {REVIEWER}
-            again = [writer, *(each for each in stages if each is not writer and each.name not in finished)]
-            all(map(self._stage, again))
+            writer = next(
+                (persona for persona in personas if persona.writes), self.session.personas[DEFAULT_AGENT]
+            )
+            # The writer runs again, and then the Supervisor and every stage that has not finished.
+            done = (self.stored.finished_agents - {REVIEWER}) | {writer.name}
+            self._run_stages([writer, *(persona for persona in personas if persona.name not in done)])
 
     def _settle(self, choice: ProposalChoice) -> None:
         if choice.kind == "reject":
-            applying.settle(self.repository, self.saved, "rejected")
+            store.settle(self.repository, self.stored, "rejected")
         elif choice.kind == "accept":
             try:
-                applying.accept(applying.rebuilt(self.repository, self.saved), self.saved)
+                store.accept(store.rebuilt(self.repository, self.stored), self.stored)
             except UsageError as refusal:
-                self.state.stop = Stop("not-applied", [str(refusal)])
+                self.stop = Stop("not-applied", str(refusal))
 
     def _ask(self, *, checkpoint: bool) -> ProposalChoice:
         with self.session.budget.paused():
-            return self.session.person.decides(self.report(), checkpoint=checkpoint)
+            return self.session.ui.decides(self.report(), checkpoint=checkpoint)
 
     def _note_feedback(self, feedback: str | None) -> None:
         if feedback:
-            self.saved.remarks.append(mask(f"Feedback from the person: {feedback}"))
+            self.stored.feedback.append(mask(f"Feedback from the person: {feedback}"))
 
-    def _desk(self, persona: Persona) -> AgentFiles:
-        return AgentFiles(self.session, persona, self.proposal, self.permissions)
+    def _files(self, persona: Persona) -> AgentFiles:
+        limit = WriteLimit.under(self.contract.allowed_paths, self.repository.root)
+        return AgentFiles(self.session, persona, self.proposal, limit)
 
     def _save(self) -> None:
-        change = self.proposal.change
-        # Privacy mode shows `localOnly` code to the agents, and may be off when the task is resumed.
-        is_private = self.job.settings.models.privacy and bool(self.job.policy.local_only)
-        self.saved.local_only = self.session.local_only or is_private
-        self.saved.record(self.proposal)
-        self.saved.save(self.repository.state_dir)
-        self.state.paths, self.state.diff = [file.path for file in change.files], diff_of(change)
-        self.session.person.show_diff(self.state.diff)
+        self.stored.save_work(self.session, self.proposal)
+        self.view = self.proposal.view(self.stored.id)
+        self.session.ui.show_diff(self.view.diff)
 
     def _save_status(self) -> None:
-        self.saved.status = self.report().status
-        self.saved.save(self.repository.state_dir)
+        self.stored.status = self.report().status
+        self.stored.save(self.repository.state_dir)
+
+    def report(self) -> Report:
+        inspection, review, stored = self.inspection, self.review, self.stored
+        last_stage = self.stages[-1].reason if self.stages else None
+        report = Report(
+            run_id=stored.id,
+            reasons=list(filter(None, [self.stop.reason, last_stage, inspection.reason, *review.reasons])),
+            findings=inspection.findings + review.findings,
+            files=review.files or [FileResult(path, "checked") for path in self.view.files],
+            gates=inspection.gates,
+            usage=self.session.budget.usage,
+            dropped=review.dropped,
+            notes=self.stop.text.splitlines(),
+            stages=list(self.stages),
+            proposal=self._decided_view() if self.view.files else None,
+            briefing=self.briefing,
+            model=self.session.models,
+            seconds=time.monotonic() - self.started,
+        )
+        report.notes += [f"The proposal is rejected. {violation}" for violation in inspection.violations]
+        report.notes += review.notes
+        # Only stages left over from an earlier run count: those of this run give their own reasons.
+        unfinished = [
+            name for name in stored.plan if name not in {*stored.finished_agents, *self.task.agents}
+        ]
+        if self.task.dry_run:
+            agents = ", ".join(self.task.agents) or "one, chosen by the router"
+            report.notes.append(f"Dry run: nothing was sent. Agents: {agents}.")
+        elif unfinished and not report.reasons:
+            report.reasons.append("unfinished")
+            report.notes.append(f"These stages have not finished: {', '.join(unfinished)}.")
+        set_status(self.session.job, self.proposal, report)
+        if report.status == "SUCCEEDED" and report.proposal and not report.gates:
+            report.notes.append("No gate ran on this proposal, so nothing shows that its tests pass.")
+        if report.status != "SUCCEEDED" and not stored.decision:
+            report.next_step = self._next_step(report.reasons)
+        return report
+
+    def _decided_view(self) -> ProposalView:
+        if self.stored.decision == "accepted":
+            return replace(self.view, state="applied")
+        is_rejected = self.stored.decision == "rejected" or self.inspection.violations
+        return replace(self.view, state="rejected") if is_rejected else self.view
+
+    def _next_step(self, reasons: list[Reason]) -> str | None:
+        resume = f"githarness {'pipeline' if len(self.stored.plan) > 1 else 'run'} --resume {self.stored.id}"
+        if self.task.checkpoint:
+            resume += " --checkpoint"
+        for reason in reasons:
+            if reason in _ADVICE:
+                return _ADVICE[reason] and f"{_ADVICE[reason]}: {resume}"
+        lead = "To answer" if "needs-answers" in reasons else "Say what to do differently"
+        return f'{lead}: {resume} --feedback "…"'

@@ -1,36 +1,37 @@
-"""One agent's stage. It has succeeded when the harness finds the checks passing, whatever the model says."""
+"""One agent's stage, and how its proposal is judged: by limits, checks, gates and the Supervisor's review."""
 
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import get_args
 
-from githarness.agents.credential_files import masked_copies
-from githarness.agents.files import AgentFiles
-from githarness.agents.gate_files import gate_files
 from githarness.agents.loop import QUESTIONS, Agent
 from githarness.agents.permissions import AgentPermissions
-from githarness.agents.proposal import Proposal
-from githarness.agents.router import ESCALATED
+from githarness.agents.personas import ESCALATED, REVIEWER
+from githarness.agents.proposal import Proposal, masked_copies
+from githarness.agents.session import AgentSession
+from githarness.agents.tools import AgentFiles
 from githarness.checks.secret import check_secrets
 from githarness.findings import Finding
 from githarness.gates.sandboxed import run_gate_in_sandbox
+from githarness.llm.budget import Budget
 from githarness.llm.errors import OutOfTime
 from githarness.llm.tool_loop import Stop
 from githarness.pipeline.checks import code_checks
 from githarness.pipeline.events import GateFinished
-from githarness.pipeline.gates import is_called_for
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.run import Run, record_event
+from githarness.pipeline.run import record_event
 from githarness.pipeline.sequence import Pipeline, run_pipeline
+from githarness.pipeline.verdict import decide
 from githarness.policy.model import Gate
 from githarness.report.model import FailureReason, GateResult, Reason, Report, StageResult
 from githarness.report.wording import gate_output, location, some_of
 from githarness.text import plural
-from githarness.tools.visibility import Visibility
 
 _ESCALATE_AFTER = 2  # failed attempts
+_FAILURES = set(get_args(FailureReason))
 
 
 @dataclass
@@ -51,11 +52,7 @@ class Inspection:
         return "gate-blocked" if "blocked" in statuses else None
 
 
-def permissions_for(job: Job, may_write: Callable[[str], bool], *, is_local: bool) -> AgentPermissions:
-    """For agents that start from the head of `job.change`."""
-    change = job.change
-    scope = Visibility(job.settings, job.policy, is_local).across(change)
-    return AgentPermissions(change.repository.root, scope, may_write, gate_files(job.policy.gates, change))
+permissions_for = AgentPermissions.of
 
 
 def violations_of(job: Job, proposal: Proposal, permissions: AgentPermissions) -> Inspection:
@@ -75,27 +72,22 @@ def violations_of(job: Job, proposal: Proposal, permissions: AgentPermissions) -
     if lines > limits.max_lines:
         found.append(f"It changes {lines:,} lines; `permissions.max_lines` is {limits.max_lines:,}.")
     findings = [*check_secrets(change), *code_checks(replace(job, change=change)).findings]
-    found += [f"{location(each)}: {each.title}." for each in findings if each.rule != "broken-reference"]
+    found += [f"{location(finding)}: {finding.title}." for finding in findings if finding.rule != "broken-reference"]
     return Inspection(found, findings)
 
 
-def inspect(job: Job, desk: AgentFiles, gates: Sequence[Gate]) -> Inspection:
-    inspection = violations_of(job, desk.proposal, desk.permissions)
+def inspect(files: AgentFiles, gates: Sequence[Gate] = ()) -> Inspection:
+    """Check a proposal, and run the gates on it unless it is rejected."""
+    inspection = violations_of(files.session.job, files.proposal, files.permissions)
     if not inspection.violations:
-        inspection.gates = [run_gate(gate, desk) for gate in gates]
+        inspection.gates = [run_gate(gate, files) for gate in gates]
     return inspection
 
 
-def called_for(gates: Sequence[Gate], job: Job, proposal: Proposal) -> list[Gate]:
-    """Those whose `paths` the proposal touches, or the change that it builds on."""
-    judged = replace(job, change=proposal.between(proposal.origin.base, proposal.tree))
-    return [gate for gate in gates if is_called_for(gate, judged)]
-
-
-def run_gate(gate: Gate, desk: AgentFiles) -> GateResult:
-    """Gates run what a model wrote, so they are confined like its commands."""
-    session, proposal = desk.session, desk.proposal
-    session.person.tell(desk.persona.name, f"gate {gate.id}")
+def run_gate(gate: Gate, files: AgentFiles) -> GateResult:
+    """Run a gate on the proposal, sandboxed like the agent's commands since it runs what a model wrote."""
+    session, proposal = files.session, files.proposal
+    session.ui.tell(files.persona.name, f"gate {gate.id}")
     if not session.may_run(f"{shlex.join(gate.run)} on the proposal"):
         return GateResult(
             id=gate.id,
@@ -103,65 +95,65 @@ def run_gate(gate: Gate, desk: AgentFiles) -> GateResult:
             attempts=0,
             reason="It runs the proposal's code, which needs a sandbox or a person's approval.",
         )
-    tree = proposal.tree_without(desk.permissions.hidden_from_gates)
-    result = _run_on(tree, gate, desk)
+    tree = proposal.tree_without(files.permissions.hidden_from_gates)
+    result = _run_on(tree, gate, files)
     if result.status == "failed" and session.sandbox:
-        result = _without_credentials(result, gate, desk)
+        result = _without_credentials(result, gate, files)
     result = replace(result, required=True)
     record_event(session.record, GateFinished(result))
     return result
 
 
-def _run_on(tree: str, gate: Gate, desk: AgentFiles) -> GateResult:
-    session = desk.session
+def _run_on(tree: str, gate: Gate, files: AgentFiles) -> GateResult:
+    session = files.session
     timed = gate.model_copy(
         update={"timeout_ms": max(1, min(gate.timeout_ms, int(session.budget.seconds_left * 1000)))}
     )
     return run_gate_in_sandbox(
-        desk.proposal.repository, tree, timed, sandbox=session.sandbox, key_variables=session.key_variables
+        files.proposal.repository, tree, timed, sandbox=session.sandbox, key_variables=session.key_variables
     )
 
 
-def _without_credentials(failure: GateResult, gate: Gate, desk: AgentFiles) -> GateResult:
-    """The real files decide. A model reads the output, so that comes from a run on masked ones."""
+def _without_credentials(failure: GateResult, gate: Gate, files: AgentFiles) -> GateResult:
+    """Keep the failure, but take its output from a second run on masked files, because a model reads it."""
     try:
-        masked = masked_copies(desk.proposal, desk.session.budget)
+        masked = masked_copies(files.proposal, files.session.budget)
     except OutOfTime:
         return failure  # no model is asked any more
     if not masked:
         return failure
-    again = _run_on(desk.proposal.tree_without(desk.permissions.hidden_from_gates, masked), gate, desk)
+    again = _run_on(files.proposal.tree_without(files.permissions.hidden_from_gates, masked), gate, files)
     return replace(failure, output=again.output, reason=again.reason or "It passes with credentials masked.")
 
 
-def output_for_model(gate: GateResult, desk: AgentFiles) -> str:
-    """Tests can print any file that they can open."""
-    permissions = desk.permissions
+def _output_for_model(gate: GateResult, files: AgentFiles) -> str:
+    """The gate's output, unless its tests could have printed a file that the model may not see."""
+    permissions = files.permissions
     if any(
-        permissions.scope.withheld_reason(path)
+        permissions.visibility.withheld_reason(path)
         and not permissions.hidden_from_gates(path)
         and permissions.hidden_from_commands(path)
-        for path in desk.proposal.files
+        for path in files.proposal.files
     ):
         return "Its output is withheld, since it may show code that you may not see."
     return gate.output[-6000:]
 
 
-def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> tuple[StageResult, Inspection]:
-    desk, session, name = agent.desk, agent.desk.session, agent.desk.persona.name
+def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> StageResult:
+    """Have the agent work until `check` passes, whatever it says itself, or until its attempts are used up."""
+    files, session, name = agent.files, agent.files.session, agent.files.persona.name
     session.record("stage.started", agent=name, mode=agent.mode)
-    inspection, feedback, attempt = Inspection(), None, 0
-    while True:
-        attempt += 1
-        ending = _with_answers(agent, feedback)
-        reason = ending.reason
-        if reason or not desk.persona.writes:
+    feedback = None
+    for attempt in count(1):
+        stop = _with_answers(agent, feedback)
+        reason = stop.reason
+        if reason or not files.persona.writes:
             break
         inspection = check()
         reason = inspection.reason
         if reason in (None, "gate-blocked"):
             break
-        feedback = _feedback(inspection, desk)
+        feedback = _feedback(inspection, files)
         if attempt >= attempts:
             failed = [f"gate {gate.id}" for gate in inspection.gates if gate.status == "failed"]
             problem = " ".join(inspection.violations) or f"Still failing: {some_of(failed) or 'a check'}."
@@ -175,53 +167,72 @@ def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> t
             agent.role, agent.mode = "scaffold", ESCALATED[agent.mode]
             session.record("stage.escalated", agent=name, mode=agent.mode)
     session.record("stage.finished", agent=name, attempts=attempt, reason=reason)
-    detail = None if ending.reason in (None, "needs-answers") else ending.text
-    result = StageResult(agent=name, summary=agent.last_words, attempts=attempt, reason=reason, detail=detail)
-    return result, inspection
+    detail = None if stop.reason in (None, "needs-answers") else stop.text
+    return StageResult(agent=name, summary=agent.last_words, attempts=attempt, reason=reason, detail=detail)
 
 
-def review_proposal(job: Job, run: Run, proposal: Proposal) -> Report:
-    """Run the pipeline's model step on `job.change`, which a proposal made."""
-    part = run.part()
-    run_pipeline(Pipeline(replace(job, built_on=proposal.origin), part, ("model",)))
-    run.report.model = run.report.model or part.report.model
-    return part.report
+def review_proposal(session: AgentSession, proposal: Proposal, budget: Budget) -> Report:
+    """The Supervisor's review of a proposal or, if that is empty, of the change beneath it.
+
+    The report's reasons say only what kept the review from finishing; `set_status` judges its findings.
+    """
+    change = proposal.change if proposal.parts else proposal.whole_change
+    job = replace(session.job, change=change, built_on=proposal.origin, local_only=session.local_only)
+    part = replace(session.run.part(), budget=budget)
+    run_pipeline(Pipeline(job, part, ("model",)))
+    review = part.report
+    review.reasons = [reason for reason in review.reasons if reason not in _FAILURES]
+    session.reviewed_by.update(review.model.split(", ") if review.model else ())
+    if review.findings and reviews_local_code(job):
+        session.local_only = True  # the findings may quote that code, and later agents read them
+    return review
 
 
-def supervise(job: Job, run: Run, desk: AgentFiles) -> tuple[StageResult, Report]:
-    """The Supervisor's verdict always comes from the one review. With no proposal, of what is uncommitted."""
-    proposal, name = desk.proposal, desk.persona.name
-    change = proposal.change if proposal.parts else proposal.between(proposal.origin.base, proposal.tree)
-    job = replace(job, change=change, local_only=desk.session.local_only)
-    run.record("stage.started", agent=name)
-    review = review_proposal(job, run, proposal)
-    review.reasons = [reason for reason in review.reasons if reason not in get_args(FailureReason)]
-    if review.findings and job.policy.local_only and ModelReview.of(job).scope.model_is_local:
-        desk.session.local_only = True  # they may quote that code, and later agents read them
-    found = [f"{each.severity} {location(each)} {each.title}. {each.detail}" for each in review.findings]
+def reviews_local_code(job: Job) -> bool:
+    """Whether the reviewer may see `localOnly` files."""
+    return bool(job.policy.local_only) and ModelReview.of(job).scope.model_is_local
+
+
+def set_status(job: Job, proposal: Proposal, report: Report) -> None:
+    """Give a proposal's report its status, from the findings, gates and reasons that it holds."""
+    decide(replace(job, change=proposal.change), report)
+    if "interrupted" in report.reasons:
+        report.status = "CANCELED"
+    elif _FAILURES.intersection(report.reasons):
+        report.status = "FAILED"
+
+
+def supervise(session: AgentSession, proposal: Proposal) -> tuple[StageResult, Report]:
+    """Run the Supervisor's review as a stage of a task."""
+    session.record("stage.started", agent=REVIEWER)
+    review = review_proposal(session, proposal, session.budget)
+    found = [
+        f"{finding.severity} {location(finding)} {finding.title}. {finding.detail}"
+        for finding in review.findings
+    ]
     reason = next(iter(review.reasons), None)
-    run.record("stage.finished", agent=name, attempts=1, reason=reason)
-    return StageResult(agent=name, summary="\n".join(found), reason=reason), review
+    session.record("stage.finished", agent=REVIEWER, attempts=1, reason=reason)
+    return StageResult(agent=REVIEWER, summary="\n".join(found), reason=reason), review
 
 
 def _with_answers(agent: Agent, feedback: str | None) -> Stop:
-    """An agent's questions, once answered, do not use up an attempt."""
-    ending = agent.work(feedback)
-    while ending.reason is None and ending.text.startswith(QUESTIONS):
-        answer = agent.desk.session.answers([ending.text.removeprefix(QUESTIONS).strip()])
-        ending = agent.work(answer) if answer else Stop("needs-answers", ending.text)
-    return ending
+    """One attempt, which goes on for as long as a person answers the agent's questions."""
+    stop = agent.work(feedback)
+    while stop.reason is None and stop.text.startswith(QUESTIONS):
+        answer = agent.files.session.answers([stop.text.removeprefix(QUESTIONS).strip()])
+        stop = agent.work(answer) if answer else Stop("needs-answers", stop.text)
+    return stop
 
 
-def _feedback(inspection: Inspection, desk: AgentFiles) -> str:
-    problems = [f"The proposal would be rejected. {each}" for each in inspection.violations]
+def _feedback(inspection: Inspection, files: AgentFiles) -> str:
+    problems = [f"The proposal would be rejected. {violation}" for violation in inspection.violations]
     problems += [
-        f"{location(each)}: {each.title}. {each.detail}"
-        for each in inspection.findings
-        if each.rule == "broken-reference" and desk.permissions.may_read(each.path)
+        f"{location(finding)}: {finding.title}. {finding.detail}"
+        for finding in inspection.findings
+        if finding.rule == "broken-reference" and files.permissions.may_read(finding.path)
     ]
     problems += [
-        f"Gate {gate.id} failed. {gate.reason}\n{output_for_model(gate, desk)}"
+        f"Gate {gate.id} failed. {gate.reason}\n{_output_for_model(gate, files)}"
         for gate in inspection.gates
         if gate.status == "failed"
     ]

@@ -1,27 +1,142 @@
-"""The tools. Each is its arguments' schema, and what it does to the proposal."""
+"""An agent's tools, and the view of a proposal through which every read and write passes the permissions."""
 
+import json
+import re
 import shlex
+import time
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import islice
 from typing import ClassVar
 
 from pydantic import Field
 
-from githarness.agents.credential_files import masked_copies
-from githarness.agents.files import AgentFiles, adds_a_mask
-from githarness.agents.proposal import diff_of
+from githarness.agents.mcp_tools import RemoteToolError
+from githarness.agents.permissions import NO_TESTS, ONLY_TESTS, AgentPermissions, WriteLimit
+from githarness.agents.personas import Persona
+from githarness.agents.proposal import Proposal, diff_of, masked_copies
+from githarness.agents.session import AgentSession
+from githarness.agents.user_interface import Action
 from githarness.gates.sandboxed import run_in_sandbox
-from githarness.text import printable
+from githarness.git.change import Change, FileVersion
+from githarness.git.trees import is_ignored
+from githarness.llm.tool_loop import ToolResult
+from githarness.processes import CannotStart
+from githarness.search import Search
+from githarness.secrets import MASK, mask
+from githarness.text import printable, shorten
 from githarness.tools.listing import plain_rows, render
-from githarness.tools.read_tools import (
-    MOST_LISTED,
-    Grep,
-    ListFiles,
-    ReadFile,
-    first_lines,
-)
-from githarness.tools.reader import Refused
-from githarness.tools.toolbox import Tool
+from githarness.tools.read_tools import MOST_LISTED, Grep, ListFiles, ReadFile, first_lines
+from githarness.tools.reader import Refused, RepoReader
+from githarness.tools.toolbox import Tool, Toolbox
 
+_UNDECODABLE = "\ufffd"
 _LONGEST_COMMAND_SECONDS = 600
+_REMOTE_PER_MINUTE = 30
+_REMOTE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class AgentFiles(RepoReader):
+    session: AgentSession
+    persona: Persona
+    proposal: Proposal
+    limit: WriteLimit
+
+    @classmethod
+    def on_fork(cls, session: AgentSession, agent: str, limit: WriteLimit | None = None) -> "AgentFiles":
+        """A view of a new, empty proposal. By default the Test Engineer writes tests, and the others the rest."""
+        limit = limit or (ONLY_TESTS if agent == "test_engineer" else NO_TESTS)
+        return cls(session, session.personas[agent], session.start.fork(), limit)
+
+    @cached_property
+    def permissions(self) -> AgentPermissions:
+        return self.session.permissions(self.limit)
+
+    def search(self) -> Search:
+        return Search(self.proposal.origin, self.proposal.tree, self.may_search, self.session.settings)
+
+    def may_search(self, path: str) -> bool:
+        return self.permissions.may_read(path) and self.permissions.visibility.may_send(path)
+
+    @property
+    def change(self) -> Change:
+        return self.proposal.whole_change
+
+    @property
+    def files(self) -> Mapping[str, FileVersion]:
+        return self.proposal.files
+
+    @property
+    def seconds_left(self) -> float:
+        return self.session.budget.seconds_left
+
+    def why_unreadable(self, path: str) -> str | None:
+        return self.permissions.why_unreadable(path)
+
+    def write(self, named: str, text: str) -> str:
+        """Replace a whole file, keeping its line endings and its byte order mark."""
+        path = self._writable(named)
+        old = self.proposal.files.get(path)
+        if old and old.data.startswith(BOM_UTF8):
+            text = "\ufeff" + text.removeprefix("\ufeff")
+        return self._put(path, _spelled_like(old, text))
+
+    def edit(self, named: str, old: str, new: str) -> str:
+        """Every byte outside `old` stays as it is."""
+        path, version = self._writable(named), self.readable(named)
+        wanted = old.replace("\r\n", "\n")
+        pattern = re.escape(wanted.encode()).replace(b"\\\n", rb"\r?\n")
+        places = list(islice(re.finditer(pattern, version.data), 2))
+        # Only what the model can see may match, or it could guess at what a mask hides.
+        if not places or wanted not in "\n".join([*version.lines, ""]):
+            similar = get_close_matches(wanted.strip("\n").partition("\n")[0], version.lines[:5000], n=3)
+            raise Refused(
+                "\n".join(["`old` is not in the file, or spans a masked value. Similar lines:", *similar])
+            )
+        if len(places) > 1:
+            raise Refused("`old` occurs more than once. Include more of the lines around it.")
+        start, end = places[0].span()
+        return self._put(path, version.data[:start] + _spelled_like(version, new) + version.data[end:])
+
+    def _writable(self, named: str) -> str:
+        files = self.proposal.files
+        path = self.resolve(named)
+        if reason := self.permissions.why_unwritable(path):
+            raise Refused(f"Refused: {printable(path)}: {reason}.")
+        old = files.get(path)
+        clashes = (other for other in files if other.startswith(f"{path}/") or path.startswith(f"{other}/"))
+        if not path or (old.is_submodule if old else any(clashes)):
+            raise Refused(f"{path or '.'} is a folder, or lies under a file or a submodule.")
+        if not old and is_ignored(self.proposal.repository, path):
+            raise Refused(f"git ignores {path}, so it cannot be part of a proposal.")
+        return path
+
+    def _put(self, path: str, content: bytes) -> str:
+        old = self.proposal.files.get(path)
+        if adds_a_mask(old, content):
+            raise Refused(
+                f"Writing {MASK} would destroy the value that it stands for. Use edit_file around it."
+            )
+        self.proposal.write(self.persona.name, {path: (old.mode if old else "100644", content)})
+        return f"Wrote {path}."
+
+
+def adds_a_mask(old: FileVersion | None, content: bytes) -> bool:
+    return content.count(MASK.encode()) > (old.data.count(MASK.encode()) if old else 0)
+
+
+def _spelled_like(file: FileVersion | None, text: str) -> bytes:
+    if file and file.data.count(b"\r\n") * 2 > file.data.count(b"\n"):
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
+    is_utf8 = not file or file.text.count(_UNDECODABLE) <= file.data.count(_UNDECODABLE.encode())
+    if not is_utf8 and not text.isascii():
+        raise Refused("This file is not UTF-8, so only ASCII can be written to it. Use edit_file.")
+    return text.encode()
 
 
 class SearchCodebase(Tool):
@@ -30,8 +145,8 @@ class SearchCodebase(Tool):
     per_minute: ClassVar[int] = 30
     query: str = Field(min_length=1, max_length=2000)
 
-    def use(self, desk: AgentFiles) -> str:
-        hits = desk.search().find(self.query, 6)
+    def use(self, files: AgentFiles) -> str:
+        hits = files.search().find(self.query, 6)
         listings = (
             render(
                 f"{hit.version.path}: {hit.why}",
@@ -49,8 +164,8 @@ class WriteFile(Tool):
     path: str
     content: str
 
-    def use(self, desk: AgentFiles) -> str:
-        return desk.write(self.path, self.content)
+    def use(self, files: AgentFiles) -> str:
+        return files.write(self.path, self.content)
 
 
 class EditFile(Tool):
@@ -61,8 +176,8 @@ class EditFile(Tool):
     old: str = Field(min_length=1)
     new: str
 
-    def use(self, desk: AgentFiles) -> str:
-        return desk.edit(self.path, self.old, self.new)
+    def use(self, files: AgentFiles) -> str:
+        return files.edit(self.path, self.old, self.new)
 
 
 class RunShell(Tool):
@@ -71,8 +186,8 @@ class RunShell(Tool):
     per_minute: ClassVar[int] = 20
     command: list[str] = Field(min_length=1)
 
-    def use(self, desk: AgentFiles) -> str:
-        session, proposal, permissions = desk.session, desk.proposal, desk.permissions
+    def use(self, files: AgentFiles) -> str:
+        session, proposal, permissions = files.session, files.proposal, files.permissions
         permissions.check_command(self.command)
         if not session.may_run(shlex.join(self.command)):
             raise Refused(
@@ -87,17 +202,17 @@ class RunShell(Tool):
             timeout=min(_LONGEST_COMMAND_SECONDS, session.budget.seconds_left),
             key_variables=session.key_variables,
         )
-        keeps = desk.persona.keeps_what_commands_write and not ran.overflow and ran.exit_code is not None
+        keeps = files.persona.keeps_what_commands_write and not ran.overflow and ran.exit_code is not None
         # A guarded file is kept too, so that the proposal is rejected for it.
         kept = {
-            path: each
-            for path, each in ran.changes.items()
+            path: content
+            for path, content in ran.changes.items()
             if keeps
             and (permissions.is_guarded(path) or not permissions.why_unwritable(path))
             and path not in masked
-            and not (each and adds_a_mask(proposal.files.get(path), each[1]))
+            and not (content and adds_a_mask(proposal.files.get(path), content[1]))
         }
-        proposal.write(desk.persona.name, kept)
+        proposal.write(files.persona.name, kept)
         outcomes = (
             ("Now in your proposal", list(kept)),
             ("Discarded", [path for path in ran.changes if path not in kept]),
@@ -116,22 +231,18 @@ class RunShell(Tool):
 class GitDiff(Tool):
     """Show the changes so far: your proposal's, and those not yet committed or pushed before it."""
 
-    def use(self, desk: AgentFiles) -> str:
-        proposal = desk.proposal
-        return (
-            diff_of(proposal.between(proposal.origin.base, proposal.tree), desk.may_search) or "No changes."
-        )
+    def use(self, files: AgentFiles) -> str:
+        return diff_of(files.change, files.may_search) or "No changes."
 
 
 class GitStatus(Tool):
     """List the files that git_diff would show."""
 
-    def use(self, desk: AgentFiles) -> str:
-        files = desk.proposal.between(desk.proposal.origin.base, desk.proposal.tree).files
+    def use(self, files: AgentFiles) -> str:
         lines = [
             f"{'M' if file.old and file.new else 'A' if file.new else 'D'} {printable(file.path)}"
-            for file in files
-            if desk.permissions.may_read(file.path)
+            for file in files.change.files
+            if files.may_read(file.path)
         ]
         return first_lines(lines, MOST_LISTED) or "No changes."
 
@@ -149,3 +260,73 @@ GRANTED: dict[str, type[Tool]] = {
     "git_diff": GitDiff,
     "git_status": GitStatus,
 }
+
+
+class AgentToolbox(Toolbox[AgentFiles]):
+    """Adds the tools of MCP servers, rate limits, and a record of each call."""
+
+    def __init__(self, files: AgentFiles, on_change: Callable[[], None]) -> None:
+        granted = set(files.persona.tools)
+        if files.session.is_unattended and not files.session.sandbox:
+            granted.discard("run_shell")  # each command would need a person's approval
+        super().__init__(files, READING | {name: tool for name, tool in GRANTED.items() if name in granted})
+        self._on_change = on_change
+        self._remote = {tool.name: tool for tool in files.session.remote_tools} if "mcp" in granted else {}
+        self._called_at: dict[str, list[float]] = defaultdict(list)
+        self.described = {
+            name: (tool.description, tool.schema) for name, tool in self._remote.items()
+        } | self.described
+
+    def call(self, name: str, arguments: str) -> ToolResult:
+        session, agent, started = self.reader.session, self.reader.persona.name, time.monotonic()
+        known_name, before = name if name in self.described else "unknown", self.reader.proposal.tree
+        session.record("tool.started", agent=agent, tool=known_name)
+        session.ui.tell(agent, _activity(known_name, arguments))
+        result = super().call(name, arguments)
+        ms = round((time.monotonic() - started) * 1000)
+        session.record("tool.finished", agent=agent, tool=known_name, ok=not result.failed, ms=ms)
+        if result.failed:
+            session.ui.tell(agent, shorten(result.text, 160))
+        if self.reader.proposal.tree != before:
+            self._on_change()
+        return result
+
+    def carry_out(self, name: str, arguments: str) -> str:
+        self._count(name, self.tools[name].per_minute if name in self.tools else _REMOTE_PER_MINUTE)
+        try:
+            if name in self.tools:
+                return super().carry_out(name, arguments)
+            return self._call_remote(name, arguments)
+        except (CannotStart, RemoteToolError) as error:
+            raise Refused(str(error)) from None
+
+    def _call_remote(self, name: str, arguments: str) -> str:
+        session, parsed = self.reader.session, json.loads(arguments)
+        if not isinstance(parsed, dict):
+            raise ValueError("the arguments are not an object")
+        action = Action(
+            f"Call {name} with {arguments}",
+            "It leaves the sandbox, for an MCP server.",
+            "Only that server can undo it.",
+        )
+        if (session.needs_approval("mcp") or session.needs_approval(name)) and not session.allows(action):
+            raise Refused("Refused: this call needs a person's approval, and did not get it.")
+        return self._remote[name].call(parsed, min(_REMOTE_SECONDS, session.budget.seconds_left))
+
+    def _count(self, name: str, per_minute: int) -> None:
+        now = time.monotonic()
+        recent = self._called_at[name] = [moment for moment in self._called_at[name] if moment > now - 60]
+        if len(recent) >= per_minute:
+            raise Refused(f"Rate limit: {name} may be called {per_minute} times a minute.")
+        recent.append(now)
+
+
+def _activity(name: str, arguments: str) -> str:
+    try:
+        given = json.loads(arguments)
+        subject = next(given[key] for key in ("command", "pattern", "query", "path") if key in given)
+    except (ValueError, TypeError, StopIteration):
+        return name
+    return shorten(
+        mask(f"{name} {' '.join(map(str, subject)) if isinstance(subject, list) else subject}"), 120
+    )

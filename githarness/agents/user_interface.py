@@ -1,4 +1,4 @@
-"""Whoever is asked when a run needs a decision."""
+"""How a run shows its progress to a person, and asks for their decisions."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -20,7 +20,7 @@ class ProposalChoice(NamedTuple):
 
 
 class UserInterface:
-    """This one is not there: it allows nothing and decides nothing."""
+    """The base class shows nothing, refuses every action and leaves every decision for later."""
 
     def tell(self, agent: str, activity: str) -> None:
         pass

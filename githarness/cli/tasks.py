@@ -10,8 +10,7 @@ from typing import Any, get_args
 
 import click
 
-from githarness.agents import apply as applying
-from githarness.agents import store as saved
+from githarness.agents import store
 from githarness.agents.contract import plain_contract, read_contract
 from githarness.agents.personas import PIPELINE, REVIEWER, load_personas, persona_named
 from githarness.agents.proposal import diff_of
@@ -21,7 +20,7 @@ from githarness.agents.task_briefing import Task
 from githarness.agents.user_interface import UserInterface
 from githarness.cli.options import Command, format_option
 from githarness.cli.ui.output import show
-from githarness.cli.ui.terminal import AtTerminal, Watcher, has_terminal
+from githarness.cli.ui.terminal import NonInteractiveUI, TerminalUI, has_terminal
 from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.repository import Repository
@@ -50,18 +49,18 @@ _OPTIONS = (
 )
 
 
-def watch(conduct: Callable[[UserInterface], Report]) -> Report:
-    """Run `conduct` under a full-screen view. To quit is to press Ctrl-C in it."""
+def watch(work: Callable[[UserInterface], Report]) -> Report:
+    """Run `work` under a full-screen view. To quit is to press Ctrl-C in it."""
     if not find_spec("textual"):
         raise UsageError("--tui needs Textual. Install githarness with its `tui` extra, or leave --tui out.")
     if not has_terminal():
         raise UsageError("--tui needs a terminal. Leave it out to get a report on stdout.")
-    from githarness.cli.ui.tui import Dashboard
+    from githarness.cli.ui.tui import TaskApp
 
-    dashboard = Dashboard(conduct)
+    app = TaskApp(work)
     with suppress(KeyboardInterrupt):  # SIGTERM cancels the work as quitting does
-        dashboard.run()
-    return dashboard.result()
+        app.run()
+    return app.result()
 
 
 def task_options(command: Command) -> Command:
@@ -73,16 +72,16 @@ def task_options(command: Command) -> Command:
 def start(command: str, options: dict[str, Any]) -> None:
     flags = {"review.mode": options["mode"], "permissions.auto_approve": options["auto_approve"] or None}
     job = Job.of(selectors.worktree(Repository.find()), flags)
-    conduct = partial(run_task, job, _task(job, command, options), command=command)
-    person = AtTerminal() if has_terminal() else Watcher()
+    work = partial(run_task, job, _task(job, command, options), command=command)
+    ui = TerminalUI() if has_terminal() else NonInteractiveUI()
     with interruptible():
-        report = watch(conduct) if options["tui"] else conduct(person)
-    if options["output"] != "text" or not sys.stdout.isatty() or not isinstance(person, AtTerminal):
+        report = watch(work) if options["tui"] else work(ui)
+    if options["output"] != "text" or not sys.stdout.isatty() or not isinstance(ui, TerminalUI):
         show(report, options["output"])
-    elif person.has_read(report):
+    elif ui.has_read(report):
         click.echo("\n".join(map(styled, follow_ups(report))))
     else:
-        show(person.unread(report))
+        show(ui.unread(report))
     sys.exit(EXIT_CODES[report.status])
 
 
@@ -92,7 +91,7 @@ def _task(job: Job, command: str, options: dict[str, Any]) -> Task:
         raise UsageError(
             f'Give one of a TASK, --contract FILE or --resume ID, as in: githarness {command} "add retries".'
         )
-    resumed = None if options["resume"] is None else saved.load(repository.state_dir, options["resume"])
+    resumed = None if options["resume"] is None else store.load(repository.state_dir, options["resume"])
     if resumed:
         contract = resumed.contract
     elif options["contract"]:
@@ -187,20 +186,20 @@ def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject:
     Without ID it takes the newest that is waiting. Nothing is staged or committed.
     """
     repository = Repository.find()
-    chosen = saved.load(repository.state_dir, proposal_id)
+    chosen = store.load(repository.state_dir, proposal_id)
     if reject:
         if chosen.decision == "accepted":
             raise UsageError(
                 f"Proposal {chosen.id} is already applied. To undo it, restore its files with git."
             )
-        applying.settle(repository, chosen, "rejected")
+        store.settle(repository, chosen, "rejected")
         click.echo(f"Rejected proposal {chosen.id}.")
         return
-    proposal = applying.rebuilt(repository, chosen, only)
+    proposal = store.rebuilt(repository, chosen, only)
     if not proposal.change.files:
         click.echo(f"Nothing to apply: your files already hold this work of proposal {chosen.id}.")
         if not (only or dry_run or chosen.decision):
-            applying.settle(repository, chosen, "accepted")
+            store.settle(repository, chosen, "accepted")
         return
     click.echo("\n".join(diff_lines(diff_of(proposal.change))))
     if chosen.status != "SUCCEEDED":
@@ -210,5 +209,5 @@ def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject:
     if chosen.decision == "rejected":
         click.echo(styled("You rejected this proposal earlier.", fg="yellow"))
     if not dry_run:
-        paths = applying.accept(proposal, chosen, whole=not only)
+        paths = store.accept(proposal, chosen, whole=not only)
         click.echo(styled(f"Applied proposal {chosen.id} to {some_of(paths)}. Nothing is staged."))

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from githarness.agents.gate_files import gate_files
+from githarness.agents.permissions import gate_files
 from githarness.git import selectors
 from githarness.policy.model import Gate
 from tests.agents.driving import (

@@ -239,3 +239,16 @@ def test_a_new_persona_needs_no_code(project, model):
     model.script["translator"] = [calling(write("LISEZMOI.md"), write("prompts/translator.md")), "Done."]
     assert run(project, agent=None)["proposal"]["files"] == ["LISEZMOI.md"]
     assert "translator: Translates" in model.requests[0].text and "You translate." in model.requests[1].text
+
+
+@pytest.mark.parametrize("agent", ["scaffolder", "supervisor"])
+def test_the_report_names_the_model_that_answered(project, model, agent):
+    project.write({"extra.py": "RATE = 2\n"})
+    report = run(project, agent=agent)
+    assert bool(model.sent("critique")) == (agent == "supervisor")
+    assert report["model"] == project.report("--worktree", "--no-cache")["model"]
+    assert "scripted" in report["model"]
+
+
+def test_a_dry_run_names_no_model(project, model):
+    assert run(project, "--dry-run")["model"] is None

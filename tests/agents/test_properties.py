@@ -4,7 +4,7 @@ from contextlib import suppress
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from githarness.agents import store as saved
+from githarness.agents import store
 from githarness.agents.permissions import AgentPermissions, within
 from githarness.agents.proposal import Proposal
 from githarness.git import selectors
@@ -74,9 +74,9 @@ def test_a_saved_proposal_replays_to_the_same_tree(project, start, parts):
     original, copy = proposal.fork(), proposal.fork()
     for number, contents in enumerate(parts):
         original.write(f"agent{number}", contents)
-    record = saved.StoredProposal(id="run")
+    record = store.StoredProposal(id="run")
     record.record(original)
     record.save(project.repository.state_dir)
     for _ in range(2):  # the second time finds nothing left to do
-        saved.load(project.repository.state_dir, "run").replay(copy)
+        store.load(project.repository.state_dir, "run").replay(copy)
         assert copy.tree == original.tree

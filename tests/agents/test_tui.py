@@ -14,7 +14,7 @@ from githarness.pipeline.job import Job
 from tests.agents.driving import FIX, content, edit, python, sandboxed, snapshot
 from tests.support.model import calling
 
-Dashboard = pytest.importorskip("githarness.cli.ui.tui").Dashboard
+TaskApp = pytest.importorskip("githarness.cli.ui.tui").TaskApp
 MARKUP = "[bold]x[/red] [@click=app.quit]"
 
 
@@ -22,7 +22,7 @@ def drive(project, *steps):
     """Each step is text to wait for on the screen, and then the keys to press."""
     contract = {"id": "t", "goal": "Fix add", "spec": "", "allowedPaths": ["."], "requiredChecks": []}
     task = Task(contract | {"maxAttempts": 1, "timeoutMs": 60_000})
-    view = Dashboard(partial(run_task, Job.of(selectors.worktree(project.repository)), task))
+    view = TaskApp(partial(run_task, Job.of(selectors.worktree(project.repository)), task))
 
     def screen():
         shown = (each for each in view.query("Static") if each.display and each.parent.display)

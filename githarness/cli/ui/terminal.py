@@ -1,4 +1,4 @@
-"""A person at a terminal."""
+"""Showing a task's progress at a terminal, and asking the user there."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ def undecided(report: Report) -> list[str]:
 
 
 def choices(checkpoint: bool) -> dict[str, str]:
-    """By key. The last is the default."""
+    """What the user can choose, by key. The last is the default."""
     if checkpoint:
         return {"g": "go on", "c": "ask for changes", "s": "stop here"}
     return {"a": "accept", "r": "reject", "c": "ask for changes", "l": "decide later"}
@@ -42,14 +42,14 @@ def choice_for(key: str, ask_what: Callable[[], str]) -> ProposalChoice:
     return ProposalChoice("accept" if key in "ag" else "reject" if key == "r" else "later")
 
 
-class Watcher(UserInterface):
-    """Is told what happens, but cannot be asked."""
+class NonInteractiveUI(UserInterface):
+    """Prints progress, and asks nothing."""
 
     def tell(self, agent: str, activity: str) -> None:
         click.echo(styled(f"{agent}: {activity}", dim=True), err=True)
 
 
-class AtTerminal(Watcher):
+class TerminalUI(NonInteractiveUI):
     _read: Report | None = None
 
     def allows(self, action: Action) -> bool:
@@ -58,7 +58,7 @@ class AtTerminal(Watcher):
         return _prompt("Allow it, this once? [y/N]", type=click.BOOL, default=False) == "True"
 
     def answers(self, questions: Sequence[str]) -> str | None:
-        lines = (line for each in questions for part in each.split("\n") for line in prose(part, bold=True))
+        lines = (line for part in "\n".join(questions).split("\n") for line in prose(part, bold=True))
         click.echo("\n".join(lines), err=True)
         return _prompt("Your answer (empty to stop)", default="") or None
 

@@ -23,12 +23,12 @@ from githarness.threads import in_background
 
 @dataclass
 class _Question:
-    lines: Sequence[str]  # already painted
+    lines: Sequence[str]  # already styled
     keys: Mapping[str, str]  # none: the answer is typed
     answer: Future[str] = field(default_factory=Future)
 
 
-class Dashboard(App[None]):
+class TaskApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS = [
         Binding("ctrl+c", "quit", "Cancel the run", priority=True),
@@ -46,9 +46,9 @@ class Dashboard(App[None]):
     #answer { display: none; }
     """
 
-    def __init__(self, conduct: Callable[[UserInterface], Report]) -> None:
+    def __init__(self, work: Callable[[UserInterface], Report]) -> None:
         super().__init__()
-        self._conduct = conduct
+        self._run_task = work
         self._work: Future[Report] | None = None
         self._worker_id: int | None = None
         self._ending = threading.Lock()
@@ -72,7 +72,7 @@ class Dashboard(App[None]):
         self._work.add_done_callback(lambda _: self.call_later(self.exit))
 
     def result(self) -> Report:
-        """Once the view has closed. Work that is still going on is interrupted, and left to clean up."""
+        """The report, once the view has closed. Work that is still going on is interrupted, and left to clean up."""
         with self._ending:
             if self._worker_id:
                 # Only the main thread gets signals, and Textual needs that one.
@@ -85,7 +85,7 @@ class Dashboard(App[None]):
     def _do_work(self) -> Report:
         self._worker_id = threading.get_ident()
         try:
-            return self._conduct(_Viewer(self))
+            return self._run_task(TextualUI(self))
         finally:
             with self._ending:
                 self._worker_id = None
@@ -122,10 +122,10 @@ class Dashboard(App[None]):
             question.answer.set_result(answer)
 
 
-class _Viewer(UserInterface):
-    """The person, as the working thread reaches them."""
+class TextualUI(UserInterface):
+    """Passes the working thread's progress and questions to the full-screen view."""
 
-    def __init__(self, view: Dashboard) -> None:
+    def __init__(self, view: TaskApp) -> None:
         self._view = view
 
     def tell(self, agent: str, activity: str) -> None:
@@ -143,7 +143,7 @@ class _Viewer(UserInterface):
         return self._ask(lines, {"y": "allow it, this once", "n": "refuse"}) == "y"
 
     def answers(self, questions: Sequence[str]) -> str | None:
-        lines = [styled(line, bold=True) for each in questions for line in each.split("\n")]
+        lines = [styled(line, bold=True) for question in questions for line in question.split("\n")]
         return self._ask([*lines, styled("An empty answer stops the run.", dim=True)], {}) or None
 
     def decides(self, report: Report, *, checkpoint: bool) -> ProposalChoice:
@@ -163,5 +163,5 @@ class _Viewer(UserInterface):
         return question.answer.result()
 
 
-def _text(painted: Sequence[str]) -> Text:
-    return Text.from_ansi("\n".join(painted))
+def _text(lines: Sequence[str]) -> Text:
+    return Text.from_ansi("\n".join(lines))

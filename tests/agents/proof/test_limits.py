@@ -28,7 +28,7 @@ def test_a_failing_model_leaves_the_verdict(project, model, fail_on, verdict):
 @pytest.mark.parametrize(
     "place",
     [
-        "crew.load_personas",
+        "session.load_personas",
         "proof.gate_for",
         "proof.described",
         "after_review.passes_gates",

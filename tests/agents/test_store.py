@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from githarness.agents import apply as applying
-from githarness.agents import store as saved
+from githarness.agents import store
+from githarness.agents import store
 from githarness.errors import UsageError
 from tests.agents.driving import BUGGY, FIXED, attempt, content, run, sandboxed, shell, snapshot, write
 from tests.support.model import calling
@@ -26,7 +26,7 @@ def waiting(project, model):
     calls = write("a/new.txt"), write("calc.py", FIXED), write("z/last.txt")
     model.script["scaffolder"] = [calling(*calls), "Done."]
     run(project)
-    return applying.rebuilt(project.repository, saved.load(project.repository.state_dir, None))
+    return store.rebuilt(project.repository, store.load(project.repository.state_dir, None))
 
 
 def test_a_read_only_folder_is_noticed_first(project, waiting, monkeypatch):
@@ -34,7 +34,7 @@ def test_a_read_only_folder_is_noticed_first(project, waiting, monkeypatch):
     # A mode would not stop root.
     monkeypatch.setattr(os, "access", lambda path, mode: path != project.root / "z" and access(path, mode))
     with pytest.raises(UsageError, match=r"z/last\.txt is read-only"):
-        applying.apply(waiting)
+        store.apply(waiting)
     assert snapshot(project) == before
 
 
@@ -48,7 +48,7 @@ def test_a_failure_halfway_is_rolled_back(project, waiting, monkeypatch):
 
     monkeypatch.setattr(Path, "replace", failing)
     with pytest.raises(UsageError, match=r"No space left on device\. Nothing was applied"):
-        applying.apply(waiting)
+        store.apply(waiting)
     assert snapshot(project) == before and not (project.root / "a").exists()
 
 

@@ -79,6 +79,19 @@ def test_agents_work_side_by_side_and_the_supervisor_reviews_their_proposal(proj
     assert [(project.root / each).read_text() for each in (TEST_PATH, "guide.md")] == [TEST, NEW_PAGE]
 
 
+def test_the_proposal_is_reviewed_with_the_dismissals_applied(project, model, push):
+    model.finds("guide.md", NEW_PAGE.strip(), title="The page is vague")
+    project.stage({"guide.md": NEW_PAGE})
+    [finding] = project.report()["findings"]
+    assert project.run("dismiss", finding["id"], "--reason=Clear enough").returncode == 0
+    project.stage({"guide.md": PAGE})
+    code, shown = push({"shop.py": LOOP})
+    assert code == 0 and TEST_PATH in model.sent("critique")[-1].text
+    assert "The page is vague" not in shown
+    applied = project.run("apply")
+    assert "+" + NEW_PAGE in applied.stdout and "This proposal is" not in applied.stdout
+
+
 @pytest.mark.parametrize(("only", "changed"), [("documenter", "M guide.md"), ("tests", "?? tests/")])
 def test_a_proposal_is_applied_in_part(project, push, only, changed):
     push({"shop.py": LOOP})
