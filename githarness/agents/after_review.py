@@ -4,12 +4,6 @@ All work is done in the background, and only this thread writes the report. So n
 deadline, and no error in an agent's work reaches the caller.
 """
 
-from githarness.agents.session import AgentSession
-from githarness.agents.stage import reviews_local_code, set_status
-from githarness.agents.proof import run_stage
-from githarness.agents.user_interface import UserInterface
-from githarness.pipeline.events import AgentActive, Listener, ignore
-from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
 import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -21,21 +15,25 @@ from typing import TypeVar
 
 from githarness.agents import store
 from githarness.agents.contract import plain_contract
-from githarness.agents.proof import Fix, ProofAttempt, attempt_proof, propose_fix
+from githarness.agents.proof import Fix, ProofAttempt, attempt_proof, propose_fix, run_stage
 from githarness.agents.proposal import Proposal, diff_of
-from githarness.agents.stage import Inspection, inspect, review_proposal
+from githarness.agents.session import AgentSession
+from githarness.agents.stage import Inspection, inspect, review_proposal, reviews_local_code, set_status
 from githarness.agents.tools import AgentFiles
+from githarness.agents.user_interface import UserInterface
 from githarness.errors import UsageError
 from githarness.file_kinds import is_prose
 from githarness.findings import Finding, Proof
 from githarness.gates.test_runners import gate_for, least_tests
 from githarness.llm.budget import Budget
 from githarness.llm.errors import ModelError, NoModel
+from githarness.pipeline.events import AgentActive, Listener, ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run
 from githarness.processes import interruptible
 from githarness.report.model import Reason, Report, StageResult
 from githarness.report.wording import location, some_of
+from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
 from githarness.secrets import mask
 from githarness.text import shorten
 from githarness.threads import in_background, run_parallel

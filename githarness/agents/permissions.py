@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from githarness.checks.protected_path import is_protected
 from githarness.checks.weakened_ci.commands import TOOLS
-from githarness.file_kinds import is_prose, is_sample, is_source_code, is_test
+from githarness.file_kinds import is_ci_file, is_prose, is_sample, is_source_code, is_test
 from githarness.gates.test_runners import program_name, runs_tests
 from githarness.git.change import Change
 from githarness.globs import matches
@@ -24,38 +24,9 @@ from githarness.tools.visibility import Visibility
 
 ALWAYS_BLOCKED = ("git commit", "git push", "sudo", "su", "doas")
 _LAUNCHER = re.compile(r"-\w*c|-m|env|exec|xargs|nohup|time|command|npx|run|then|do|\w+=.*")
-_CI_FILES = (
-    *("/.github/workflows/", "/.github/actions/", "/.circleci/", "/.buildkite/", "/.ci/", "/.gitlab/"),
-    *(".gitlab-ci.yml", ".travis.yml", "azure-pipelines*.y*ml", "bitbucket-pipelines.yml", "jenkinsfile*"),
-    *(".drone.yml", ".pre-commit-config.y*ml", "*lefthook*.y*ml", "/.husky/", "/.githooks/"),
-    *(".gitmodules", "codeowners"),
-)
+_TRUST_FILES = (".gitmodules", "codeowners")  # they decide what code is fetched, and who reviews it
 _PYTHON_MODULE = re.compile(r"\bpy(?:thon[\d.]*)?(?:\.exe)?(?: -[^m]\S*)* -m ([\w.]+)")
 _TAKES_SETTINGS = re.compile(r"-c|--(config|rcfile|require|import|setup)[\w-]*")
-
-
-def blocking_rule(arguments: Sequence[str], rules: Iterable[str]) -> str | None:
-    """The first rule that a command breaks: a program, and words that follow it in that order.
-
-    A script can get round any rule. Only the sandbox confines a command.
-    """
-    unquoted = re.sub("['\"]", " ", " ".join(arguments))
-    commands = [command.split() for command in re.split(r"[;&|()`\n]+", unquoted)]
-    return next(
-        (rule for rule in rules if rule.strip() and any(_breaks(rule, words) for words in commands)), None
-    )
-
-
-def _breaks(rule: str, words: list[str]) -> bool:
-    program, *rest = rule.split()
-    for index, word in enumerate(words):
-        # A lone word is only a command where one can start; elsewhere it may be an argument.
-        can_start = rest or index == 0 or _LAUNCHER.fullmatch(words[index - 1])
-        if can_start and program_name(word) == program_name(program):
-            following = iter(words[index + 1 :])
-            if all(wanted in following for wanted in rest):
-                return True
-    return False
 
 
 class WriteLimit(NamedTuple):
@@ -115,7 +86,8 @@ class AgentPermissions:
         return (
             _is_git(path)
             or is_secret_file(plain)
-            or matches(_CI_FILES, plain.lower())
+            or is_ci_file(plain)
+            or matches(_TRUST_FILES, plain.lower())
             or plain.lower() in self.gate_files
             or is_protected(plain, self.visibility.policy, folders)
         )
@@ -139,12 +111,12 @@ class AgentPermissions:
 
     def check_command(self, arguments: Sequence[str]) -> None:
         rules = [*ALWAYS_BLOCKED, *with_users_own(self.visibility.settings, "blocked_commands")]
-        if rule := blocking_rule(arguments, rules):
+        if rule := _blocking_rule(arguments, rules):
             raise Refused(f"`{rule}` is a blocked command.")
 
 
 def with_users_own(settings: Settings, key: Literal["blocked_commands", "require_approval"]) -> list[str]:
-    """A repository's settings can add to these lists; only the user can take from them."""
+    """A list from the settings, joined with the user's own, since a repository may only add to it."""
     return [entry for listed in _lists(settings, key) for entry in listed]
 
 
@@ -199,3 +171,27 @@ def _commands(gate: Gate) -> Iterator[list[str]]:
 
 def _inside(gate: Gate, name: str) -> str:
     return normpath(join(gate.cwd, name.replace("\\", "/")))
+
+
+def _blocking_rule(arguments: Sequence[str], rules: Iterable[str]) -> str | None:
+    """The first rule that a command breaks: a program, and words that follow it in that order.
+
+    A script can get round any rule. Only the sandbox confines a command.
+    """
+    unquoted = re.sub("['\"]", " ", " ".join(arguments))
+    commands = [command.split() for command in re.split(r"[;&|()`\n]+", unquoted)]
+    return next(
+        (rule for rule in rules if rule.strip() and any(_breaks(rule, words) for words in commands)), None
+    )
+
+
+def _breaks(rule: str, words: list[str]) -> bool:
+    program, *rest = rule.split()
+    for index, word in enumerate(words):
+        # A lone word is only a command where one can start; elsewhere it may be an argument.
+        can_start = rest or index == 0 or _LAUNCHER.fullmatch(words[index - 1])
+        if can_start and program_name(word) == program_name(program):
+            following = iter(words[index + 1 :])
+            if all(wanted in following for wanted in rest):
+                return True
+    return False

@@ -16,12 +16,12 @@ from githarness.settings import Mode, Role
 from githarness.text import decode, shorten
 from githarness.validation import Table, validate
 
+log = logging.getLogger(__name__)
+
 PERSONAS_FILE = "personas.toml"
 REVIEWER = "supervisor"
 PIPELINE = ("scaffolder", "test_engineer", "documenter", "optimizer", REVIEWER)
 ToolName = Literal["write_file", "edit_file", "run_shell", "git_diff", "git_status", "mcp"]
-log = logging.getLogger(__name__)
-
 DEFAULT_AGENT = "scaffolder"
 MODES: dict[str, Mode] = {"simple": "standard", "moderate": "think", "hard": "think_max"}
 ESCALATED: dict[Mode, Mode] = {"standard": "think", "think": "think_max", "think_max": "think_max"}
@@ -87,5 +87,7 @@ def route(
     except BadReply as error:
         log.debug("Using the default agent: %s", error)
         routing = Routing(agent=DEFAULT_AGENT)
-    routing.questions = [shorten(mask(question), 400) for question in routing.questions[:5] if question.strip()]
+    routing.questions = [
+        shorten(mask(question), 400) for question in routing.questions[:5] if question.strip()
+    ]
     return routing

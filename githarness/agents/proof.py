@@ -1,20 +1,18 @@
 """Showing a finding with a test. The model writes it; the harness runs it and says what it proves."""
 
-from githarness.agents.loop import Agent
-from githarness.agents.permissions import TEST_FILES, WriteLimit
-from githarness.agents.session import AgentSession
-from githarness.agents.stage import Inspection, carry_out
-from collections.abc import Callable
 import json
 import re
 import shlex
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from posixpath import splitext
 
+from githarness.agents.loop import Agent
+from githarness.agents.permissions import TEST_FILES, WriteLimit
 from githarness.agents.proposal import Proposal
-from githarness.agents.stage import inspect, run_gate
+from githarness.agents.session import AgentSession
+from githarness.agents.stage import Inspection, carry_out, inspect, run_gate
 from githarness.agents.tools import AgentFiles
 from githarness.file_kinds import is_test
 from githarness.findings import Finding, Proof

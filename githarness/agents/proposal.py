@@ -51,7 +51,11 @@ class Proposal:
     def absorb(self, author: str, fork: "Proposal") -> None:
         paths = [path for file in fork.change.files for path in file.paths]
         self.put(
-            author, {path: (version.mode, version.id) if (version := fork.files.get(path)) else None for path in paths}
+            author,
+            {
+                path: (version.mode, version.id) if (version := fork.files.get(path)) else None
+                for path in paths
+            },
         )
 
     @property
@@ -78,7 +82,8 @@ class Proposal:
 
     def _stored(self, contents: Mapping[str, Content | None]) -> dict[str, Entry | None]:
         return {
-            path: content and (content[0], store_blob(self.repository, content[1])) for path, content in contents.items()
+            path: content and (content[0], store_blob(self.repository, content[1]))
+            for path, content in contents.items()
         }
 
 

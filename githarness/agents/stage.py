@@ -52,7 +52,7 @@ class Inspection:
         return "gate-blocked" if "blocked" in statuses else None
 
 
-permissions_for = AgentPermissions.of
+permissions_for = AgentPermissions.of  # the name that the server imports
 
 
 def violations_of(job: Job, proposal: Proposal, permissions: AgentPermissions) -> Inspection:
@@ -72,7 +72,9 @@ def violations_of(job: Job, proposal: Proposal, permissions: AgentPermissions) -
     if lines > limits.max_lines:
         found.append(f"It changes {lines:,} lines; `permissions.max_lines` is {limits.max_lines:,}.")
     findings = [*check_secrets(change), *code_checks(replace(job, change=change)).findings]
-    found += [f"{location(finding)}: {finding.title}." for finding in findings if finding.rule != "broken-reference"]
+    found += [
+        f"{location(finding)}: {finding.title}." for finding in findings if finding.rule != "broken-reference"
+    ]
     return Inspection(found, findings)
 
 

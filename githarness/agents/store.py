@@ -34,6 +34,7 @@ from githarness.threads import in_background
 KEPT_PROPOSALS = 50
 _FILE = "proposal.json"
 _WHOLE_FILE = Edit(range(1, 2**31), range(1, 2**31))
+
 T = TypeVar("T")
 
 
@@ -58,9 +59,7 @@ class StoredProposal(BaseModel):
     status: str = "INTERRUPTED"
     decision: Literal["accepted", "rejected", "superseded"] | None = None
     plan: list[str] = []  # the agents that are to work on it, in order
-    feedback: list[str] = Field(
-        [], alias="remarks"
-    )  # questions, answers and feedback, which add to the brief
+    feedback: list[str] = Field(default=[], alias="remarks")  # with questions and answers; adds to the brief
     stages: list[StageResult] = []
     parts: list[StoredPart] = []
 
@@ -201,7 +200,7 @@ def rebuilt(repository: Repository, stored: StoredProposal, only: Sequence[str] 
             raise UsageError(f"Proposal {stored.id} has no part or file `{name}`.")
     stored.replay(proposal, lambda author, path: not only or author in only or within(only, path, root))
     permissions = AgentPermissions.of(job, lambda _: True, is_local=True)
-    # Checked again: the run may have been killed first, and the policy may have changed.
+    # It is checked again, since the run may have been killed first, and the policy may have changed.
     if violations := violations_of(job, proposal, permissions).violations:
         raise UsageError(f"Proposal {stored.id} is rejected, and nothing was applied. {' '.join(violations)}")
     return proposal
@@ -246,6 +245,7 @@ def settle(
     *,
     whole: bool = True,
 ) -> None:
+    """Record a person's decision. A proposal of which only a part was taken stays undecided."""
     add_event(repository.state_dir, stored.id, "proposal.decided", decision=decision)
     if whole:
         stored.decision = decision

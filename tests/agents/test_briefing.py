@@ -5,7 +5,9 @@ import pytest
 from githarness.agents.first_message import write_briefing
 from githarness.errors import UsageError
 from githarness.search import Search
-from tests.search.conftest import search  # noqa: F401 (a fixture)
+from tests.search import conftest as search_fixtures
+
+search = search_fixtures.search
 
 PASSWORD = "zq" + "xjvkwplmrt" + "7741"
 URL = f"postgres://app:{PASSWORD}@db.internal/x"

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from githarness.agents import store
-from githarness.agents import store
 from githarness.errors import UsageError
 from tests.agents.driving import BUGGY, FIXED, attempt, content, run, sandboxed, shell, snapshot, write
 from tests.support.model import calling

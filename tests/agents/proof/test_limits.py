@@ -49,9 +49,8 @@ def test_the_wait_ends_at_the_deadline_even_for_work_that_ignores_it(project, mo
     script(model)
     released = threading.Event()
     monkeypatch.setattr("githarness.agents.after_review.attempt_proof", lambda *_: released.wait(120))
-    report = review_change(
-        Job.of(selectors.staged(project.repository), {"review.deadline": 5}), after_verdict=prove_findings
-    )
+    monkeypatch.setattr("githarness.agents.after_review._SHARE_OF_PROOFS", 0)  # their time is already up
+    report = review_change(Job.of(selectors.staged(project.repository)), after_verdict=prove_findings)
     released.set()
     assert report.status == "SUCCEEDED"
     assert "the deadline came first" in report.findings[0].proof.note
