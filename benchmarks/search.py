@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import click
 
-from githarness.agents.first_message import write_briefing
+from githarness.agents.briefing import write_briefing
 from githarness.git import selectors
 from githarness.git.change import Change
 from githarness.git.repository import Repository

@@ -14,11 +14,11 @@ from traceback import format_exception
 from typing import TypeVar
 
 from githarness.agents import store
-from githarness.agents.contract import plain_contract
 from githarness.agents.proof import Fix, ProofAttempt, attempt_proof, propose_fix, run_stage
 from githarness.agents.proposal import Proposal, diff_of
 from githarness.agents.session import AgentSession
 from githarness.agents.stage import Inspection, inspect, review_proposal, reviews_local_code, set_status
+from githarness.agents.task import plain_contract
 from githarness.agents.tools import AgentFiles
 from githarness.agents.user_interface import UserInterface
 from githarness.errors import UsageError

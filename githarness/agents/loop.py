@@ -4,12 +4,12 @@ import json
 import shlex
 from collections.abc import Callable, Sequence
 
-from githarness.agents.first_message import FOUND_HEADING
+from githarness.agents.briefing import FOUND_HEADING
 from githarness.agents.permissions import WriteLimit
 from githarness.agents.tools import AgentFiles, AgentToolbox
+from githarness.llm.backend import Message, text_of
 from githarness.llm.budget import estimate_tokens
 from githarness.llm.errors import ModelError, OutOfTime, TooLarge
-from githarness.llm.responses import Message, text_of
 from githarness.llm.tool_loop import Stop, ToolLoop
 from githarness.policy.model import Gate
 from githarness.secrets import mask

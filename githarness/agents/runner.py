@@ -6,8 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from githarness.agents import store
-from githarness.agents.contract import Contract, IncompleteContract, checked
-from githarness.agents.first_message import write_briefing
+from githarness.agents.briefing import write_briefing
 from githarness.agents.loop import Agent
 from githarness.agents.permissions import WriteLimit
 from githarness.agents.personas import (
@@ -21,7 +20,14 @@ from githarness.agents.personas import (
 from githarness.agents.session import AgentSession
 from githarness.agents.stage import Inspection, carry_out, inspect, set_status, supervise
 from githarness.agents.store import StoredProposal
-from githarness.agents.task_briefing import Task, instructions, is_about_local_code
+from githarness.agents.task import (
+    Contract,
+    IncompleteContract,
+    Task,
+    checked,
+    instructions,
+    is_about_local_code,
+)
 from githarness.agents.tools import AgentFiles
 from githarness.agents.user_interface import ProposalChoice, UserInterface
 from githarness.errors import UsageError

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from typing import get_args
 
@@ -52,9 +53,6 @@ class Inspection:
         return "gate-blocked" if "blocked" in statuses else None
 
 
-permissions_for = AgentPermissions.of  # the name that the server imports
-
-
 def violations_of(job: Job, proposal: Proposal, permissions: AgentPermissions) -> Inspection:
     change, limits = proposal.change, job.settings.permissions
     refused = [path for file in change.files for path in file.paths if permissions.why_unwritable(path)]
@@ -71,7 +69,10 @@ def violations_of(job: Job, proposal: Proposal, permissions: AgentPermissions) -
         )
     if lines > limits.max_lines:
         found.append(f"It changes {lines:,} lines; `permissions.max_lines` is {limits.max_lines:,}.")
-    findings = [*check_secrets(change), *code_checks(replace(job, change=change)).findings]
+    checked = code_checks(replace(job, change=change))
+    checked.run("secret", partial(check_secrets, change), change.files)
+    findings = checked.findings
+    found += [f"{path}: {why}" for path, why in checked.failures.items()]
     found += [
         f"{location(finding)}: {finding.title}." for finding in findings if finding.rule != "broken-reference"
     ]

@@ -11,12 +11,11 @@ from typing import Any, get_args
 import click
 
 from githarness.agents import store
-from githarness.agents.contract import plain_contract, read_contract
 from githarness.agents.personas import PIPELINE, REVIEWER, load_personas, persona_named
 from githarness.agents.proposal import diff_of
 from githarness.agents.runner import run_task
 from githarness.agents.store import StoredProposal
-from githarness.agents.task_briefing import Task
+from githarness.agents.task import Task, plain_contract, read_contract
 from githarness.agents.user_interface import UserInterface
 from githarness.cli.options import Command, format_option
 from githarness.cli.ui.output import show

@@ -30,10 +30,6 @@ def parse_commands(text: str) -> list[tuple[str, str]]:
     return [(verb.lower(), argument.strip()) for verb, argument in found]
 
 
-def commands_in(comment: dict[str, str]) -> list[tuple[str, str]]:
-    return parse_commands(comment["body"])
-
-
 def may_write(discussion: Discussion, login: str) -> bool:
     return discussion.permission(login) != "none"
 

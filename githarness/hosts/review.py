@@ -1,6 +1,5 @@
 """Reviewing a pull request, or its commit in a merge queue: the one pipeline, with a host's state and decisions."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,9 +14,6 @@ from githarness.hosts.decisions import (
     snapshot_new_commands,
 )
 from githarness.hosts.gate_results import completed, gates_due
-from githarness.hosts.github.api import Api
-from githarness.hosts.github.host import GitHubHost
-from githarness.hosts.github.host import is_outsider as is_outsider
 from githarness.hosts.publishing import WAIVABLE, Summary, mark_fixed, post_review, post_summary
 from githarness.hosts.state import Discussion, StoredModelReview
 from githarness.hosts.tracking import PullRequestCache
@@ -36,7 +32,7 @@ class Trigger:
     asks_model: bool = True  # if not, the run only judges what an earlier one stored
     model_opted_out: bool = False
     trusts_forks: bool = False  # whether a fork gets the model without being asked for
-    trigger: int | None = None  # the comment that started the run
+    comment_id: int | None = None  # the comment that started the run
     speaker: str | None = None  # whose comment or review started it
     gates: Sequence[GateResult] | None = None  # None while another job is still to report them
 
@@ -171,7 +167,7 @@ class _PullRequestPipeline(Pipeline):
 
     def _read_decisions(self) -> None:
         ask_approval(self.discussion, self.state, self.change.head, _approval_keys(self.job, self.report))
-        snapshot_new_commands(self.discussion, self.state, self.trigger.trigger)
+        snapshot_new_commands(self.discussion, self.state, self.trigger.comment_id)
         self.decisions = read_decisions(self.discussion, self.state)
 
     def _may_spend(self) -> bool:
@@ -249,13 +245,3 @@ class _MergeQueuePipeline(Pipeline):
 
 def _approval_keys(job: Job, report: Report) -> list[str]:
     return [approval_key(finding, job.change) for finding in report.findings if needs_approval(job, finding)]
-
-
-def review_pull_request(job: Job, api: Api, number: int, trigger: Trigger) -> PullRequestResult:
-    return run_pull_request_review(job, GitHubHost(api, number), trigger)
-
-
-def review_merge_group(job: Job, api: Api, head_ref: str, gates: Sequence[GateResult] | None) -> Report:
-    # Each entry of the queue is built on the one before it, so it adds only the pull request in its name.
-    found = re.search(r"/pr-(\d+)-[0-9a-f]+$", head_ref)
-    return run_merge_queue_review(job, GitHubHost(api, int(found[1])) if found else None, gates)

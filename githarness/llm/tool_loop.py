@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from githarness.llm.backend import Message, ToolSchema, text_of
 from githarness.llm.budget import Budget
-from githarness.llm.responses import Message, text_of
-from githarness.llm.tool_calls import ToolSchema
 from githarness.report.model import Reason
 from githarness.text import shorten
 

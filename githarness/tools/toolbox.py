@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from githarness.git.repository import GitError
-from githarness.llm.tool_calls import ToolSchema
+from githarness.llm.backend import ToolSchema
 from githarness.llm.tool_loop import ToolResult
 from githarness.secrets import mask
 from githarness.text import shorten

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from githarness.agents.first_message import write_briefing
+from githarness.agents.briefing import write_briefing
 from githarness.errors import UsageError
 from githarness.search import Search
 from tests.search import conftest as search_fixtures

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from githarness.agents.runner import run_task
-from githarness.agents.task_briefing import Task
+from githarness.agents.task import Task
 from githarness.cli.tasks import watch
 from githarness.errors import UsageError
 from githarness.git import selectors

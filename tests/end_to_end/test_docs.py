@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 import pytest
 
-from githarness.agents.contract import Contract
 from githarness.agents.personas import load_personas
+from githarness.agents.task import Contract
 from githarness.cli import cli
 from githarness.evaluation.case import GitCase, WrittenCase
 from githarness.policy.loading import parse_policy

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -13,14 +15,21 @@ from githarness.git import selectors
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts import gate_results
-from githarness.hosts.decisions import parse_commands
+from githarness.hosts.decisions import (
+    parse_commands,
+)
 from githarness.hosts.github.api import Api, ApiError, Json
-from githarness.hosts.github.host import author_of
-from githarness.hosts.review import Trigger, review_merge_group, review_pull_request
+from githarness.hosts.github.host import GitHubHost, author_of
+from githarness.hosts.review import (
+    PullRequestResult,
+    Trigger,
+    run_merge_queue_review,
+    run_pull_request_review,
+)
 from githarness.pipeline.job import Job
 from githarness.pipeline.sequence import check_gates
 from githarness.report import markdown
-from githarness.report.model import Report
+from githarness.report.model import GateResult, Report
 
 Part = Literal["review", "gates", "verdict"]
 
@@ -101,7 +110,7 @@ def run_action(
         asks_model=part == "review",
         model_opted_out=no_model,
         trusts_forks=event.is_about_code,
-        trigger=(event.payload.get("comment") or {}).get("id"),
+        comment_id=(event.payload.get("comment") or {}).get("id"),
         speaker=None if event.is_about_code else author_of(event.payload, "sender"),
         gates=gates,
     )
@@ -175,3 +184,13 @@ def _variable(name: str) -> str:
     raise UsageError(
         f"{name} is not set. `githarness pr` runs in GitHub Actions; elsewhere, use `review --base REF`."
     )
+
+
+def review_pull_request(job: Job, api: Api, number: int, trigger: Trigger) -> PullRequestResult:
+    return run_pull_request_review(job, GitHubHost(api, number), trigger)
+
+
+def review_merge_group(job: Job, api: Api, head_ref: str, gates: Sequence[GateResult] | None) -> Report:
+    # Each entry of the queue is built on the one before it, so it adds only the pull request in its name.
+    found = re.search(r"/pr-(\d+)-[0-9a-f]+$", head_ref)
+    return run_merge_queue_review(job, GitHubHost(api, int(found[1])) if found else None, gates)

@@ -22,7 +22,6 @@ from githarness.hosts.base import (
     Thread,
 )
 from githarness.hosts.github.api import Api, ApiError, Json
-from githarness.hosts.state import Discussion
 from githarness.pipeline.draft import Draft
 
 _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -168,10 +167,6 @@ class GitHubHost(CodeHost):
     def _is_our_bot(self, login: str) -> bool:
         # GraphQL leaves the suffix off a bot's name.
         return self.api.login.endswith("[bot]") and self.api.login in (login, f"{login}[bot]")
-
-
-def Conversation(api: Api, number: int) -> Discussion:
-    return Discussion(GitHubHost(api, number))
 
 
 def author_of(item: Json | None, field: str = "user") -> str:

@@ -19,7 +19,7 @@ from githarness.llm.budget import SMALLEST_REPLY
 from githarness.llm.errors import NoModel
 from githarness.llm.prices import price
 from githarness.llm.routing import Model, choose_route
-from githarness.llm.window import Window
+from githarness.llm.self_hosted import Window
 from githarness.server.api import Caller, CurrentService, read_body
 from githarness.server.api.upstream import ChatRequest, UpstreamCall
 from githarness.server.db import Database, members

@@ -12,9 +12,9 @@ import httpx2
 from fastapi import HTTPException
 from pydantic import BaseModel, Field, PositiveInt
 
+from githarness.llm.backend import first_object
 from githarness.llm.budget import Tokens, estimate_tokens
-from githarness.llm.dialect import Dialect
-from githarness.llm.responses import Response, first_object
+from githarness.llm.chat import Dialect, Response
 from githarness.llm.routing import Model, is_loopback
 from githarness.secrets import mask
 from githarness.settings import Mode

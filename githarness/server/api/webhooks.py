@@ -10,7 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
-from githarness.hosts.decisions import commands_in
+from githarness.hosts.decisions import parse_commands
 from githarness.secrets import mask
 from githarness.server.api import CurrentService, Service, parse_body, read_bytes
 from githarness.server.config import PREFIX
@@ -136,7 +136,7 @@ def _runs_called_for(session: Session, event: str, payload: _WebhookPayload) -> 
 def _may_decide_something(event: str, payload: _WebhookPayload) -> bool:
     if event in ("issue_comment", "pull_request_review_comment") and payload.comment:
         texts = filter(None, [payload.comment.body, payload.former_body])
-        return any(commands_in({"body": text}) and not text.startswith("<!-- githarness:") for text in texts)
+        return any(parse_commands(text) and not text.startswith("<!-- githarness:") for text in texts)
     if event == "pull_request_review":
         return payload.action != "edited" and (payload.review_state or "").lower() != "commented"
     return event == "pull_request_review_thread"

@@ -29,7 +29,7 @@ from githarness.server.db.schema import (
     storable,
 )
 from githarness.settings import Mode
-from githarness.state.journal import Entry
+from githarness.state.store import Entry
 
 MOST_ATTEMPTS = 4
 

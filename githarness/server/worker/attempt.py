@@ -32,7 +32,7 @@ from githarness.server.db import open_database, queue
 from githarness.server.db.queue import RunResult, store_events, store_report
 from githarness.server.db.schema import RunRow, now
 from githarness.settings import SETTINGS_FILES, Role, Settings
-from githarness.state import journal
+from githarness.state.store import read_entries
 
 _GIT_SETTINGS = {
     "fetch.unpackLimit": "1",  # a pack arrives whole or not at all, even if the worker is killed
@@ -134,7 +134,7 @@ class Attempt:
         self._find_records()
         copied = dict(self._copied)
         for path in sorted(copied):
-            entries = list(journal.entries(path))
+            entries = list(read_entries(path))
             store_events(session, self.run, entries[copied[path] :])
             copied[path] = len(entries)
         return copied

@@ -10,12 +10,11 @@ from typing import get_args
 from sqlalchemy import delete, select
 
 from githarness.agents import store
-from githarness.agents.contract import plain_contract
-from githarness.agents.permissions import within
+from githarness.agents.permissions import AgentPermissions, within
 from githarness.agents.proposal import Proposal
 from githarness.agents.runner import run_task
-from githarness.agents.stage import permissions_for, violations_of
-from githarness.agents.task_briefing import Task
+from githarness.agents.stage import violations_of
+from githarness.agents.task import Task, plain_contract
 from githarness.agents.user_interface import UserInterface
 from githarness.errors import UsageError
 from githarness.git.change import Change
@@ -133,7 +132,7 @@ def _patch(job: Job, report: Report, allowed: list[str]) -> bytes | None:
         return None
     repository, proposal = job.change.repository, Proposal(job.change)
     store.load(repository.state_dir, report.run_id).replay(proposal)
-    permissions = permissions_for(job, lambda path: within(allowed, path, repository.root), is_local=True)
+    permissions = AgentPermissions.of(job, lambda path: within(allowed, path, repository.root), is_local=True)
     # Checked again: a run that stopped early may not have got that far.
     if violations := violations_of(job, proposal, permissions).violations:
         report.status, report.proposal.state = "FAILED", "rejected"

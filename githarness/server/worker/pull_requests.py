@@ -7,9 +7,11 @@ from githarness.gates.sandboxed import run_gate_in_sandbox
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import GitError
 from githarness.hosts.gate_results import decode, encode, gates_due
+from githarness.hosts.github.action import review_merge_group, review_pull_request
 from githarness.hosts.github.api import Json
-from githarness.hosts.github.host import Conversation
-from githarness.hosts.review import Trigger, is_outsider, review_merge_group, review_pull_request
+from githarness.hosts.github.host import GitHubHost, is_outsider
+from githarness.hosts.review import Trigger
+from githarness.hosts.state import Discussion
 from githarness.pipeline.events import GateFinished
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import record_event
@@ -78,7 +80,7 @@ class _CheckedReview:
             if pull is None:
                 report = review_merge_group(job, self.app.api, payload["ref"], gates)
                 return RunResult(report), markdown.render(report)
-            trigger = Trigger(trigger=payload.get("comment"), speaker=payload.get("speaker"), gates=gates)
+            trigger = Trigger(comment_id=payload.get("comment"), speaker=payload.get("speaker"), gates=gates)
             result = review_pull_request(job, self.app.api, pull["number"], trigger)
         if result.summary is None:
             report = replace(result.report, status="CANCELED")
@@ -92,7 +94,7 @@ class _CheckedReview:
         if not gates_due(job):
             return []
         if self.run.number and not self.run.payload.get("again"):
-            state = Conversation(self.app.api, self.run.number).state()
+            state = Discussion(GitHubHost(self.app.api, self.run.number)).state()
             is_same = (state.head, state.base) == (job.change.head, job.change.base)
             if is_same and {gate.id for gate in state.gates or ()} == {gate.id for gate in gates_due(job)}:
                 return None

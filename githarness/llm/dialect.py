@@ -1,1 +1,0 @@
-from githarness.llm.chat import Dialect as Dialect

@@ -1,1 +1,0 @@
-from githarness.llm.backend import ToolSchema as ToolSchema

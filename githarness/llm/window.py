@@ -1,1 +1,0 @@
-from githarness.llm.self_hosted import Window as Window
