@@ -34,6 +34,15 @@ class Excerpt:
         return cls(first, tuple(masked_lines[first - 1 : end_line + 1]), range(line, end_line + 1), removed)
 
 
+@dataclass(frozen=True)
+class Place:
+    """Another line that bears a finding out. Code has checked that it is there."""
+
+    path: str
+    line: int
+    code: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Proof:
     """What came of trying to show a finding with a test."""
@@ -61,6 +70,7 @@ class Finding:
     suggestion: str | None = None  # replaces exactly the lines from `line` to `end_line`
     evidence: Evidence = "checked"
     excerpt: Excerpt | None = None
+    related: tuple[Place, ...] = ()
     proof: Proof | None = None
     needs_approval: bool = False  # it blocks until a person approves, instead of failing
 

@@ -58,6 +58,7 @@ class ReviewSettings(Table):
     mode: Mode | None = None
     deadline: PositiveFloat | None = None
     concurrency: PositiveInt | None = None
+    max_rounds: NonNegativeInt = 6
 
 
 class ContextSettings(Table):

@@ -23,7 +23,7 @@ _LONGEST_FOUND_LINE = 400
 _LEAST_USEFUL_CHARACTERS = 600
 
 
-class _Excerpt(NamedTuple):
+class _BriefingItem(NamedTuple):
     folder: str
     path: str
     why: str
@@ -46,7 +46,7 @@ class _Briefing:
         self.chosen: list[str] = []
         self.left_out: list[str] = []
 
-    def add(self, item: _Excerpt, room: int | None = None) -> bool:
+    def add(self, item: _BriefingItem, room: int | None = None) -> bool:
         """Take it all if it fits. Given `room`, take as much of its start as fits in that."""
         limit = self.room if room is None else room
         kind = "File" if item.folder == CODE else "Outside document"
@@ -77,7 +77,7 @@ class _Briefing:
     def leave_out(self, path: str, reason: str) -> None:
         self.left_out.append(f"{_label(path)}: {reason}.")
 
-    def _keep(self, item: _Excerpt, text: str) -> bool:
+    def _keep(self, item: _BriefingItem, text: str) -> bool:
         # A tree may hold names, such as `..`, that no checkout would accept.
         spelled = PureWindowsPath(item.path)
         if spelled.anchor or any(part.lower().rstrip(". ") in ("", ".git") for part in spelled.parts):
@@ -113,7 +113,7 @@ def write_briefing(
     for path, why in named.items():
         if briefing.room < len(path):
             briefing.leave_out(path, "did not fit")
-        elif not briefing.add(item := _Excerpt(CODE, path, why, search.files[path].lines)):
+        elif not briefing.add(item := _BriefingItem(CODE, path, why, search.files[path].lines)):
             too_large.append(item)
     too_large += [item for item in documents if not briefing.add(item)]
     for done, item in enumerate(too_large):
@@ -127,7 +127,7 @@ def write_briefing(
         if hits and briefing.room > 0:
             briefing.sections.append(FOUND_HEADING)
         for version, spans, why in hits[:wanted]:
-            item = _Excerpt(CODE, version.path, why, version.lines, spans)
+            item = _BriefingItem(CODE, version.path, why, version.lines, spans)
             is_short = len(item.lines) <= _SHORT_FILE_LINES and version.size <= 100 * _SHORT_FILE_LINES
             if not ((is_short and briefing.add(item._replace(spans=()))) or briefing.add(item)):
                 briefing.leave_out(version.path, f"did not fit ({why})")
@@ -188,8 +188,8 @@ def _refusal(search: Search, version: FileVersion) -> str | None:
     return None if version.is_text else "it is not text, or is too large"
 
 
-def _outside_documents(docs: Sequence[Path], search: Search, briefing: _Briefing) -> list[_Excerpt]:
-    items: dict[str, _Excerpt] = {}
+def _outside_documents(docs: Sequence[Path], search: Search, briefing: _Briefing) -> list[_BriefingItem]:
+    items: dict[str, _BriefingItem] = {}
     seen = set()
     for given in docs:
         if not given.exists():
@@ -206,7 +206,7 @@ def _outside_documents(docs: Sequence[Path], search: Search, briefing: _Briefing
             if file.resolve() not in seen:
                 seen.add(file.resolve())
                 name = f"{len(items) + 1}-{name}" if name in items else name
-                items[name] = _Excerpt(DOCS, name, "given with --docs", lines)
+                items[name] = _BriefingItem(DOCS, name, "given with --docs", lines)
         if not is_useful:
             raise UsageError(f"--docs {_label(str(given))}: {reason}. Leave it out, or give UTF-8 text.")
     return list(items.values())

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from githarness.context.syntax import parse
 from githarness.evaluation.case import Commits, Expected, GitCase, present_policy
-from githarness.evaluation.run import plain_diff
 from githarness.file_kinds import is_source_code, is_test_or_example, is_vendored_or_built
 from githarness.git.change import Change, FileChange, FileVersion
 from githarness.git.history import blame, parents_of, subjects
@@ -17,6 +16,7 @@ from githarness.git.repository import Repository
 from githarness.secrets import mask
 from githarness.settings import Settings
 from githarness.text import collapse_whitespace, decode, shorten
+from githarness.tools.listing import file_diff
 from githarness.tools.visibility import Visibility
 
 MOST_FIX_LINES = 60
@@ -152,4 +152,4 @@ def _blame(file: FileChange, lines: Sequence[int]) -> Iterable[tuple[str, str, i
 def _described(repository: Repository, fix: str, files: Sequence[FileChange]) -> str:
     message = mask(decode(repository.blob(fix).partition(b"\n\n")[2])).strip()
     opening = f"The defect that a later commit fixed. Its message:\n{shorten(message, 1000)}\n\nIts diff:"
-    return "\n".join([opening, *map(plain_diff, files)])
+    return "\n".join([opening, *map(file_diff, files)])

@@ -11,7 +11,6 @@ from githarness.errors import UsageError
 from githarness.evaluation.case import Case, job_for
 from githarness.evaluation.judge import match_by_meaning, match_by_rule
 from githarness.evaluation.scores import CaseResult, ReviewerName, ScoredFinding
-from githarness.git.change import FileChange
 from githarness.llm.budget import Budget
 from githarness.llm.client import Client
 from githarness.llm.errors import ModelError, NoModel
@@ -25,9 +24,8 @@ from githarness.review.replies import Critique
 from githarness.secrets import mask
 from githarness.settings import Settings, files_in
 from githarness.threads import run_parallel
-from githarness.tools.listing import diff_rows, heading_of, render
+from githarness.tools.listing import file_diff
 
-_CONTEXT_LINES = 3  # as in `git diff`
 _USUAL_JOBS = 4  # each review sends several requests at once itself
 
 ResultsByReviewer = dict[ReviewerName, CaseResult]
@@ -39,9 +37,9 @@ def plain_review(model: ModelReview, client: Client) -> list[ScoredFinding]:
     reply = client.ask(
         "baseline",
         model.job.prompt("baseline"),
-        "\n\n".join(map(plain_diff, model.files)),
+        "\n\n".join(map(file_diff, model.files)),
         Critique,
-        mode=model.plan.mode_for(model.plan.chunks),
+        mode=model.plan.mode,
     )
     return sorted(
         ScoredFinding(
@@ -54,11 +52,6 @@ def plain_review(model: ModelReview, client: Client) -> list[ScoredFinding]:
         )
         for each in reply.findings
     )
-
-
-def plain_diff(file: FileChange) -> str:
-    around = (range(edit.new.start - _CONTEXT_LINES, edit.new.stop + _CONTEXT_LINES) for edit in file.edits)
-    return render(heading_of(file), diff_rows(file, around))
 
 
 @dataclass

@@ -8,6 +8,7 @@ from githarness.git.repository import Repository
 from githarness.text import decode
 
 _BLAMED = re.compile(rb"(?ms)^([0-9a-f]{40,64}) (\d+) \d+.*?^filename ([^\n]*)")
+_MOST_PATHS = 100
 
 
 def parents_of(repository: Repository, commit: str) -> list[str]:
@@ -40,3 +41,20 @@ def blame(
     output = repository.run("-c", "core.quotePath=false", "blame", *options, commit, "--", path)
     for origin, line, earlier_path in _BLAMED.findall(output):
         yield origin.decode(), os.fsdecode(earlier_path), int(line)
+
+
+def messages_of(
+    repository: Repository, head: str, since: str | None, paths: Sequence[str], most: int
+) -> list[str]:
+    """The messages of the newest commits after `since` that touch one of `paths`, oldest first."""
+    options = (
+        "--no-commit-header",
+        "--format=%B%x00",
+        "--encoding=UTF-8",
+        "--reverse",
+        f"--max-count={most}",
+    )
+    span = [head, f"^{since}"] if since else [head]
+    wanted = (f":(literal){path}" for path in paths[:_MOST_PATHS])
+    listing = repository.run("--no-literal-pathspecs", "rev-list", *options, *span, "--", *wanted)
+    return [message.strip() for message in decode(listing).split("\0") if message.strip()]

@@ -124,19 +124,6 @@ def matching_ignore_rules(repository: Repository, paths: Iterable[str]) -> set[s
     return {path.removeprefix("./") for path in found}
 
 
-def matching_lines(
-    repository: Repository, tree: str, pattern: str, folder: str, seconds: float
-) -> Iterator[tuple[str, int]]:
-    """The path and number of each line that an extended regular expression matches."""
-    options = ("-InzE", "--no-color", "--no-column", "--no-textconv", "--no-recurse-submodules")
-    limit = [f":(literal){folder}"] if folder else []
-    found = repository.run("grep", *options, "-e", pattern, tree, "--", *limit, ok=(0, 1), seconds=seconds)
-    for line in found.split(b"\n"):
-        name, number, *_ = [*line.split(b"\0", 2), b""]
-        if number.isdigit():
-            yield os.fsdecode(name).partition(":")[2], int(number)
-
-
 def differing_on_disk(repository: Repository, tree: str, paths: Sequence[str]) -> list[str]:
     """Those of these files that the working tree does not hold as `tree` does."""
     if not paths:

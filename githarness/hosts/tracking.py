@@ -50,7 +50,7 @@ class PullRequestCache(ReviewCache):
         """The open findings whose nearby code changed, since a defect is often fixed beside its line."""
         return [claim_of(finding) for finding in self._to_recheck_in(piece)]
 
-    def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: object) -> None:
+    def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: object, read: object) -> None:
         self._reviewed_now.add(key[:_KEY_LENGTH])
         self._rechecked.update(finding.id for finding in self._to_recheck_in(piece))
 

@@ -23,7 +23,7 @@ class CompletionRequest:
     messages: Sequence[Message]
     mode: Mode
     reply: type[BaseModel] | None  # None asks for free text
-    tools: Sequence[ToolSchema]
+    tools: Sequence[ToolSchema]  # beside a `reply` they are declared, but may not be called
     input_tokens: int  # an estimate
     max_output_tokens: int
 

@@ -134,6 +134,11 @@ class Budget:
             self.check_time()
         return job.result()
 
+    def covers(self, model: Model, input_tokens: int, output_tokens: int) -> bool:
+        return self._account.covers(
+            input_tokens + output_tokens, price(model, input_tokens, output_tokens) or 0.0
+        )
+
     def reserve(self, model: Model, input_tokens: int, output_tokens: int) -> Reservation:
         """Set aside a call's worst case. The last call that fits may be granted a shorter reply."""
         least = min(output_tokens, SMALLEST_REPLY)
@@ -175,6 +180,12 @@ class _Account:
                 f"{money(spent)} of this month's {money(budget)} is spent; `githarness cost` shows on what."
             )
         return None
+
+    def covers(self, tokens: int, usd: float) -> bool:
+        limits, spent = self._limits, self._spent
+        usd_left = min(limits.per_task_limit - spent.run, limits.monthly_budget - spent.month)
+        tokens_left = limits.per_task_tokens - self.usage.input_tokens - self.usage.output_tokens
+        return tokens <= tokens_left and (not usd or usd <= usd_left)
 
     def reserve(
         self, model: Model, input_tokens: int, most: int, least: int, seconds: float

@@ -27,6 +27,7 @@ from githarness.llm.providers import Provider
 from githarness.llm.replies import strict_schema
 from githarness.llm.routing import Model
 from githarness.llm.self_hosted import LocalServer, Window
+from githarness.llm.text_tools import without_tool_calling
 from githarness.secrets import mask
 from githarness.settings import Mode
 from githarness.text import decode, shorten
@@ -51,6 +52,8 @@ _SPELLINGS = {
     "temperature": r"temperature",
     "reasoning_effort": r"reasoning|think",
     "thinking": r"thinking",
+    "tool_choice": r"tool.?choice",
+    "tools": r"\btool|function.?call|\bfunctions\b",
 }
 _TOOLS_WITH_REASONING = re.compile(r"tools with reasoning|reasoning_effort\W+(to\W+)?none", re.IGNORECASE)
 _OVERFLOW = re.compile(
@@ -165,16 +168,21 @@ class Dialect:
         tools: Sequence[ToolSchema] = (),
     ) -> dict[str, Any]:
         provider = self._model.provider
+        if tools and not self._accepts("tools"):
+            messages, tools = without_tool_calling(messages, tools), ()
         turns = [_replayed(message, provider, bool(tools)) for message in messages]
         body: dict[str, Any] = {"model": self._model.name, "messages": turns}
         body |= {name: value for name, value in provider.modes.get(mode, {}).items() if self._accepts(name)}
         if tools:
             body["tools"] = list(tools)
+            if reply and self._accepts("tool_choice"):
+                body["tool_choice"] = "none"
             if not self._accepts("reasoning with tools") and self._accepts("reasoning_effort"):
                 body["reasoning_effort"] = "none"  # leaving it out is not enough
         if name := self._first_accepted(provider.limit_parameter, "max_tokens", "max_completion_tokens"):
             body[name] = limit
-        if reply and (kind := self._first_accepted(provider.json_mode, "json_object")):
+        # Several providers refuse a reply format beside tools.
+        if reply and not tools and (kind := self._first_accepted(provider.json_mode, "json_object")):
             body["response_format"] = {"type": kind}
             if kind == "json_schema":
                 schema = {"name": "reply", "strict": True, "schema": strict_schema(reply)}
@@ -186,7 +194,9 @@ class Dialect:
         may_reason = body.get("reasoning_effort") != "none" and self._accepts("reasoning_effort")
         if "tools" in body and may_reason and _TOOLS_WITH_REASONING.search(blame):
             log.debug("%s rejects reasoning with tools", self._model.label)
-            self._rejected.add("reasoning with tools")
+            # Where thinking was asked for, it matters more than native tool calling.
+            thinks = body.get("reasoning_effort") in ("medium", "high", "max")
+            self._rejected.add("tools" if thinks else "reasoning with tools")
             return True
         mentions = [
             # A complaint that sets thinking against the token limit must not cost the limit.
@@ -296,7 +306,12 @@ class Response:
     @property
     def blame(self) -> str:
         """The text in which a rejected parameter would be named."""
-        return f"{self._error.get('param')} {self.complaint}" if self.status in (400, 422) else ""
+        said = f"{self._error.get('param')} {self.complaint}"
+        # llama.cpp without a tool template answers 500, and OpenRouter 404.
+        is_about_tools = self.status in (404, 500, 501) and re.search(
+            r"\btools? (param|use|call)|support tools", said
+        )
+        return said if self.status in (400, 422) or is_about_tools else ""
 
     @property
     def retry_after(self) -> float:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import lru_cache
 from importlib import import_module
 from typing import NoReturn, Self, TypeVar
 
@@ -38,6 +39,7 @@ from githarness.llm.errors import (
 )
 from githarness.llm.replies import parse_reply
 from githarness.llm.routing import Model, Route
+from githarness.llm.text_tools import with_written_calls
 from githarness.secrets import mask
 from githarness.settings import Mode
 from githarness.text import shorten
@@ -48,10 +50,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T", bound=BaseModel)
 R = TypeVar("R")
 
+_mask_once = lru_cache(maxsize=256)(mask)  # each round of a loop sends the earlier messages again
+
 _RETRY_PAUSES = (0.5, 1.5)
 _REPLY_TOKENS: dict[Mode, int] = {"standard": 8_192, "think": 32_768, "think_max": 65_536}
 _FRAMING_TOKENS = 64  # a chat template's own tokens
 _SETTLE_SECONDS = 5
+_USUAL_REPLY_TOKENS = 2000
 
 
 def preload() -> None:
@@ -79,7 +84,7 @@ class Client:
         share = connect_seconds * (2 / 3 if route.fallback and not route.fallback.is_local else 1)
         primary = endpoint(route.primary, lambda: share)
         self._endpoints = [primary, endpoint(route.fallback, rest)] if route.fallback else [primary]
-        self._cleanup = ExitStack()
+        self._budget, self._cleanup = budget, ExitStack()
         self.answered_by: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -112,7 +117,9 @@ class Client:
         def attempt(endpoint: "_Endpoint") -> Message:
             message = endpoint.complete(stage, masked, mode, None, tools)
             self.answered_by.add(endpoint.model.label)
-            return normalize_tool_calls(message, messages)
+            return normalize_tool_calls(
+                with_written_calls(message) if tools and not message.get("tool_calls") else message, messages
+            )
 
         masked = [_masked(message) for message in messages]
         return self._with_fallback(attempt)
@@ -127,36 +134,63 @@ class Client:
         mode: Mode = "standard",
         check: Callable[[T], None] | None = None,
     ) -> T:
-        """`check` raises ValueError to have the model correct a reply that is well formed but wrong."""
+        """One call for a structured reply. See `conclude`."""
+        return self.conclude(stage, opening_messages(system, user), reply, mode=mode, check=check)
+
+    def conclude(
+        self,
+        stage: str,
+        messages: Sequence[Message],
+        reply: type[T],
+        *,
+        mode: Mode = "standard",
+        check: Callable[[T], None] | None = None,
+        tools: Sequence[ToolSchema] = (),
+        draft: str | None = None,
+    ) -> T:
+        """End a conversation with a structured reply. `tools` are declared, but may not be called.
+
+        `draft` is a reply that the model has already given. `check` raises ValueError to have the model
+        correct a reply that is well formed but wrong.
+        """
+
+        def read(text: str) -> T:
+            answer = parse_reply(text, reply)
+            if check:
+                check(answer)
+            return answer
 
         def attempt(endpoint: "_Endpoint") -> T:
-            messages = prompt
-            while True:
-                text = text_of(endpoint.complete(stage, messages, mode, reply))
-                try:
-                    answer = parse_reply(text, reply)
-                    if check:
-                        check(answer)
-                except ValueError as error:
-                    problem = shorten(mask(str(error)), 400).rstrip(".")
-                    if messages is not prompt:
-                        raise BadReply(
-                            f"{endpoint.model.label} twice gave an unusable reply ({problem}); "
-                            "try a stronger model or set `models.fallback`."
-                        ) from None
-                    log.debug("%s: asking %s to repair its reply", stage, endpoint.model.label)
-                    messages = [*prompt, *_repair(text, problem)]
-                else:
-                    self.answered_by.add(endpoint.model.label)
-                    return answer
+            def call(*repair: Message) -> str:
+                masked = [_masked(message) for message in (*messages, *repair)]
+                return text_of(endpoint.complete(stage, masked, mode, reply, tools))
 
-        if "json" not in system.lower():  # JSON modes demand the word
-            system += "\nReply with one JSON object."
-        prompt = [
-            _masked({"role": "system", "content": system}),
-            _masked({"role": "user", "content": user}),
-        ]
+            is_drafted = bool(drafts)
+            text = drafts.pop() if drafts else call()
+            try:
+                answer = read(text)
+            except ValueError as error:
+                log.debug("%s: asking %s to repair its reply", stage, endpoint.model.label)
+                is_drafted, text = False, call(*_repair(text, _problem(error)))
+                try:
+                    answer = read(text)
+                except ValueError as again:
+                    raise BadReply(
+                        f"{endpoint.model.label} twice gave an unusable reply ({_problem(again)}); "
+                        "try a stronger model or set `models.fallback`."
+                    ) from None
+            if not is_drafted:
+                self.answered_by.add(endpoint.model.label)
+            return answer
+
+        drafts = [] if draft is None else [draft]
         return self._with_fallback(attempt)
+
+    def can_afford(self, input_tokens: int, calls: int) -> bool:
+        """Whether the budget covers this many more calls of this size, each with a usual reply."""
+        return self._budget.covers(
+            self._endpoints[0].model, calls * input_tokens, calls * _USUAL_REPLY_TOKENS
+        )
 
     def _with_fallback(self, attempt: Callable[["_Endpoint"], R]) -> R:
         failures = []
@@ -200,8 +234,7 @@ class _Endpoint:
         tools: Sequence[ToolSchema] = (),
     ) -> Message:
         window = self._window()
-        size = _FRAMING_TOKENS + sum(map(_tokens_in, messages))
-        size += estimate_tokens(json.dumps(list(tools))) if tools else 0
+        size = _FRAMING_TOKENS + tokens_in(messages, tools)
         limit = min(_reply_limit(window, mode), window - size)
         if limit < min(SMALLEST_REPLY, window // 8):
             raise TooLarge(
@@ -309,6 +342,16 @@ def _reply_limit(window: int, mode: Mode) -> int:
     return min(_REPLY_TOKENS[mode], window // (4 if mode == "standard" else 3))
 
 
+def opening_messages(system: str, user: str) -> list[Message]:
+    if "json" not in system.lower():  # JSON modes demand the word
+        system += "\nReply with one JSON object."
+    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
+
+
+def tokens_in(messages: Sequence[Message], tools: Sequence[ToolSchema] = ()) -> int:
+    return sum(map(_tokens_in, messages)) + (estimate_tokens(json.dumps(list(tools))) if tools else 0)
+
+
 def _tokens_in(message: Message) -> int:
     calls = json.dumps(message["tool_calls"]) if "tool_calls" in message else ""
     return estimate_tokens(text_of(message) + calls + str(message.get("reasoning_content") or ""))
@@ -317,16 +360,20 @@ def _tokens_in(message: Message) -> int:
 def _masked(message: Message) -> Message:
     if not isinstance(text := message.get("content"), str):
         return message
-    text = mask(text) if message["role"] in ("user", "tool") else text
+    text = _mask_once(text) if message["role"] in ("user", "tool") else text
     # Undecodable paths carry surrogates, which cannot be sent.
     return message | {"content": text.encode("utf-8", "replace").decode()}
+
+
+def _problem(error: ValueError) -> str:
+    return shorten(mask(str(error)), 400).rstrip(".")
 
 
 def _repair(text: str, problem: str) -> list[Message]:
     request = f"That reply cannot be used: {problem}. Answer again in full, with the JSON object alone."
     return [
-        _masked({"role": "assistant", "content": shorten(text.strip(), 300) or "(empty)"}),
-        _masked({"role": "user", "content": request}),
+        {"role": "assistant", "content": shorten(text.strip(), 300) or "(empty)"},
+        {"role": "user", "content": request},
     ]
 
 

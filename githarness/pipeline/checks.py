@@ -74,7 +74,7 @@ def _restored(fields: dict[str, Any]) -> Finding:
         fields["excerpt"] = Excerpt(
             excerpt["first_line"], tuple(excerpt["lines"]), range(*excerpt["marked"]), excerpt["removed"]
         )
-    return Finding(**fields)
+    return Finding(**fields | {"related": ()})
 
 
 def limit_passed(job: Job) -> str | None:

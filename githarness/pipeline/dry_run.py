@@ -30,15 +30,15 @@ def preview(job: Job, model_off_by: str | None = None) -> Preview:
         ]
         try:
             batch_plan = model_review.batch_plan(
-                plan.chunks, job.settings.models.context_window or job.settings.context.max_tokens
+                plan.chunks, lambda _: job.settings.models.context_window or job.settings.context.max_tokens
             )
         except ModelError as error:
             raise UsageError(str(error)) from None
-        result.system_prompt = plan.critique_prompt
+        result.system_prompt = batch_plan.prompts["critique"]
         result.requests = [_request(batch, batch_plan) for batch in batch_plan.batches]
         if cached := sum(cache.get(plan.key(chunk), chunk) is not None for chunk in plan.chunks):
             result.notes.append(
-                f"{cached} of these {len(plan.chunks)} pieces are cached, and sent only with --no-cache."
+                f"{cached} of these {len(plan.chunks)} chunks are cached, and sent only with --no-cache."
             )
     if route := model_review.route:
         result.model, result.endpoint = route.primary.label, mask(route.primary.base_url or "") or None
@@ -53,12 +53,12 @@ def preview(job: Job, model_off_by: str | None = None) -> Preview:
 def _request(batch: Batch, batch_plan: BatchPlan) -> PlannedRequest:
     plan, text = batch_plan.plan, mask(batch_plan.request(batch))
     snippets = [chunk.enclosing for chunk in batch if chunk.enclosing]
-    snippets += related_to(batch, plan.scope.settings.context.max_files)
+    snippets += related_to(batch, plan.visibility.settings.context.max_files)
     return PlannedRequest(
         paths=list(dict.fromkeys(chunk.file.path for chunk in batch)),
-        tokens=estimate_tokens(plan.critique_prompt + text),
+        tokens=estimate_tokens(batch_plan.prompts["critique"] + text),
         text=text,
-        mode=plan.mode_for(batch),
+        mode=batch_plan.mode,
         context=[
             mask(
                 f"{each.version.path}:{','.join(f'{span.start}-{span.stop - 1}' for span in each.spans)} {each.why}"

@@ -1,7 +1,7 @@
 """A change together with the rules and settings that it is judged under."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,10 @@ from githarness.git.change import Change, ReviewPoint
 from githarness.policy.loading import LoadedPolicy, load_policy
 from githarness.policy.model import Policy
 from githarness.prompt_library import load_prompt, read_override
+from githarness.review.intent import Intent
 from githarness.settings import ReadFile, Settings, files_in, load_settings
 
-_DEADLINE_SECONDS: dict[ReviewPoint, float] = {"commit": 60, "push": 180, "pr": 600}
+_DEADLINE_SECONDS: dict[ReviewPoint, float] = {"commit": 300, "push": 600, "pr": 900}
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Job:
     fail_on: Threshold | None = None
     usual_deadline: float | None = None  # instead of the stage's
     uses_cache: bool = True
+    intent: Intent = field(default_factory=Intent)  # what the interface knows beyond the commits
     local_only: bool = False  # whether only a local model may review it
     built_on: Change | None = None  # the change beneath a proposal, whose renames still confine files
     trusts_clone: bool = True  # whether approvals and dismissals made in this clone count

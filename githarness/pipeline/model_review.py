@@ -17,6 +17,7 @@ from githarness.review.batches import Chunk
 from githarness.review.cache import BatchResult, ReviewCache
 from githarness.review.candidates import merged, place
 from githarness.review.plan import TOO_MUCH_TEXT, Plan
+from githarness.settings import Mode
 from githarness.tools.visibility import EXCLUDED, Visibility
 
 if TYPE_CHECKING:
@@ -61,16 +62,19 @@ class ModelReview:
     @cached_property
     def plan(self) -> Plan:
         model = f"{self.route.primary.name} at {self.route.primary.base_url}" if self.route else ""
-        return Plan(self.files, self.scope, self.job.prompt, model)
+        return Plan(self.files, self.scope, self.job.prompt, model, self.job.intent)
 
     def batch_plan(
-        self, chunks: list[Chunk], capacity: int, check_time: Callable[[], None] = lambda: None
+        self,
+        chunks: list[Chunk],
+        capacity_in: Callable[[Mode], int],
+        check_time: Callable[[], None] = lambda: None,
     ) -> "BatchPlan":
         from githarness.review.batch_plan import BatchPlan
 
         usual = self.route.primary.provider.concurrency if self.route else 1
         return BatchPlan(
-            self.plan, chunks, capacity, self.job.settings.review.concurrency or usual, check_time
+            self.plan, chunks, capacity_in, self.job.settings.review.concurrency or usual, check_time
         )
 
     def run(self, run: Run, cache: ReviewCache) -> None:
@@ -126,23 +130,27 @@ class ModelReview:
         connect_seconds = _COMMIT_CONNECT_SECONDS if self.job.change.stage == "commit" else 10
         with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
             try:
-                capacity = client.prompt_capacity(self.plan.mode_for(list(keys)))
-                batch_plan = self.batch_plan(list(keys), capacity, budget.check_time)
+                batch_plan = self.batch_plan(list(keys), client.prompt_capacity, budget.check_time)
             except ModelError as error:
                 return BatchResult(failures=dict.fromkeys(keys, error))
             total, unfinished = (
                 BatchResult(),
                 Counter(chunk.whole for batch in batch_plan.batches for chunk in batch),
             )
-            for done, (batch, result) in enumerate(Reviewer(batch_plan, client, cache).review(budget), 1):
+            for done, (batch, result) in enumerate(Reviewer(batch_plan, client, cache, budget).review(), 1):
                 total.add(result)
                 unfinished.subtract(chunk.whole for chunk in batch)
                 # A fallback's answer is not kept, so that the primary model reviews the code next time.
                 if client.answered_by == {route.primary.label}:
                     for chunk in {chunk.whole for chunk in batch} - total.failures.keys():
                         if not unfinished[chunk]:
-                            context = [snippet for owner, snippet in total.context if owner is chunk]
-                            cache.put(keys[chunk], chunk, total.findings.get(chunk, []), context)
+                            cache.put(
+                                keys[chunk],
+                                chunk,
+                                total.findings.get(chunk, []),
+                                total.context[chunk],
+                                total.read[chunk],
+                            )
                 run.emit(BatchFinished(done, len(batch_plan.batches), result.all_findings))
         run.report.usage, run.report.model = budget.usage, ", ".join(sorted(client.answered_by)) or None
         return total

@@ -59,4 +59,5 @@ def _finding(finding: Finding) -> dict[str, Any]:
     return fields | {
         "code": excerpt and "\n".join(excerpt.code),
         "removed": bool(excerpt and excerpt.removed),
+        "related": [vars(place) for place in finding.related],
     }

@@ -58,6 +58,11 @@ def _result(finding: Finding) -> Json:
             "needsApproval": finding.needs_approval,
         },
     }
+    if finding.related:
+        result["relatedLocations"] = [
+            {"id": number, "physicalLocation": _file(place.path) | {"region": {"startLine": place.line}}}
+            for number, place in enumerate(finding.related, 1)
+        ]
     if finding.suggestion and not removed:
         replacement = {"deletedRegion": region, "insertedContent": {"text": finding.suggestion}}
         result["fixes"] = [{"artifactChanges": [_file(finding.path) | {"replacements": [replacement]}]}]

@@ -125,6 +125,8 @@ def _finding(finding: Finding) -> Iterator[str]:
     if finding.excerpt:
         yield from _excerpt(finding.excerpt, colour, width)
     yield from prose(finding.detail, "  ")
+    for place in finding.related:
+        yield styled(f"  See {place.path}:{place.line}  ", dim=True) + styled(shorten(place.code, 80))
     if finding.suggestion:
         yield styled("  Suggested fix:", dim=True)
         for line in finding.suggestion.split("\n"):

@@ -1,13 +1,15 @@
-"""Cutting a change into pieces, and packing those into units of one request each."""
+"""Cutting a change into chunks, which are cached, and grouping those into batches, which are reviewed together."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from githarness.context.syntax import language_of
-from githarness.file_kinds import is_prose, is_source_code, is_test_or_example
+from githarness.file_kinds import is_prose, is_test_or_example
 from githarness.git.change import FileChange
 from githarness.llm.budget import estimate_tokens
 from githarness.tools.listing import Row, diff_rows, follows, heading_of, render, snippet_text
@@ -15,33 +17,9 @@ from githarness.tools.listing import Row, diff_rows, follows, heading_of, render
 if TYPE_CHECKING:
     from githarness.context.snippets import Snippet
 
-# One word proves little; two kinds of danger in the same edit, or one in a sensitive place, seldom coincide.
-_DANGERS = (
-    r"authenticat|authoriz|permission|passw|csrf|jwt|oauth|tenant|is_?admin|credential",
-    r"crypt|hmac|cipher|nonce|verify_?sig|\btls\b|\bssl\b",
-    r"mutex|semaphore|atomic|synchronized|\.r?(?:un)?lock\(|\block\b|go func|threading\.",
-    r"shell ?= ?true|\beval\(|\bexec\(|os\.system|pickle\.|innerhtml|\bunsafe\b|memcpy|strcpy",
-    r"\b(?:delete from|drop table|alter table|insert into|select \S+ from)\b|rollback|rmtree|removeall",
-    r"payment|refund|invoice|\bcharge|\bbalance\b|billing",
-)
-_SENSITIVE_PATH = r"(?:^|[/_.-])(?:auth[nz]?|security|crypto|payments?|billing|migrations?)(?:[/_.-]|$)"
-# Small units are reviewed better, and sooner, since they are sent side by side.
 CHUNK_TOKENS = 4000
-_UNHURRIED_UNIT_TOKENS = 14_000
-_UNIT_TOKENS = (2400, 3200, 4500, 6000, 7500, 9000)
-
-
-def is_risky(path: str, rows: Sequence[Row]) -> bool:
-    if is_test_or_example(path) or not (is_source_code(path) or path.endswith(".sql")):
-        return False
-    changed = "\n".join(row.text for row in rows if row.mark != " ").lower()
-    signs = sum(bool(danger.search(changed)) for danger in _dangers())
-    return signs >= 2 or (signs == 1 and bool(re.search(_SENSITIVE_PATH, path.lower())))
-
-
-@cache
-def _dangers() -> list[re.Pattern[str]]:
-    return [re.compile(danger) for danger in _DANGERS]
+_WORD = re.compile(r"[A-Za-z_]\w{3,}")
+_MOST_HOLDERS = 12  # a word in more chunks than this says nothing about which belong together
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +28,7 @@ class Chunk:
 
     file: FileChange
     rows: Sequence[Row]
-    cut_from: "Chunk | None" = None  # the piece as planned, before it was cut to a window or given context
+    cut_from: "Chunk | None" = None  # the chunk as planned, before it was cut to a window or given context
     related: Sequence["Snippet"] = ()
     enclosing: "Snippet | None" = None  # the lines of `rows` that were added as context
 
@@ -66,10 +44,6 @@ class Chunk:
     def tokens(self) -> int:
         return estimate_tokens("".join([self.text, *map(snippet_text, self.related)]))
 
-    @cached_property
-    def is_risky(self) -> bool:
-        return is_risky(self.file.path, self.rows)
-
 
 Batch = list[Chunk]
 
@@ -81,30 +55,44 @@ def chunks_of(file: FileChange) -> list[Chunk]:
     return [Chunk(file, part.rows) for part in cut(Chunk(file, diff_rows(file, around)), CHUNK_TOKENS)]
 
 
-def pack(chunks: Sequence[Chunk], room: int, concurrency: int, *, unhurried: bool) -> list[Batch]:
-    """The smallest units that can all be under way at once. Code stays beside code, for defects between files."""
-    ordered = sorted(chunks, key=lambda each: (is_prose(each.file.path), is_test_or_example(each.file.path)))
-    # A defect that spans two units is missed, or reported twice; only a quick answer is worth that.
-    for limit in (_UNHURRIED_UNIT_TOKENS,) if unhurried else _UNIT_TOKENS:
-        if len(batches := _filled(ordered, min(limit, room))) <= concurrency:
-            break
+def group(chunks: Sequence[Chunk], limit: int) -> list[Batch]:
+    """Batches of at most `limit` tokens. Each grows by the chunk that shares most rare names with it."""
+    ordered = sorted(
+        chunks, key=lambda chunk: (is_prose(chunk.file.path), is_test_or_example(chunk.file.path))
+    )
+    if sum(chunk.tokens for chunk in chunks) <= limit:
+        return [ordered] if ordered else []
+    names = [_names_in(chunk) for chunk in ordered]
+    holders = defaultdict(list)
+    for index, own in enumerate(names):
+        for name in own:
+            holders[name].append(index)
+    waiting, batches = dict.fromkeys(range(len(ordered))), []
+    while waiting:
+        members, room, closeness = list[int](), limit, defaultdict[int, float](float)
+        while waiting:
+            fitting = [index for index in closeness if index in waiting and ordered[index].tokens <= room]
+            chosen = max(fitting, key=lambda index: (closeness[index], -index), default=next(iter(waiting)))
+            if members and ordered[chosen].tokens > room:
+                break
+            del waiting[chosen]
+            members.append(chosen)
+            room -= ordered[chosen].tokens
+            for sharing in (holders[name] for name in names[chosen] if len(holders[name]) <= _MOST_HOLDERS):
+                for index in sharing:
+                    closeness[index] += 1 / len(sharing)
+        batches.append([ordered[index] for index in sorted(members)])
     return batches
 
 
-def _filled(chunks: Sequence[Chunk], limit: int) -> list[Batch]:
-    batches: list[Batch] = []
-    used = limit
-    for chunk in chunks:
-        if used + chunk.tokens > limit:
-            batches.append([])
-            used = 0
-        batches[-1].append(chunk)
-        used += chunk.tokens
-    return batches
+def _names_in(chunk: Chunk) -> list[str]:
+    """The names in a chunk and in its file's name, by which other files import it."""
+    text = "\n".join([PurePosixPath(chunk.file.path).stem, *(row.text for row in chunk.rows)])
+    return sorted({chunk.file.path, *_WORD.findall(text)})
 
 
 def halve(batch: Batch) -> list[Batch]:
-    """Smaller units covering the same changed lines; only one if it cannot be split."""
+    """Smaller batches covering the same changed lines; only one if it cannot be split."""
     if len(batch) > 1:
         return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
     return [[chunk] for chunk in cut(batch[0], estimate_tokens(batch[0].text) * 2 // 3)]

@@ -1,9 +1,12 @@
 """Results kept in the clone, for the next amend, rebase or push."""
 
+import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from hashlib import sha256
 from itertools import islice
 from posixpath import basename
 from typing import TYPE_CHECKING
@@ -13,7 +16,7 @@ from githarness.git.change import Change, FileVersion
 from githarness.llm.errors import ModelError
 from githarness.review.batches import Chunk
 from githarness.review.candidates import claim_of
-from githarness.review.replies import ReportedFinding
+from githarness.review.replies import ReportedFinding, ReportedPlace
 from githarness.state.store import Store
 
 if TYPE_CHECKING:
@@ -21,17 +24,24 @@ if TYPE_CHECKING:
 
 
 class ReviewCache:
-    """This one remembers nothing."""
+    """The interface of a cache of reviews. This base keeps nothing."""
 
     def get(self, key: str, chunk: Chunk) -> Sequence[ReportedFinding] | None:
-        """The confirmed claims about a piece, or None if it has not been reviewed."""
+        """The confirmed claims about a chunk, or None if it has not been reviewed."""
         return None
 
-    def put(self, key: str, chunk: Chunk, findings: Sequence[Finding], context: Sequence["Snippet"]) -> None:
-        """Called only for a piece whose review is complete."""
+    def put(
+        self,
+        key: str,
+        chunk: Chunk,
+        findings: Sequence[Finding],
+        context: Sequence["Snippet"],
+        read: Sequence["Snippet"],
+    ) -> None:
+        """Called only for a chunk whose review is complete."""
 
     def to_recheck(self, chunk: Chunk) -> Sequence[ReportedFinding]:
-        """Earlier findings that reflection should judge again, along with this piece's new ones."""
+        """Earlier findings that reflection should judge again, along with this chunk's new ones."""
         return ()
 
 
@@ -43,40 +53,75 @@ class LocalCache(ReviewCache):
 
     def __init__(self, change: Change, *, read: bool = True) -> None:
         self._change, self._read = change, read
-        self._store = Store(change.repository.state_dir, "reviews2")
+        self._store = Store(change.repository.state_dir, "reviews3")
+        self._holds, self._keep = cache(self._read_code_holds), cache(self._keep_read_code)
 
     def get(self, key: str, chunk: Chunk) -> Sequence[ReportedFinding] | None:
         entry = self._store.get(key) if self._read else None
         if entry is None or not all(self._still_there(*context) for context in entry["context"]):
             return None
+        if not self._holds(entry["read"]):
+            return None
         return [
-            ReportedFinding.model_construct(**claim | {"line": _origin(chunk, row) + claim["line"]})
+            ReportedFinding.model_construct(
+                **claim
+                | {
+                    "line": _origin(chunk, row) + claim["line"],
+                    "related": [ReportedPlace.model_construct(**place) for place in claim["related"]],
+                }
+            )
             for row, claim in entry["claims"]
         ]
 
-    def put(self, key: str, chunk: Chunk, findings: Sequence[Finding], context: Sequence["Snippet"]) -> None:
+    def put(
+        self,
+        key: str,
+        chunk: Chunk,
+        findings: Sequence[Finding],
+        context: Sequence["Snippet"],
+        read: Sequence["Snippet"],
+    ) -> None:
         claims = []
         for finding in findings:
-            # Lines of the piece's file are kept relative to the nearest row, since the piece may move.
+            # Lines of the chunk's file are kept relative to the nearest row, since the chunk may move.
             nearest = min(
                 range(len(chunk.rows)), key=lambda index: abs(chunk.rows[index].line - finding.line)
             )
             row = nearest if finding.path == chunk.file.path else None
-            claims.append((row, vars(claim_of(finding)) | {"line": finding.line - _origin(chunk, row)}))
-        shown = [
-            (each.version.path, each.version.id, [_passage(each.version, span) for span in each.spans])
-            for each in context
-        ]
+            claim = claim_of(finding)
+            moved = {"line": finding.line - _origin(chunk, row), "related": list(map(vars, claim.related))}
+            claims.append((row, vars(claim) | moved))
         grounds = [each for finding in findings for each in self._grounds(finding, chunk)]
-        self._store.put(key, {"claims": claims, "context": [*shown, *grounds]})
+        self._store.put(
+            key,
+            {
+                "claims": claims,
+                "context": [*map(_stored, context), *grounds],
+                "read": self._keep(tuple(read)),
+            },
+        )
+
+    def _keep_read_code(self, read: tuple["Snippet", ...]) -> str:
+        """Store what a batch's tools served, once for all its chunks, and return its key."""
+        stored = list(map(_stored, read))
+        key = sha256(json.dumps(stored).encode()).hexdigest()
+        self._store.put(key, stored)
+        return key
+
+    def _read_code_holds(self, key: str) -> bool:
+        stored = self._store.get(key)
+        return stored is not None and all(self._still_there(*snippet) for snippet in stored)
 
     def _grounds(self, finding: Finding, chunk: Chunk) -> Iterator[tuple[str, str, list[str] | None]]:
-        """Where a finding may be fixed without touching its piece: its own lines, and the files that it names."""
+        """Where a finding may be fixed without touching its chunk: its own lines, and the files that it names."""
         version = self._change.version_in(self._change.head, finding.path)
         if version and finding.path != chunk.file.path:
             yield version.path, version.id, None
         elif version and not (finding.excerpt and finding.excerpt.removed):
             yield version.path, version.id, [_passage(version, range(finding.line, finding.end_line + 1))]
+        for place in finding.related:
+            if other := self._change.version_in(self._change.head, place.path):
+                yield other.path, other.id, [_passage(other, range(place.line, place.line + 1))]
         for file in self._change.files:
             if file.new and file is not chunk.file and basename(file.path) in finding.title + finding.detail:
                 yield file.path, file.new.id, None
@@ -90,6 +135,11 @@ class LocalCache(ReviewCache):
             return False
         text = f"{_joined(version.lines)}\n"
         return all(re.search(rf"{re.escape(passage)}(?![ \t])", text) for passage in passages)
+
+
+def _stored(snippet: "Snippet") -> tuple[str, str, list[str]]:
+    version = snippet.version
+    return version.path, version.id, [_passage(version, span) for span in snippet.spans]
 
 
 def _origin(chunk: Chunk, row: int | None) -> int:
@@ -111,7 +161,9 @@ def _joined(lines: Sequence[str]) -> str:
 class BatchResult:
     findings: dict[Chunk, list[Finding]] = field(default_factory=dict)
     failures: dict[Chunk, ModelError] = field(default_factory=dict)
-    context: list[tuple[Chunk, "Snippet"]] = field(default_factory=list)  # what each answer rests on
+    # What each answer rests on: the context that was chosen for its chunk, and the code that tools served.
+    context: defaultdict[Chunk, list["Snippet"]] = field(default_factory=lambda: defaultdict(list))
+    read: defaultdict[Chunk, list["Snippet"]] = field(default_factory=lambda: defaultdict(list))
     dropped: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -122,7 +174,9 @@ class BatchResult:
         for chunk, findings in other.findings.items():
             self.findings.setdefault(chunk, []).extend(findings)
         self.failures |= other.failures
-        self.context += other.context
+        for mine, theirs in ((self.context, other.context), (self.read, other.read)):
+            for chunk, snippets in theirs.items():
+                mine[chunk] += snippets
         self.dropped += other.dropped
 
     def keep(self, chunk: Chunk, finding: Finding | None) -> None:

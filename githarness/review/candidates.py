@@ -1,20 +1,21 @@
 """From what a model reported to a finding: its file and lines, its cleaned text, and no duplicates."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from posixpath import normpath
 
-from githarness.findings import RANK, Evidence, Excerpt, Finding, Severity, finding_id
+from githarness.findings import RANK, Evidence, Excerpt, Finding, Place, Severity, finding_id
 from githarness.review.anchor import Anchor, QuotedFile
 from githarness.review.batches import Batch, Chunk
 from githarness.review.plan import Plan
-from githarness.review.replies import Judgement, ReportedFinding
+from githarness.review.replies import Judgement, ReportedFinding, ReportedPlace
 from githarness.secrets import MASK, mask
 from githarness.text import collapse_whitespace, printable, shorten, split_lines
 
 _FENCED = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z", re.DOTALL)
 _LONGEST_SUGGESTION = 4000
+_MOST_RELATED = 5
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Candidate:
     claim: ReportedFinding
     target: QuotedFile
     anchor: Anchor | None  # None while the quote has not been found
+    related: Sequence[Anchor] = ()
 
     @property
     def line(self) -> int:
@@ -40,7 +42,7 @@ class Candidate:
         return self._finding(anchor, verdict.severity or self.claim.severity, suggestion, "confirmed")
 
     def recalled(self) -> Finding | None:
-        """A remembered line is exact, so it decides between twins."""
+        """The finding from a cached result. Its line is exact, so it decides between lines that read the same."""
         anchor, line = self.anchor, self.claim.line
         if line and line != self.line:
             anchor = replace(self.target, shown={line}).locate(self.claim.quote, line)
@@ -69,6 +71,15 @@ class Candidate:
             suggestion=_replacement(suggestion, self.claim.quote, anchor, excerpt.code),
             evidence=evidence,
             excerpt=excerpt,
+            related=tuple(
+                Place(
+                    other.version.path,
+                    other.span.start,
+                    shorten(other.version.lines[other.span.start - 1].strip(), 200),
+                )
+                for other in self.related
+                if other.version.path != path or other.span.start not in anchor.span
+            ),
         )
 
 
@@ -81,6 +92,10 @@ def claim_of(finding: Finding) -> ReportedFinding:
         severity=finding.severity,
         title=finding.title,
         scenario=finding.detail,
+        related=[
+            ReportedPlace(path=place.path, line=place.line, quote=place.code.removesuffix("…"))
+            for place in finding.related
+        ],
         suggestion=finding.suggestion,
     )
 
@@ -165,13 +180,31 @@ def _indented_like(lines: list[str], code: tuple[str, ...]) -> list[str]:
 
 
 def place(claim: ReportedFinding, batch: Batch, plan: Plan) -> Candidate | None:
-    """None if it names no file that the model may see."""
-    target = _target(claim.path, batch, plan)
-    return Candidate(claim, target, target.locate(claim.quote, claim.line)) if target else None
+    """Locate a finding and its related places. None if it names no file that the model may see."""
+    if not (target := _target(claim.path, batch, plan)):
+        return None
+    related = (_locate(other, batch, plan) for other in claim.related[:_MOST_RELATED])
+    distinct = {(anchor.version.path, anchor.span.start): anchor for anchor in related if anchor}
+    return Candidate(claim, target, target.locate(claim.quote, claim.line), list(distinct.values()))
+
+
+def _locate(other: ReportedPlace, batch: Batch, plan: Plan) -> Anchor | None:
+    """A place holds if its quote is in the file as it now is, or else if its line has code."""
+    target = _target(other.path, batch, plan)
+    if target is None or (target.file and not target.file.new):
+        return None
+    version, line = target.version, other.line or 0
+    if other.quote:
+        return QuotedFile(version).locate(other.quote, line)
+    return (
+        Anchor(version, range(line, line + 1))
+        if line > 0 and "".join(version.lines[line - 1 : line]).strip()
+        else None
+    )
 
 
 def source_of(candidate: Candidate, batch: Batch) -> Chunk:
-    """The piece whose review gave rise to a candidate."""
+    """The chunk whose review gave rise to a candidate."""
 
     def distance(chunk: Chunk) -> tuple[bool, bool, int]:
         lines = (chunk.rows[0].line - candidate.line, candidate.line - chunk.rows[-1].line, 0)
@@ -199,7 +232,11 @@ def _target(named: str, batch: Batch, plan: Plan) -> QuotedFile | None:
                 for span in each.spans
                 for line in span
             }
-            return QuotedFile(version, None, shown) if plan.scope.may_send(path) and version.is_text else None
+            return (
+                QuotedFile(version, None, shown)
+                if plan.visibility.may_send(path) and version.is_text
+                else None
+            )
     namesakes = {chunk.file.path for chunk in batch if _means(cleaned, chunk.file.path)}
     return _target(namesakes.pop(), batch, plan) if len(namesakes) == 1 else None
 

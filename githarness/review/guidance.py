@@ -32,16 +32,16 @@ class Guidance:
             rule for rule in self._scope.policy.review.rules if any(matches(rule.paths, p) for p in paths)
         ]
         if rules:
-            parts.append(_quoted("Team rules", [f"{', '.join(rule.paths)}: {rule.text}" for rule in rules]))
+            parts.append(quoted("Team rules", [f"{', '.join(rule.paths)}: {rule.text}" for rule in rules]))
         folders = sorted({folder for path in paths for folder in PurePosixPath(path).parents})
         names = [str(folder / name) for folder in folders for name in _IN_ANY_FOLDER] + list(_AT_THE_ROOT)
         documents = {lines: name for name in reversed(names) if (lines := self._lines(name))}
         left = tokens - estimate_tokens("".join(parts))
         fitted = {}
         for index, lines in enumerate(sorted(documents, key=lambda lines: sum(map(len, lines)))):
-            fitted[documents[lines]] = _within(lines, left // (len(documents) - index))
+            fitted[documents[lines]] = lines_within(lines, left // (len(documents) - index))
             left -= estimate_tokens("".join(fitted[documents[lines]]))
-        parts += [_quoted(f"Team guidance from {name}", fitted[name]) for name in names if fitted.get(name)]
+        parts += [quoted(f"Team guidance from {name}", fitted[name]) for name in names if fitted.get(name)]
         return "\n\n".join(parts)
 
     def _read(self, path: str) -> tuple[str, ...]:
@@ -53,7 +53,7 @@ class Guidance:
         return () if only_points_elsewhere else lines
 
 
-def _within(lines: Sequence[str], tokens: int) -> Sequence[str]:
+def lines_within(lines: Sequence[str], tokens: int) -> Sequence[str]:
     for index, line in enumerate(lines):
         tokens -= estimate_tokens(f"> {line}\n")
         if tokens < 0:
@@ -61,5 +61,5 @@ def _within(lines: Sequence[str], tokens: int) -> Sequence[str]:
     return lines
 
 
-def _quoted(heading: str, lines: Sequence[str]) -> str:
+def quoted(heading: str, lines: Sequence[str]) -> str:
     return "\n".join([f"# {printable(heading)}", *(f"> {printable(line)}" for line in lines)])

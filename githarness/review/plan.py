@@ -8,8 +8,10 @@ from hashlib import sha256
 from githarness import __version__
 from githarness.git.change import FileChange, FileVersion
 from githarness.globs import matches
+from githarness.prompt_library import load_prompt
 from githarness.review.batches import Chunk, chunks_of
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
+from githarness.review.intent import Intent
 from githarness.settings import Mode
 from githarness.tools.listing import changed_characters, heading_of
 from githarness.tools.visibility import MOST_CHANGED_CHARACTERS, Visibility
@@ -22,18 +24,27 @@ TOO_MUCH_TEXT = (
 
 class Plan:
     def __init__(
-        self, files: Sequence[FileChange], scope: Visibility, prompt: Callable[[str], str], model: str
+        self,
+        files: Sequence[FileChange],
+        visibility: Visibility,
+        prompt: Callable[[str], str],
+        model: str,
+        intent: Intent,
     ) -> None:
-        self.files, self.change, self._model = files, files[0].change, model
-        self.scope = scope
-        self.may_send = self.scope.may_send
-        self.critique_prompt, self.reflection_prompt = prompt("critique"), prompt("reflection")
-        self.guidance = Guidance(self.change, self.scope)
+        self.files, self.change, self.visibility = files, files[0].change, visibility
+        self._model, self._intent = model, intent
+        self.mode: Mode = visibility.settings.review.mode or "think"
+        self.prompts = {stage: prompt(stage) for stage in ("critique", "reflection")}
+        is_overridden = self.prompts["critique"] != load_prompt("critique", lambda _: None)
+        self.single_call_prompt = (
+            self.prompts["critique"] if is_overridden else prompt("critique_single_call")
+        )
+        self.guidance = Guidance(self.change, visibility)
         self._blocks = cache(_blocks_around)
 
     @cached_property
     def oversized(self) -> set[FileChange]:
-        """Each would take hundreds of requests, and the time and money of the other files."""
+        """The files with so much changed text that they would take the time and money of all the others."""
         most = MOST_CHANGED_CHARACTERS
         large = (
             file for file in self.files if sum(each.size for each in (file.old, file.new) if each) > most
@@ -46,30 +57,27 @@ class Plan:
 
     @cached_property
     def always_included(self) -> list[FileVersion]:
-        change, patterns = self.change, self.scope.settings.context.always_include
+        change, patterns = self.change, self.visibility.settings.context.always_include
         versions = change.versions_in(change.head, lambda path: matches(patterns, path)) if patterns else []
-        return [each for each in versions if self.may_send(each.path) and each.is_text]
+        return [each for each in versions if self.visibility.may_send(each.path) and each.is_text]
 
-    def mode_for(self, chunks: Sequence[Chunk]) -> Mode:
-        return self.scope.settings.review.mode or (
-            "think" if any(each.whole.is_risky for each in chunks) else "standard"
-        )
+    @cached_property
+    def intent(self) -> Intent:
+        return self._intent.completed(self.change, [file.path for file in self.files])
 
     def key(self, chunk: Chunk) -> str:
-        """All that decides the answer for a piece, its context aside, and no line number."""
-        asked = [
-            __version__,
-            self._model,
-            self.mode_for([chunk]),
-            self.critique_prompt,
-            self.reflection_prompt,
-        ]
+        """All that decides the answer for a chunk, but for the code that was read and for line numbers.
+
+        The author's words are left out, so that a commit that was reviewed is not paid for again at its push.
+        """
+        rounds = self.visibility.settings.review.max_rounds
+        asked = [__version__, self._model, self.mode, rounds, self.prompts, self.single_call_prompt]
         guidance = self.guidance.for_paths([chunk.file.path], GUIDANCE_TOKENS)
         code = [heading_of(chunk.file), *(row.mark + row.text for row in chunk.rows)]
         # The same edit in a twin of the function is another question.
         blocks = self._blocks(chunk.file)
         place = [blocks.get(row.line) for row in chunk.rows if row.mark != " "]
-        context = [vars(self.scope.settings.context), [each.id for each in self.always_included]]
+        context = [vars(self.visibility.settings.context), [each.id for each in self.always_included]]
         return sha256(json.dumps([asked, guidance, context, code, place]).encode()).hexdigest()
 
 

@@ -1,8 +1,10 @@
 """What the model answers. People who override a prompt rely on these: new fields must be optional."""
 
+import re
+from contextlib import suppress
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from githarness.findings import Severity
 
@@ -28,6 +30,23 @@ class _Reply(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
+class ReportedPlace(_Reply):
+    path: str
+    line: int | None = None
+    quote: str | None = None
+
+
+def _places(given: object) -> list[object]:
+    """Accepts `path:line` too, and leaves out what is no place, which must not cost the finding."""
+    places: list[object] = []
+    for place in given if isinstance(given, list) else ():
+        if isinstance(place, str) and (named := re.match(r"(.+?):(\d{1,9})", place)):
+            place = {"path": named[1], "line": named[2]}
+        with suppress(ValidationError):
+            places.append(ReportedPlace.model_validate(place))
+    return places
+
+
 class ReportedFinding(_Reply):
     path: str
     line: int | None = None
@@ -35,6 +54,7 @@ class ReportedFinding(_Reply):
     severity: _Severity
     title: str
     scenario: str = ""
+    related: Annotated[list[ReportedPlace], BeforeValidator(_places)] = []
     suggestion: str | None = None
 
 

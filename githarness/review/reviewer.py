@@ -1,152 +1,117 @@
-"""The review graph: each unit is critiqued, anchored and reflected on, beside the others."""
+"""The Supervisor: each batch is critiqued, anchored and reflected on, beside the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
 
-from githarness.llm.budget import Budget, estimate_tokens
+from githarness.context.snippets import Snippet
+from githarness.llm.budget import Budget
 from githarness.llm.client import Client
 from githarness.llm.errors import ModelError, OutOfTime, TooLarge
 from githarness.review.batch_plan import BatchPlan
 from githarness.review.batches import Batch, halve
 from githarness.review.cache import BatchResult, ReviewCache
 from githarness.review.candidates import Candidate, place, source_of, without_repeats
-from githarness.review.prompts import reflection_request, with_cited, with_look_ups
+from githarness.review.investigation import Investigation, LoopLimits, Reply, ReviewedTree
 from githarness.review.replies import Critique, Reflection
 from githarness.threads import run_parallel
 
-if TYPE_CHECKING:
-    pass
-
-_MOST_SPLITS = 2
+_MOST_SPLITS = 3
 _GRACE_SECONDS = 3
-_FINDINGS_PER_REFLECTION = 8
+_FINDINGS_PER_REFLECTION = 12
+_REFLECTION_ROUNDS = 3
+_SHARE_OF_REFLECTION = 0.35  # of the time that is left when a critique starts
 
-Reply = TypeVar("Reply", Critique, Reflection)
 
-
-@dataclass(frozen=True)
 class Reviewer:
-    batch_plan: BatchPlan
-    client: Client
-    cache: ReviewCache
+    def __init__(self, batch_plan: BatchPlan, client: Client, cache: ReviewCache, budget: Budget) -> None:
+        self._batch_plan, self._plan = batch_plan, batch_plan.plan
+        self._client, self._cache, self._budget = client, cache, budget
+        self._tree = ReviewedTree(self._plan.change, self._plan.visibility, budget)
+        self._unfinished = len(batch_plan.batches)
 
-    def review(self, budget: Budget) -> Iterator[tuple[Batch, BatchResult]]:
+    def review(self) -> Iterator[tuple[Batch, BatchResult]]:
         """Yield each batch with its result, as it ends."""
-        batches = self.batch_plan.batches
-        futures = run_parallel(
-            [partial(self._review_batch, batch) for batch in batches], self.batch_plan.concurrency
-        )
-        pending = dict(zip(futures, batches, strict=True))
+        batches = self._batch_plan.batches
+        jobs = [partial(self._review_batch, batch) for batch in batches]
+        pending = dict(zip(run_parallel(jobs, self._batch_plan.concurrency), batches, strict=True))
         # Requests end at the deadline by themselves. This timeout is for a thread that is stuck elsewhere.
         with suppress(TimeoutError):
-            for future in as_completed(futures, budget.seconds_left + _GRACE_SECONDS):
+            for future in as_completed(list(pending), self._budget.seconds_left + _GRACE_SECONDS):
+                self._unfinished -= 1
                 yield pending.pop(future), future.result()
+        late = OutOfTime("The deadline came first.")
         for batch in pending.values():
-            yield (
-                batch,
-                BatchResult(failures={chunk.whole: OutOfTime("The deadline came first.") for chunk in batch}),
-            )
+            yield batch, BatchResult(failures={chunk.whole: late for chunk in batch})
 
     def _review_batch(self, batch: Batch, splits: int = 0) -> BatchResult:
-        result, plan = BatchResult(), self.batch_plan.plan
-        result.context += [
-            (chunk.whole, each) for chunk in batch for each in (chunk.enclosing, *chunk.related) if each
-        ]
+        result, batch_plan = BatchResult(), self._batch_plan
+        for chunk in batch:
+            result.context[chunk.whole] += filter(None, (chunk.enclosing, *chunk.related))
+        # Batches that still wait for a thread need their share of the time too.
+        turns = max(1, -(-self._unfinished // batch_plan.concurrency))
+        kept = self._budget.seconds_left * (1 - (1 - _SHARE_OF_REFLECTION) / turns)
+        limits = LoopLimits(batch_plan.rounds, batch_plan.capacity, kept, 2 * max(1, self._unfinished))
+        critique = self._investigation("critique", batch_plan.request(batch), Critique, limits)
         try:
-            critique = self._ask(
-                "critique", plan.critique_prompt, self.batch_plan.request(batch), Critique, batch, result
-            )
+            reported = critique.answer().findings
         except ModelError as error:
             parts = halve(batch) if isinstance(error, TooLarge) and splits < _MOST_SPLITS else []
-            if len(parts) < 2:
-                return BatchResult(failures={chunk.whole: error for chunk in batch})
-            for part in parts:
-                result.add(self._review_batch(part, splits + 1))
-            return result
-        claims = [*critique.findings, *(claim for chunk in batch for claim in self.cache.to_recheck(chunk))]
-        placed = [candidate for claim in claims if (candidate := place(claim, batch, plan))]
-        result.dropped["invented"] += len(claims) - len(placed)
-        candidates = without_repeats(placed)
+            if len(parts) > 1 and not critique.first_answer:
+                for part in parts:
+                    result.add(self._review_batch(part, splits + 1))
+                return result
+            result.failures = {chunk.whole: error for chunk in batch}
+            if not critique.first_answer:
+                return result
+            reported = critique.first_answer.findings
+        reported = [*reported, *(earlier for chunk in batch for earlier in self._cache.to_recheck(chunk))]
+        placed = [candidate for finding in reported if (candidate := place(finding, batch, self._plan))]
+        result.dropped["invented"] += len(reported) - len(placed)
+        candidates, read = without_repeats(placed), list(critique.reader.served)
         for start in range(0, len(candidates), _FINDINGS_PER_REFLECTION):
-            self._reflect(candidates[start : start + _FINDINGS_PER_REFLECTION], batch, result)
+            group = candidates[start : start + _FINDINGS_PER_REFLECTION]
+            read += self._reflect(group, batch, critique.reader.served, result)
+        for whole in {chunk.whole for chunk in batch}:
+            result.read[whole] += read
         return result
 
-    def _reflect(self, candidates: Sequence[Candidate], batch: Batch, result: BatchResult) -> None:
-        plan = self.batch_plan.plan
-        guidance, most_files = self.batch_plan.guidance_for(batch), plan.scope.settings.context.max_files
-        request = reflection_request(candidates, batch, guidance, self.batch_plan.room, most_files)
-        if len(candidates) > 1 and self._room_beside(request, batch) < 0:
-            self._reflect_in_halves(candidates, batch, result)
-            return
-        if most_files:
-            claims = [candidate.claim for candidate in candidates]
-            cited = self.batch_plan.briefing.cited(claims, request, self._room_beside(request, batch))
-            result.context += [(chunk.whole, each) for chunk in batch for each in cited]
-            request = with_cited(request, cited)
-        check = partial(_judges_each_once, len(candidates))
+    def _reflect(
+        self, candidates: Sequence[Candidate], batch: Batch, relied_on: Sequence[Snippet], result: BatchResult
+    ) -> list[Snippet]:
+        """Put the candidates that survive into `result`, and return the code that was read to judge them."""
+        batch_plan = self._batch_plan
+        request, shown = batch_plan.reflection_request(candidates, batch, relied_on)
+        limits = LoopLimits(min(batch_plan.rounds, _REFLECTION_ROUNDS), batch_plan.capacity, calls_kept=1)
+        reflection = self._investigation("reflection", request, Reflection, limits)
         try:
-            reflection = self._ask(
-                "reflection", plan.reflection_prompt, request, Reflection, batch, result, check
-            )
+            if len(candidates) > 1 and not batch_plan.holds(request):
+                raise TooLarge("These findings do not fit in one request.")
+            verdicts = reflection.answer(partial(_judges_each_once, len(candidates))).verdicts
         except ModelError as error:
             if isinstance(error, TooLarge) and len(candidates) > 1:
-                self._reflect_in_halves(candidates, batch, result)
-                return
+                halves = candidates[::2], candidates[1::2]
+                return [
+                    snippet for half in halves for snippet in self._reflect(half, batch, relied_on, result)
+                ]
             for candidate in candidates:
                 result.failures[source_of(candidate, batch)] = error
                 result.keep(source_of(candidate, batch), candidate.unverified())
-            return
-        verdicts = {verdict.finding: verdict for verdict in reflection.verdicts}
+            return []
+        by_number = {verdict.finding: verdict for verdict in verdicts}
         for number, candidate in enumerate(candidates, 1):
-            if verdicts[number].keep:
-                result.keep(source_of(candidate, batch), candidate.confirmed(verdicts[number]))
+            if by_number[number].keep:
+                result.keep(source_of(candidate, batch), candidate.confirmed(by_number[number]))
             else:
                 result.dropped["refuted" if candidate.anchor else "invented"] += 1
+        return [*shown, *reflection.reader.served]
 
-    def _reflect_in_halves(self, candidates: Sequence[Candidate], batch: Batch, result: BatchResult) -> None:
-        self._reflect(candidates[::2], batch, result)
-        self._reflect(candidates[1::2], batch, result)
-
-    def _room_beside(self, request: str, batch: Batch) -> int:
-        return (
-            self.batch_plan.room
-            + estimate_tokens(self.batch_plan.guidance_for(batch))
-            - estimate_tokens(request)
-        )
-
-    def _ask(
-        self,
-        stage: str,
-        prompt: str,
-        request: str,
-        reply: type[Reply],
-        batch: Batch,
-        result: BatchResult,
-        check: Callable[[Reply], None] | None = None,
-    ) -> Reply:
-        """Ask, and once more if the reply names code that it lacks."""
-        mode = self.batch_plan.plan.mode_for(batch)
-        answer = self.client.ask(stage, prompt, request, reply, mode=mode, check=check)
-        if not answer.need or not self.batch_plan.plan.scope.settings.context.max_files:
-            return answer
-        found = self.batch_plan.briefing.look_up(
-            answer.need, batch[0].file.path, self._room_beside(request, batch)
-        )
-        result.context += [(chunk.whole, each) for chunk in batch for each in found]
-        if not found:
-            return answer
-        try:
-            return self.client.ask(
-                stage, prompt, with_look_ups(request, found), reply, mode=mode, check=check
-            )
-        except ModelError as error:
-            # The first answer's findings still stand, though the review of these files is not complete.
-            result.failures |= {chunk.whole: error for chunk in batch}
-            return answer
+    def _investigation(
+        self, stage: str, request: str, reply: type[Reply], limits: LoopLimits
+    ) -> Investigation[Reply]:
+        prompt, mode = self._batch_plan.prompts[stage], self._batch_plan.mode
+        return Investigation(stage, prompt, request, reply, self._client, self._tree, mode, limits)
 
 
 def _judges_each_once(findings: int, reflection: Reflection) -> None:

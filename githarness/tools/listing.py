@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from githarness.git.change import FileChange, FileVersion
+from githarness.llm.budget import estimate_tokens
 from githarness.secrets import mask
 from githarness.text import printable, split_lines
 
@@ -84,3 +85,18 @@ def _wrapped(row: Row) -> Iterator[Row]:
     text = _ENCODED_DATA.sub(lambda run: f"[{len(run[0])} characters of encoded data]", row.text)
     for start in range(0, len(text), _ROW_CHARACTERS):
         yield row._replace(text=text[start : start + _ROW_CHARACTERS])
+
+
+def file_diff(file: FileChange) -> str:
+    """A file's edits with three lines around each, as in `git diff`."""
+    around = (range(edit.new.start - 3, edit.new.stop + 3) for edit in file.edits)
+    return render(heading_of(file), diff_rows(file, around))
+
+
+def snippets_within(snippets: Iterable["Snippet"], tokens: int) -> list["Snippet"]:
+    kept = []
+    for snippet in snippets:
+        if (size := estimate_tokens(snippet_text(snippet))) <= tokens:
+            kept.append(snippet)
+            tokens -= size
+    return kept

@@ -1,38 +1,58 @@
-"""The read-only tools."""
+"""The read-only tools, which the reviewer and the agents share."""
 
-from itertools import accumulate, islice
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 from pydantic import Field
 
-from githarness.file_kinds import is_lock_file
-from githarness.git.trees import matching_lines
+from githarness.context.symbols import defined_on, definition_at, definitions_around, kind_of_use
+from githarness.file_kinds import is_lock_file, is_prose, is_test_or_example, is_vendored_or_built
+from githarness.git.change import FileVersion
+from githarness.git.grep import matching_lines
 from githarness.secrets import MASK
-from githarness.text import printable, shorten
-from githarness.tools.listing import plain_rows, render
-from githarness.tools.reader import RepoReader
+from githarness.text import plural, printable
+from githarness.tools.listing import file_diff
+from githarness.tools.reader import Refused, RepoReader
 from githarness.tools.toolbox import Tool
 
+MOST_LISTED = 300
 _LINES_PER_READ = 400
 _CHARACTERS_PER_READ = 20_000
-MOST_LISTED = 300
-_MOST_MATCHES = 60
+_MOST_MATCHES = 40
+_MOST_COUNTED = 200
+_MOST_DEFINITIONS = 4
 _LONGEST_GREP_SECONDS = 20
+_SYMBOL = re.compile(r"(?:([\w$]+)(?:\.|::?|#|->))?([\w$]+)[?!]?(?:\(.*\))?$")
+
+
+class LineMatch(NamedTuple):
+    version: FileVersion
+    line: int
+
+    @property
+    def text(self) -> str:
+        return self.version.lines[self.line - 1]
 
 
 class ReadFile(Tool):
-    """Read a text file as it now stands. Each row starts with its line number."""
+    """Read numbered lines of a file. With `before`, read it as it was before the change."""
 
     path: str
-    start_line: int = Field(default=1, ge=1)
+    start_line: int = Field(default=1, ge=0)
     end_line: int | None = None
+    before: bool = False
 
     def use(self, reader: RepoReader) -> str:
-        version = reader.readable(self.path)
-        stop = min(self.end_line or 2**31, self.start_line + _LINES_PER_READ - 1) + 1
-        rows = list(plain_rows(version, range(self.start_line, stop)))
-        sizes = accumulate(len(row.text) for row in rows)
-        rows = rows[: max(1, sum(size <= _CHARACTERS_PER_READ for size in sizes))]
-        return render(f"{version.path}, {len(version.lines)} lines", rows)
+        version = reader.readable(self.path, before=self.before)
+        start, total = max(self.start_line, 1), len(version.lines)
+        if start > total:
+            return f"{printable(version.path)} has only {plural(total, 'line')}."
+        wanted = range(start, min(self.end_line or total, total) + 1)
+        heading = f"{version.path}{' before the change' if self.before else ''}, {total} lines"
+        return _shown_whole(reader, version, wanted, heading, _CHARACTERS_PER_READ)
 
 
 class ListFiles(Tool):
@@ -45,40 +65,164 @@ class ListFiles(Tool):
         paths = reader.visible(folder)
         if len(paths) > MOST_LISTED:
             prefix = f"{folder}/" if folder else ""
-            paths = sorted({prefix + "".join(each.removeprefix(prefix).partition("/")[:2]) for each in paths})
+            paths = sorted({prefix + "".join(path.removeprefix(prefix).partition("/")[:2]) for path in paths})
         return first_lines(list(map(printable, paths)), MOST_LISTED) or "No files there."
 
 
 class Grep(Tool):
-    """Find lines by POSIX extended regular expression, in a file or folder or everywhere."""
+    """Find lines by regular expression, in a file, a folder, a pattern like `*.go`, or everywhere."""
 
     pattern: str = Field(min_length=1, max_length=500)
     path: str = "."
 
     def use(self, reader: RepoReader) -> str:
-        change, folder = reader.change, reader.resolve(self.path)
-        seconds = min(_LONGEST_GREP_SECONDS, reader.seconds_left)
-        places = matching_lines(
-            change.repository, change.head, self.pattern.replace("\\d", "[0-9]"), folder, seconds
-        )
-        allowed = (
-            place
-            for place in places
-            if place[0] in reader.files
-            and reader.may_read(place[0])
-            and (folder or not is_lock_file(place[0]))
-        )
-        lines = (
-            (path, number, "".join(reader.files[path].lines[number - 1 : number])) for path, number in allowed
-        )
-        # Whether a pattern matches a masked line would tell what is under the mask.
-        shown = (
-            printable(f"{path}:{number} {shorten(text, 240)}")
-            for path, number, text in lines
-            if MASK not in text
-        )
-        return first_lines(list(islice(shown, _MOST_MATCHES + 1)), _MOST_MATCHES) or "No match."
+        matches = list(islice(_matches(reader, self.pattern, reader.resolve(self.path)), _MOST_COUNTED))
+        if not matches:
+            return "No match."
+        return _shown_matches(reader, matches, lambda found: ",".join(str(match.line) for match in found))
+
+
+class FindSymbol(Tool):
+    """Show the whole definitions of a function, type, macro or variable, and who reads, writes or calls it."""
+
+    name: str = Field(min_length=1, max_length=300)
+
+    def use(self, reader: RepoReader) -> str:
+        if not (symbol := _SYMBOL.search(self.name.strip("`'\" \n"))):
+            raise Refused("Give one name, such as `total` or `Cart.total`.")
+        owner, name = symbol.groups()
+        word = rf"(?<![\w$]){re.escape(name)}(?![\w$])"
+        matches = list(islice(_matches(reader, word, ""), 5 * _MOST_COUNTED))
+        if not matches:
+            return f"`{name}` is nowhere in this repository."
+        defining = [
+            match
+            for match in matches
+            if not is_prose(match.version.path)
+            and (defined_on(match.version.lines, match.line) or "").rstrip("?!") == name
+        ]
+        best = sorted(defining, key=lambda match: not _belongs_to(match, owner))[:_MOST_DEFINITIONS]
+        parts, room = [], _CHARACTERS_PER_READ * 3 // 4
+        for version, line in best:
+            heading = f"{version.path}: defines `{name}`"
+            if room > 0:
+                parts.append(_shown_whole(reader, version, definition_at(version, line), heading, room))
+                room -= len(parts[-1])
+        uses = [match for match in matches if match not in best[: len(parts)]][:_MOST_COUNTED]
+
+        def kinds(found: Sequence[LineMatch]) -> str:
+            by_kind = defaultdict(list)
+            for match in found:
+                by_kind["defines" if match in defining else kind_of_use(match.text, name)].append(
+                    str(match.line)
+                )
+            return " " + "; ".join(f"{kind} it at {','.join(lines)}" for kind, lines in by_kind.items())
+
+        listing = _shown_matches(reader, uses, kinds) if uses else "Nothing else uses it."
+        return "\n\n".join([*(parts or [f"No definition of `{name}` was recognised."]), listing])
+
+
+class GitDiff(Tool):
+    """Show what the change does to a file or folder; by default, to every file."""
+
+    path: str = "."
+
+    def use(self, reader: RepoReader) -> str:
+        folder = reader.resolve(self.path)
+        files = [
+            file
+            for file in reader.change.files
+            if all(map(reader.may_read, file.paths))
+            and any(not folder or f"{path}/".startswith(f"{folder}/") for path in file.paths)
+            and (folder or not is_lock_file(file.path))
+        ]
+        diffs, room = list[str](), _CHARACTERS_PER_READ
+        for index, file in enumerate(files):
+            if room < 0:
+                rest = [printable(other.path) for other in files[index:]]
+                return "\n\n".join([*diffs, f"Ask for these by name:\n{first_lines(rest, 60)}"])
+            diffs.append(file_diff(file))
+            room -= len(diffs[-1])
+            if file.new:
+                reader.log(file.new, [edit.new for edit in file.edits])
+        return "\n\n".join(diffs) or "No changes there."
+
+
+READ_TOOLS: dict[str, type[Tool]] = {
+    "read_file": ReadFile,
+    "grep": Grep,
+    "list_files": ListFiles,
+    "find_symbol": FindSymbol,
+    "git_diff": GitDiff,
+}
 
 
 def first_lines(lines: list[str], most: int) -> str:
     return "\n".join(lines if len(lines) <= most else [*lines[:most], "… and more: narrow it down."])
+
+
+def _matches(reader: RepoReader, pattern: str, place: str) -> Iterator[LineMatch]:
+    """The lines that the model may know to match: the project's own code first, and that near the change."""
+    change, seconds = reader.change, min(_LONGEST_GREP_SECONDS, reader.seconds_left)
+    by_path = defaultdict(list)
+    for path, line in matching_lines(change.repository, change.head, pattern, place, seconds):
+        by_path[path].append(line)
+
+    def rank(path: str) -> tuple[bool, ...]:
+        return (
+            is_vendored_or_built(path),
+            is_prose(path),
+            is_test_or_example(path),
+            path not in change.by_path,
+        )
+
+    for path in sorted(by_path, key=rank):
+        version = reader.files.get(path)
+        if version and reader.may_read(path) and (place or not is_lock_file(path)):
+            matches = (LineMatch(version, line) for line in by_path[path] if line <= len(version.lines))
+            # Whether a pattern matches a masked line would tell what is under the mask, and so would a count.
+            yield from (match for match in matches if MASK not in match.text)
+
+
+def _shown_matches(
+    reader: RepoReader, matches: Sequence[LineMatch], describe: Callable[[Sequence[LineMatch]], str]
+) -> str:
+    """Each match under the first line of its definition. The fewer they are, the more context they get."""
+    margin = 3 if len(matches) <= 6 else 1 if len(matches) <= 16 else 0
+    by_file: dict[str, list[LineMatch]] = defaultdict(list)
+    for match in matches[:_MOST_MATCHES]:
+        by_file[match.version.path].append(match)
+    parts = []
+    for path, found in by_file.items():
+        version = found[0].version
+        spans = [range(match.line - margin, match.line + margin + 1) for match in found]
+        spans += [
+            range(line, line + 1)
+            for match in found
+            for line in definitions_around(version.lines, match.line)[:1]
+        ]
+        parts.append(reader.show(version, spans, f"{path}:{describe(found)}", width=200))
+    if rest := matches[_MOST_MATCHES:]:
+        paths = list(dict.fromkeys(printable(match.version.path) for match in rest))
+        amount = f"{'At least ' if len(matches) >= _MOST_COUNTED else ''}{len(rest)} more"
+        parts.append(f"{amount} left out, in {', '.join(paths[:12])}{' and others' if paths[12:] else ''}.")
+    return "\n".join(parts)
+
+
+def _shown_whole(
+    reader: RepoReader, version: FileVersion, wanted: range, heading: str, characters: int
+) -> str:
+    """As many of these lines as fit in one result, and where to read on."""
+    stop = wanted.start
+    for line in wanted[:_LINES_PER_READ]:
+        stop, characters = line + 1, characters - min(len(version.lines[line - 1]), 1000) - 6
+        if characters < 0:
+            break
+    shown = reader.show(version, [range(wanted.start, stop)], heading)
+    return shown if stop >= wanted.stop else f"{shown}\nIt goes on: read lines {stop} to {wanted.stop - 1}."
+
+
+def _belongs_to(match: LineMatch, owner: str | None) -> bool:
+    lines = match.version.lines
+    headers = [lines[line - 1] for line in (match.line, *definitions_around(lines, match.line))]
+    return owner is not None and any(owner in text for text in (match.version.path, *headers))

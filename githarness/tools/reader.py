@@ -2,12 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 
+from githarness.context.snippets import Snippet, spans_of
 from githarness.git.change import Change, FileVersion
-from githarness.text import printable
+from githarness.text import printable, shorten
+from githarness.tools.listing import plain_rows, render
 
 _MOST_LINKS = 16
 
@@ -17,6 +20,11 @@ class Refused(Exception):
 
 
 class RepoReader(ABC):
+    @cached_property
+    def served(self) -> list[Snippet]:
+        """The lines of the head that tools have shown."""
+        return []
+
     @property
     @abstractmethod
     def change(self) -> Change:
@@ -40,11 +48,16 @@ class RepoReader(ABC):
     def resolve(self, named: str) -> str:
         return resolve(named, self.files, self.change.repository.root)
 
-    def readable(self, named: str) -> FileVersion:
+    def readable(self, named: str, *, before: bool = False) -> FileVersion:
         path = self.resolve(named)
-        if reason := self.why_unreadable(path):
-            raise Refused(f"Refused: {printable(path)}: {reason}.")
-        version = self.files.get(path)
+        # A renamed file has the same content under both names, so both must be readable.
+        changed = next((file for file in self.change.files if path in file.paths), None) if before else None
+        for name in changed.paths if changed else [path]:
+            if reason := self.why_unreadable(name):
+                raise Refused(f"Refused: {printable(path)}: {reason}.")
+        if changed and not changed.old:
+            raise Refused(f"{path} is new in this change.")
+        version = changed.old if changed else self.files.get(path)
         if version is None:
             namesakes = [
                 other for other in self.files if basename(other) == basename(path) and self.may_read(other)
@@ -54,6 +67,16 @@ class RepoReader(ABC):
         if not version.is_text:
             raise Refused(f"{path} is not a text file, or is too large.")
         return version
+
+    def show(self, version: FileVersion, spans: Iterable[range], heading: str, width: int = 1000) -> str:
+        """These lines as numbered rows, each cut to `width`."""
+        rows = sorted({row for span in spans for row in plain_rows(version, span)})
+        self.log(version, spans_of(row.line for row in rows))
+        return render(heading, [row._replace(text=shorten(row.text, width)) for row in rows])
+
+    def log(self, version: FileVersion, spans: Iterable[range]) -> None:
+        if version == self.files.get(version.path):
+            self.served.append(Snippet(version, tuple(filter(None, spans)), "read by the first reviewer"))
 
     def visible(self, folder: str) -> list[str]:
         inside = (path for path in self.files if not folder or f"{path}/".startswith(f"{folder}/"))

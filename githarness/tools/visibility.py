@@ -33,14 +33,14 @@ class Visibility:
 
     def may_send(self, path: str) -> bool:
         """Whether a model may see this file, changed or not."""
-        return self._withheld(path) is None
+        return self.why_not_sent(path) is None
 
     def left_out(self, file: FileChange) -> FileResult | None:
         """Why the model will not review this file, or None if it will."""
-        found = self._withheld(file.path) or _unreviewable(file)
+        found = self.why_not_sent(file.path) or _unreviewable(file)
         return FileResult(file.path, *found) if found else None
 
-    def _withheld(self, path: str) -> tuple[FileState, str] | None:
+    def why_not_sent(self, path: str) -> tuple[FileState, str] | None:
         if matches(self.policy.ignore, path):
             return "skipped", "ignored by the policy"
         return self.withheld_reason(path) or (("skipped", "lock file") if is_lock_file(path) else None)
