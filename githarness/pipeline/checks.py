@@ -74,7 +74,8 @@ def _restored(fields: dict[str, Any]) -> Finding:
         fields["excerpt"] = Excerpt(
             excerpt["first_line"], tuple(excerpt["lines"]), range(*excerpt["marked"]), excerpt["removed"]
         )
-    return Finding(**fields | {"related": ()})
+    fields.pop("related", None)  # the checks give none, and JSON has made the empty tuple a list
+    return Finding(**fields)
 
 
 def limit_passed(job: Job) -> str | None:
