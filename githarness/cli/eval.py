@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
     from githarness.evaluation.case import Case
 
 _USUAL_LIMIT = 20
+# A reviewer's name becomes a key of the JSON results.
+_TAKEN_NAMES = (
+    *("model", "baseline", "checks", "version", "cases", "reviewedBy", "judgedBy", "notes", "f1Gain"),
+    *("f1GainInterval", "judgeUsage", "seconds", "problems", "results", "case", "tags", "expected"),
+)
 
 
 @click.command()
@@ -23,10 +29,16 @@ _USUAL_LIMIT = 20
 @format_option("text", "json")
 @click.option("--baseline", is_flag=True, help="Also score a one-call, diff-only review by the same model.")
 @click.option(
-    "--judge", metavar="MODEL", help="The provider's model that matches findings. By default, the reviewer."
+    "--compare",
+    metavar="NAME=FOLDER",
+    multiple=True,
+    help="Also score another reviewer, from one JSON report for each case.",
 )
 @click.option(
-    "--mode", type=click.Choice(get_args(Mode)), help="How long the model may think. By default, by the risk."
+    "--judge", metavar="MODEL", help="The provider's model that judges findings. By default, the reviewer."
+)
+@click.option(
+    "--mode", type=click.Choice(get_args(Mode)), help="How long the model may think. By default, think."
 )
 @click.option("--only", metavar="TEXT", multiple=True, help="Cases with this in their name, or as a tag.")
 @click.option(
@@ -50,6 +62,7 @@ def eval(
     folder: Path | None,
     output: str,
     baseline: bool,
+    compare: tuple[str, ...],
     judge: str | None,
     mode: Mode | None,
     only: tuple[str, ...],
@@ -84,13 +97,24 @@ def eval(
         results = (
             None
             if dry_run
-            else Evaluation(home, settings, judge_settings, baseline, jobs).run(cases, progress)
+            else Evaluation(home, settings, judge_settings, baseline, jobs, dict(map(_peer, compare))).run(
+                cases, progress
+            )
         )
     if results is None:
         click.echo(listing(cases, output))
         return
     click.echo(as_json(results) if output == "json" else as_text(results))
     sys.exit(EXIT_CODES["BLOCKED" if results.problems else "SUCCEEDED"])
+
+
+def _peer(given: str) -> tuple[str, Path]:
+    name, _, folder = given.partition("=")
+    if not re.fullmatch(r"[\w.-]+", name) or not folder or not Path(folder).is_dir():
+        raise UsageError(f"--compare takes NAME=FOLDER, with a folder that exists; got `{given}`.")
+    if name in _TAKEN_NAMES:
+        raise UsageError(f"--compare: the results already use the name `{name}`. Choose another.")
+    return name, Path(folder)
 
 
 def _home() -> Path:

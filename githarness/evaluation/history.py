@@ -11,8 +11,8 @@ from githarness.context.syntax import parse
 from githarness.evaluation.case import Commits, Expected, GitCase, present_policy
 from githarness.file_kinds import is_source_code, is_test_or_example, is_vendored_or_built
 from githarness.git.change import Change, FileChange, FileVersion
-from githarness.git.history import blame, parents_of, subjects
-from githarness.git.repository import Repository
+from githarness.git.history import blame, messages, parents_of
+from githarness.git.repository import GitError, Repository
 from githarness.secrets import mask
 from githarness.settings import Settings
 from githarness.text import collapse_whitespace, decode, shorten
@@ -28,6 +28,10 @@ _CHORE = re.compile(
     r"|typing|type (hints?|annotations?)|merge|revert|py(thon)? ?[23](\.\d+)?|port(ing|ed)? to"
     r"|mypy|pyright|flake8|pep8|pylint|ruff|eslint|prettier|clippy|gofmt)\b"
 )
+_CAUSE = re.compile(
+    r"(?i)\b(?:fixes:|regress\w+|introduced|broken?|caused)\s+(?:(?:from|in|by|since|with|of)\s+)?(?:commit\s+)?"
+    r"([0-9a-f]{7,64})\b"
+)
 _COMMENT = re.compile(r"\s*(#|//|/\*|\*(\s|/|$)|--\s)")
 
 
@@ -39,10 +43,17 @@ class BlamedCommit:
 
 
 def fixes_in(repository: Repository) -> Iterator[str]:
-    """Newest first."""
-    for commit, subject in subjects(repository) if repository.commit("HEAD") else ():
-        if _FIX.search(subject) and not _CHORE.search(subject):
+    """The fixes that name the commit that caused the bug, then the others. Each kind comes newest first."""
+    others = []
+    for commit, message in messages(repository) if repository.commit("HEAD") else ():
+        subject = message.partition("\n")[0]
+        if _CHORE.search(subject):
+            continue
+        if _CAUSE.search(message):
             yield commit
+        elif _FIX.search(subject):
+            others.append(commit)
+    yield from others
 
 
 def cases_from(
@@ -51,7 +62,13 @@ def cases_from(
     """One case for each commit that is blamed, by its short id."""
     scope = Visibility(settings, present_policy(repository))
     cases: dict[str, GitCase] = {}
-    for origin in filter(None, (_origin_of(repository, fix, scope) for fix in fixes)):
+    for fix in fixes:
+        try:
+            origin = _origin_of(repository, fix, scope)
+        except GitError:  # a partial or damaged clone lacks one of its objects
+            continue
+        if origin is None:
+            continue
         commits = Commits(clone=str(repository.root), base=origin.parent, head=origin.commit)
         new = GitCase(description="A commit that a later fix blames.", tags=["history"], git=commits)
         cases.setdefault(origin.commit[:10], new).expected.append(origin.expected)
@@ -69,27 +86,41 @@ def portable(case: GitCase, folder: Path) -> GitCase:
 
 
 def _origin_of(repository: Repository, fix: str, scope: Visibility) -> BlamedCommit | None:
-    """The commit that wrote most of the code that a fix replaced, if both are small."""
+    """The commit that a fix names, or else that wrote most of the code that it replaced, if both are small."""
     change = _small_change(repository, fix)
     files = [file for file in change.files if _is_product(file, scope)] if change else []
     if not change or _size(files) > MOST_FIX_LINES:
         return None
     blamed = [each for file in files for each in _blame(file, _lines_lost(file, files))]
-    if not blamed:
-        return None
-    commit = Counter(commit for commit, _, _ in blamed).most_common(1)[0][0]
-    if not (origin := _small_change(repository, commit)):
+    cause = _CAUSE.search(decode(repository.blob(fix).partition(b"\n\n")[2]))
+    named = repository.commit(cause[1]) if cause else None
+    commit = named or next(
+        (each for each, _ in Counter(commit for commit, _, _ in blamed).most_common(1)), None
+    )
+    if not files or not commit or not (origin := _small_change(repository, commit)):
         return None
     earlier = [file for file in origin.files if _is_product(file, scope)]
     removed = {code for file in earlier for code in _code(file.old, _old_lines(file)).values()}
-    for _, path, line in (each for each in blamed if each[0] == commit):
-        file = origin.by_path.get(path)
-        if file in earlier and line in file.added_lines and set(_code(file.new, [line]).values()) - removed:
-            description = _described(repository, fix, files)
-            return BlamedCommit(
-                commit, origin.base, Expected(path=path, line=line, severity="major", description=description)
-            )
-    return None
+    places: list[tuple[str, int | None]] = [
+        (path, line)
+        for author, path, line in blamed
+        if author == commit
+        and (file := origin.by_path.get(path)) in earlier
+        and file
+        and line in file.added_lines
+        and set(_code(file.new, [line]).values()) - removed
+    ]
+    if named:  # a fix that only adds what was forgotten blames no line
+        places += [
+            (file.path, None) for file in sorted(earlier, key=lambda file: file.path not in change.by_path)
+        ]
+    if not places:
+        return None
+    path, line_there = places[0]
+    description = _described(repository, fix, files)
+    return BlamedCommit(
+        commit, origin.base, Expected(path=path, line=line_there, severity="major", description=description)
+    )
 
 
 def _small_change(repository: Repository, commit: str) -> Change | None:

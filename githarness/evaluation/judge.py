@@ -1,17 +1,23 @@
-"""Pairing findings with expected ones: one to one, and by meaning."""
+"""Judging findings: which expected one each is, and what each is worth. The judge never learns who wrote one."""
 
 import json
 from collections.abc import Callable, Sequence
+from hashlib import sha256
 
 from pydantic import BaseModel
 
-from githarness.evaluation.scores import CaseResult, FindingMatch
+from githarness.evaluation.scores import Assessment, CaseResult, FindingMatch, ScoredFinding
+from githarness.llm.budget import Budget
 from githarness.llm.client import Client
+from githarness.pipeline.model_review import ModelReview
+from githarness.review.investigation import Investigation, LoopLimits, ReviewedTree
 from githarness.secrets import mask
 from githarness.text import shorten
+from githarness.tools.listing import file_diff
 
 _CODE_CHARACTERS = 600
 _TEXT_CHARACTERS = 8000
+_INTENT_TOKENS = 1200
 
 
 class _Pair(BaseModel):
@@ -22,6 +28,51 @@ class _Pair(BaseModel):
 
 class _Pairs(BaseModel):
     matches: list[_Pair]
+
+
+class _Assessments(BaseModel):
+    assessments: list[Assessment]
+
+
+def assess(results: Sequence[CaseResult], judge: ModelReview, client: Client, budget: Budget) -> None:
+    """Have the judge check all reviewers' findings on one case against its tree, pooled and in a fixed random order."""
+    job, visibility = judge.job, judge.scope
+
+    def text_of(finding: ScoredFinding) -> str:
+        return _entry(
+            "", finding.path, finding.line, f"{finding.title} {finding.detail}".strip(), finding.code
+        )
+
+    findings = (finding for result in results for finding in result.findings)
+    texts = {text_of(finding) for finding in findings if not visibility.withheld_reason(finding.path)}
+    pool = sorted(texts, key=lambda text: sha256(text.encode(errors="replace")).digest())
+    if not pool or not judge.files:
+        return
+    capacity = min(client.prompt_capacity("think"), job.settings.context.max_tokens)
+    diff = shorten("\n\n".join(map(file_diff, judge.files)), capacity)  # in characters, a third of the window
+    entries = (f"Finding {number}{text}" for number, text in enumerate(pool, 1))
+    request = "\n\n".join(
+        [judge.plan.intent.text(_INTENT_TOKENS), "# Change", diff, "# Findings", *entries]
+    ).strip()
+
+    def check(reply: _Assessments) -> None:
+        if sorted(assessment.finding for assessment in reply.assessments) != list(range(1, len(pool) + 1)):
+            raise ValueError(f"give one entry for each finding from 1 to {len(pool)}")
+
+    tree, limits = (
+        ReviewedTree(job.change, visibility, budget),
+        LoopLimits(job.settings.review.max_rounds, capacity),
+    )
+    investigation = Investigation(
+        "assessment", job.prompt("assessment"), request, _Assessments, client, tree, "think", limits
+    )
+    by_text = {
+        pool[assessment.finding - 1]: assessment for assessment in investigation.answer(check).assessments
+    }
+    for result in results:
+        for index, finding in enumerate(result.findings):
+            if assessment := by_text.get(text_of(finding)):
+                result.assessments[index] = assessment.model_copy(update={"reason": mask(assessment.reason)})
 
 
 def match_by_rule(result: CaseResult) -> None:

@@ -5,14 +5,20 @@ from typing import Any
 
 from githarness.evaluation.case import Case
 from githarness.evaluation.run import EvaluationResults
-from githarness.evaluation.scores import Accuracy, CaseResult, Estimate, ReviewerName, Score, f1_gain, score
+from githarness.evaluation.scores import (
+    Accuracy,
+    CaseResult,
+    Estimate,
+    ReviewerName,
+    f1_gain,
+    score,
+    worth_of,
+)
 from githarness.report.data import camel_keys, dump
 from githarness.report.model import Usage
 from githarness.report.wording import money, spent
 from githarness.secrets import mask
 from githarness.text import escape_for_log, plural
-
-_REVIEWERS: tuple[ReviewerName, ...] = ("model", "baseline", "checks")
 
 
 def listing(cases: Mapping[str, Case], output: str) -> str:
@@ -30,7 +36,7 @@ def as_json(results: EvaluationResults) -> str:
         "reviewedBy": results.model,
         "judgedBy": results.judge,
         "notes": results.notes,
-        **{str(each): _reviewer(results.of(each)) for each in _REVIEWERS if each != "baseline" or baseline},
+        **{reviewer: _reviewer(results.of(reviewer)) for reviewer in results.reviewers},
         **(_figures(f1Gain=f1_gain(results.of("model"), baseline)) if baseline else {}),
         "judgeUsage": camel_keys(_judge_usage(results)),
         "seconds": round(results.seconds, 3),
@@ -57,6 +63,7 @@ def _reviewer(case_results: list[CaseResult]) -> dict[str, Any]:
         **_accuracy(scored.overall),
         "bySeverity": {severity: _accuracy(each) for severity, each in scored.by_severity.items()},
         "criticalAndMajor": _accuracy(scored.serious),
+        "assessed": camel_keys(worth_of(case_results)),
         "falseAlarms": {"cleanCases": scored.clean_cases}
         | _figures(any=scored.alarms, criticalOrMajor=scored.serious_alarms),
         "perCase": _figures(tokens=scored.tokens, costUsd=scored.cost_usd, seconds=scored.seconds),
@@ -80,9 +87,11 @@ def _figures(**estimates: Estimate | None) -> dict[str, Any]:
 def _trial(result: CaseResult) -> dict[str, Any]:
     findings = []
     for index, finding in enumerate(result.findings):
-        match = result.matches.get(index)
+        match, assessment = result.matches.get(index), result.assessments.get(index)
         findings.append(
-            camel_keys(finding) | {"matched": match and match.expected, "why": match and match.reason}
+            camel_keys(finding)
+            | {"matched": match and match.expected, "why": match and match.reason}
+            | {"assessment": assessment and assessment.model_dump(exclude={"finding"})}
         )
     return {
         "findings": findings,
@@ -95,7 +104,9 @@ def _trial(result: CaseResult) -> dict[str, Any]:
 
 
 def _judge_usage(results: EvaluationResults) -> Usage:
-    return sum((result.judge_usage for reviewer in _REVIEWERS for result in results.of(reviewer)), Usage())
+    return sum(
+        (result.judge_usage for reviewer in results.reviewers for result in results.of(reviewer)), Usage()
+    )
 
 
 def as_text(results: EvaluationResults) -> str:
@@ -107,7 +118,7 @@ def _lines(results: EvaluationResults) -> Iterator[str]:
     yield f"{plural(len(results.cases), 'case')}{who}, in {results.seconds:.1f} s. Brackets hold 95 % intervals."
     yield from results.notes
     columns = {
-        each: _column(score(case_results), each) for each in _REVIEWERS if (case_results := results.of(each))
+        each: _column(case_results, each) for each in results.reviewers if (case_results := results.of(each))
     }
     rows = [["", *columns]]
     rows += [
@@ -129,11 +140,16 @@ def _lines(results: EvaluationResults) -> Iterator[str]:
     yield "`--format json` lists each case's findings and misses."
 
 
-def _column(scored: Score, reviewer: ReviewerName) -> dict[str, str]:
+def _column(case_results: list[CaseResult], reviewer: ReviewerName) -> dict[str, str]:
+    scored, worth = score(case_results), worth_of(case_results)
     counts = scored.overall.counts
     cells = {
-        "Findings that match": f"{counts.right} of {counts.findings}",
         "Expected and found": f"{counts.found} of {counts.expected}",
+        "Distinct real defects": str(worth.real_defects),
+        "Findings wrong or trivial": f"{worth.wrong + worth.trivial} of {counts.findings - worth.unassessed}",
+        "Critical and Major that deserve it": f"{worth.deserving_that_grade} of {worth.critical_and_major}",
+        "Findings not assessed": str(worth.unassessed),
+        "Findings that match": f"{counts.right} of {counts.findings}",
     }
     for name, each in [("All", scored.overall), *scored.by_severity.items()]:
         cells |= {

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from githarness.errors import UsageError
 from githarness.evaluation.case import Case, job_for
-from githarness.evaluation.judge import match_by_meaning, match_by_rule
+from githarness.evaluation.judge import assess, match_by_meaning, match_by_rule
+from githarness.evaluation.peers import peer_result
 from githarness.evaluation.scores import CaseResult, ReviewerName, ScoredFinding
 from githarness.llm.budget import Budget
 from githarness.llm.client import Client
@@ -63,6 +64,12 @@ class EvaluationResults:
     seconds: float
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def reviewers(self) -> list[ReviewerName]:
+        """`model` and `checks`, and between them the others that ran."""
+        ran = (reviewer for results in self.case_results.values() for reviewer in results)
+        return [*dict.fromkeys(["model", *(reviewer for reviewer in ran if reviewer != "checks")]), "checks"]
+
     def of(self, reviewer: ReviewerName) -> list[CaseResult]:
         return [
             case_results[reviewer] for case_results in self.case_results.values() if reviewer in case_results
@@ -85,6 +92,7 @@ class Evaluation:
     judge_settings: Settings
     baseline: bool = False
     jobs: int | None = None
+    peers: Mapping[str, Path] = field(default_factory=dict)  # the folders of other reviewers' reports
     _notes: list[str] = field(default_factory=list)
     _alert: str | None = None
 
@@ -94,23 +102,21 @@ class Evaluation:
             judge = choose_route(self.judge_settings, "supervise").primary.label if route else None
         except NoModel as missing:
             raise UsageError(f"--judge: {missing}") from None
-        for prompt in ("critique", "reflection", "judge", "baseline") if route else ():
+        for prompt in ("critique", "reflection", "judge", "assessment", "baseline") if route else ():
             # A broken override is the user's to mend, not a miss in every case.
             load_prompt(
                 prompt, lambda name: read_override(name, self.settings, self.home, files_in(self.home))
             )
-        reviews = [self._githarness, *([self._baseline] if self.baseline and route else [])]
-        work = [(name, review) for name in cases for review in reviews]
         workers = self.jobs or min(route.primary.provider.concurrency if route else _USUAL_JOBS, _USUAL_JOBS)
         case_results: dict[str, ResultsByReviewer] = {name: {} for name in cases}
         with tempfile.TemporaryDirectory(prefix="githarness-eval-", ignore_cleanup_errors=True) as scratch:
-            tasks = [partial(self._try, review, cases[name], Path(scratch)) for name, review in work]
+            tasks = [partial(self._score, name, case, Path(scratch)) for name, case in cases.items()]
             # Alone, a task stays on the main thread, where a signal can stop a local model's server.
             waits: Sequence[Callable[[], ResultsByReviewer]] = (
                 tasks if workers == 1 else [future.result for future in run_parallel(tasks, workers)]
             )
-            for done, ((name, _), wait) in enumerate(zip(work, waits, strict=True)):
-                progress(f"{done} of {len(work)} reviews scored")
+            for done, (name, wait) in enumerate(zip(cases, waits, strict=True)):
+                progress(f"{done} of {len(cases)} cases scored")
                 case_results[name] |= wait()
         notes = [*self._notes, *filter(None, [self._alert])]
         return EvaluationResults(
@@ -133,19 +139,23 @@ class Evaluation:
             )
             return None
 
-    def _try(
-        self, review: Callable[[Case, Job], ResultsByReviewer], case: Case, scratch: Path
-    ) -> ResultsByReviewer:
+    def _score(self, name: str, case: Case, scratch: Path) -> ResultsByReviewer:
+        peers = {peer: peer_result(folder, name, case) for peer, folder in self.peers.items()}
+        with_baseline = self.baseline and self._route
         try:
             with job_for(case, self.settings, self.home, scratch) as job:
-                case_results = review(case, job)
-                for result in case_results.values():
-                    self._judge(result, job)
-                return case_results
+                results = (
+                    self._githarness(case, job) | (self._baseline(case, job) if with_baseline else {}) | peers
+                )
+                for result in results.values():
+                    match_by_rule(result)
+                if self._route:
+                    self._judge(name, results, job)
+                return results
         except UsageError as error:
-            own: list[ReviewerName] = ["model", "checks"] if self._route else ["checks"]
-            reviewers: list[ReviewerName] = ["baseline"] if review == self._baseline else own
-            return {each: CaseResult(case.expected, not_run=mask(str(error))) for each in reviewers}
+            own = ["model", "checks"] if self._route else ["checks"]
+            reviewers = [*own, *(["baseline"] if with_baseline else []), *peers]
+            return {reviewer: CaseResult(case.expected, not_run=mask(str(error))) for reviewer in reviewers}
 
     def _githarness(self, case: Case, job: Job) -> ResultsByReviewer:
         report = review_change(job, command="eval")
@@ -174,20 +184,25 @@ class Evaluation:
         result.usage, result.seconds = budget.usage, time.monotonic() - started
         return {"baseline": result}
 
-    def _judge(self, result: CaseResult, job: Job) -> None:
-        match_by_rule(result)
-        if not self._route or not result.missed or not result.unmatched:
-            return
+    def _judge(self, name: str, results: ResultsByReviewer, job: Job) -> None:
         judge, budget = ModelReview.of(replace(job, settings=self.judge_settings)), self._budget(job)
         assert judge.route
-        try:
-            with Client(judge.route, budget) as client:
-                match_by_meaning(
-                    result, client, job.prompt("judge"), lambda path: not judge.scope.withheld_reason(path)
-                )
-        except ModelError as error:
-            result.not_judged = str(error)
-        result.judge_usage, self._alert = budget.usage, budget.alert or self._alert
+        with Client(judge.route, budget) as client:
+            for result in (result for result in results.values() if result.missed and result.unmatched):
+                try:
+                    match_by_meaning(
+                        result,
+                        client,
+                        job.prompt("judge"),
+                        lambda path: not judge.scope.withheld_reason(path),
+                    )
+                except ModelError as error:
+                    result.not_judged = str(error)
+            try:
+                assess(list(results.values()), judge, client, budget)
+            except ModelError as error:
+                self._notes.append(f"The findings on {name} are not assessed. {error}")
+        results["model"].judge_usage, self._alert = budget.usage, budget.alert or self._alert
 
     def _budget(self, job: Job) -> Budget:
         return Budget(self.settings.cost, job.deadline, repository=job.change.repository.root)

@@ -1,16 +1,19 @@
 """Figures, each with a 95 % interval from resampling the cases."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
+from pydantic import BaseModel
+
 from githarness.evaluation.case import Expected
 from githarness.findings import SEVERITIES, Finding, Rule, Severity
 from githarness.report.model import Usage
 
-ReviewerName = Literal["model", "checks", "baseline"]
+ReviewerName = str  # `model`, `checks`, `baseline`, or the name of a reviewer that is compared
 SERIOUS: tuple[Severity, ...] = ("critical", "major")
 _RESAMPLES = 1000
 
@@ -41,11 +44,22 @@ class FindingMatch:
     reason: str
 
 
+class Assessment(BaseModel):
+    """What a finding is worth, as the judge found in the code."""
+
+    finding: int
+    reason: str = ""
+    worth: Literal["real", "trivial", "wrong"]
+    defect: int  # findings of one case with the same number are about the same fault
+    severity: Severity | None = None
+
+
 @dataclass
 class CaseResult:
     expected: Sequence[Expected]
     findings: list[ScoredFinding] = field(default_factory=list)
-    matches: dict[int, FindingMatch] = field(default_factory=dict)  # by the remark's index
+    matches: dict[int, FindingMatch] = field(default_factory=dict)  # by the finding's index
+    assessments: dict[int, Assessment] = field(default_factory=dict)  # likewise
     usage: Usage = field(default_factory=Usage)
     judge_usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
@@ -101,6 +115,38 @@ class Score:
     tokens: Estimate  # this and the rest are for one case
     cost_usd: Estimate | None
     seconds: Estimate
+
+
+@dataclass(frozen=True)
+class Worth:
+    """How a reviewer's findings were assessed."""
+
+    real_defects: int  # distinct ones
+    real: int
+    trivial: int
+    wrong: int
+    unassessed: int
+    critical_and_major: int
+    deserving_that_grade: int
+
+
+def worth_of(case_results: Sequence[CaseResult]) -> Worth:
+    assessed = [
+        (case, result.findings[index], assessment)
+        for case, result in enumerate(case_results)
+        for index, assessment in result.assessments.items()
+    ]
+    kinds = Counter(assessment.worth for _, _, assessment in assessed)
+    serious = [assessment for _, finding, assessment in assessed if finding.severity in SERIOUS]
+    return Worth(
+        len({(case, assessment.defect) for case, _, assessment in assessed if assessment.worth == "real"}),
+        kinds["real"],
+        kinds["trivial"],
+        kinds["wrong"],
+        sum(len(result.findings) for result in case_results) - len(assessed),
+        len(serious),
+        sum(assessment.worth == "real" and assessment.severity in SERIOUS for assessment in serious),
+    )
 
 
 def score(case_results: Sequence[CaseResult]) -> Score:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from githarness.git.repository import Repository
 from githarness.text import decode
@@ -19,11 +20,18 @@ def commits_in(repository: Repository, span: str) -> list[str]:
     return repository.text("rev-list", span).split()
 
 
-def subjects(repository: Repository) -> Iterator[tuple[str, str]]:
-    """Each commit of HEAD that is no merge, with its subject, newest first."""
-    with repository.stream("rev-list", "--no-merges", "--format=%H %s", "HEAD") as log:
-        for commit, _, subject in (decode(line).partition(" ") for line in log):
-            yield commit, subject
+def messages(repository: Repository) -> Iterator[tuple[str, str]]:
+    """Each commit of HEAD that is no merge, with its message, newest first."""
+    with repository.stream("rev-list", "--no-merges", "--format=%w(0,1,1)%B", "HEAD") as log:
+        # Every line of a message is indented, so only a header starts with `commit`.
+        commit, lines = "", list[str]()
+        for line in map(decode, chain(log, [b"commit "])):
+            if not line.startswith("commit "):
+                lines.append(line.removeprefix(" "))
+                continue
+            if commit:
+                yield commit, "".join(lines)
+            commit, lines = line.removeprefix("commit ").strip(), []
 
 
 def messages_in(repository: Repository, span: str) -> list[tuple[str, str]]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
+from pydantic import BaseModel
+
 from githarness.git.change import Change, FileVersion
 from githarness.llm.backend import Message, text_of
 from githarness.llm.budget import Budget, estimate_tokens
@@ -14,7 +16,6 @@ from githarness.llm.client import Client, opening_messages, tokens_in
 from githarness.llm.errors import TooLarge
 from githarness.llm.replies import parse_reply
 from githarness.llm.tool_loop import ToolLoop, ToolResult
-from githarness.review.replies import Critique, Reflection
 from githarness.settings import Mode
 from githarness.text import shorten
 from githarness.tools.read_tools import READ_TOOLS
@@ -27,7 +28,7 @@ _LEAST_ROUND_TOKENS = 600
 _CLOSING_TOKENS = 250  # for the notes and the repair that may follow the last result
 _LAST_ROUND = "No more tool calls. Give your answer now, from what you have seen."
 
-Reply = TypeVar("Reply", Critique, Reflection)
+Reply = TypeVar("Reply", bound=BaseModel)
 
 
 class ReviewedTree:
@@ -122,10 +123,10 @@ class Investigation(ToolLoop, Generic[Reply]):
             if not self._shorten_results():
                 raise
         answer = self._conclude(check)
-        if answer.need and self._limits.rounds and self._start_round():
+        if (need := getattr(answer, "need", None)) and self._limits.rounds and self._start_round():
             self.first_answer, self._draft = answer, None
             self.messages.append({"role": "assistant", "content": answer.model_dump_json(exclude_none=True)})
-            self.messages.append({"role": "user", "content": self._look_up(answer.need)})
+            self.messages.append({"role": "user", "content": self._look_up(need)})
             answer = self._conclude(check)
         return answer
 

@@ -60,7 +60,7 @@ class ReportedFinding(_Reply):
 
 class Critique(_Reply):
     findings: list[ReportedFinding]
-    need: list[str] | None = None
+    need: list[str] | None = None  # symbols or paths, with which a team's own prompt may ask for code
 
 
 class Judgement(_Reply):
