@@ -1,9 +1,10 @@
 """What a file defines and imports. An outline holds names and line numbers, never values."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from githarness.languages.base import MODULE_NAME, Language, Parameter
 from githarness.languages.nodes import (
@@ -22,7 +23,7 @@ from githarness.languages.nodes import (
 )
 
 if TYPE_CHECKING:
-    from tree_sitter import Node
+    from tree_sitter import Node, Query
 
 Kind = Literal["function", "class", "interface", "value"]
 CONSTRUCTORS = ("__init__", "constructor")
@@ -157,6 +158,28 @@ def definitions_in(node: "Node", language: Language, owner: str = "", depth: int
                 bases=(instance_of(trait),) if trait else ()
             )
             yield from definitions_in(body, language, name, depth + 1)
+
+
+def tagged_definitions(root: "Node", query: "Query") -> Iterator[Definition]:
+    """The definitions that a language's `tags` query captures, nested ones too."""
+    from tree_sitter import QueryCursor
+
+    found = [
+        (captures[kind][0], kind, captures["name"][0])
+        for _, captures in QueryCursor(query).matches(root)
+        for kind in get_args(Kind)
+        if kind in captures
+    ]
+    types: list[Definition] = []
+    for node, kind, spelled in sorted(found, key=lambda entry: entry[0].start_byte):
+        *owners, name = re.split(r"[.:]+", text(spelled))
+        line = first_line(spelled)
+        types = [outer for outer in types if outer.last >= line]
+        owner = owners[-1] if owners else types[-1].name if types else ""
+        definition = Definition(name, kind, owner, first_line(node), line, line, last_line(node))
+        if definition.is_type:
+            types.append(definition)
+        yield definition
 
 
 def owner_named_by(node: "Node") -> str:

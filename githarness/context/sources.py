@@ -10,7 +10,7 @@ from posixpath import join
 from typing import TYPE_CHECKING
 
 from githarness.context import syntax
-from githarness.context.outline import Definition, Outline, definitions_in, imports_in
+from githarness.context.outline import Definition, Outline, definitions_in, imports_in, tagged_definitions
 from githarness.context.uses import Use, read_use
 from githarness.file_kinds import is_generated, is_minified, is_vendored_or_built
 from githarness.git.change import Change, Edit, FileVersion
@@ -43,7 +43,12 @@ def outline_of(version: FileVersion) -> Outline:
     if (root := _parse(version)) is None:
         return Outline()
     language = language_for(version.path)
-    outline = Outline(tuple(definitions_in(root, language)), tuple(imports_in(root, language)))
+    definitions = (
+        tagged_definitions(root, syntax.query(grammar, language.tags))
+        if language.tags
+        else definitions_in(root, language)
+    )
+    outline = Outline(tuple(definitions), tuple(imports_in(root, language)))
     if is_kept:
         data = [outline.definitions, outline.imports]
         names = "\n".join(set(re.findall(r'"([^"]{12,})"', json.dumps(data))))

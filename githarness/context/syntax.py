@@ -9,7 +9,7 @@ from githarness.git.change import FileVersion
 from githarness.languages import LANGUAGES
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node, Range
+    from tree_sitter import Language, Node, Query, Range
 
 MAX_PARSED_BYTES = 1024 * 1024
 EXTENSIONS = {name: extensions for language in LANGUAGES for name, extensions in language.grammars.items()}
@@ -26,6 +26,13 @@ def grammar(name: str) -> "Language":
     from tree_sitter import Language
 
     return Language(next(language.load_grammar(name) for language in LANGUAGES if name in language.grammars))
+
+
+@cache
+def query(name: str, source: str) -> "Query":
+    from tree_sitter import Query
+
+    return Query(grammar(name), source)
 
 
 def parse_bytes(name: str, data: bytes, ranges: "Sequence[Range]" = ()) -> "Node":

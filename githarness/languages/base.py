@@ -49,11 +49,13 @@ def words(spaced: str = "") -> frozenset[str]:
 class Language:
     """A family of languages that can use each other's definitions, such as C and C++.
 
-    A subclass needs only `family` and `grammars`. Whatever else it leaves out is not looked for.
+    The generic tier needs only `grammars` and `tags`. With a `family`, references are followed too. Whatever a
+    subclass leaves out is not looked for.
     """
 
     family = ""
     grammars: Mapping[str, tuple[str, ...]] = {}  # the extensions that each grammar parses
+    tags = ""  # in the generic tier, a query that captures each `@name` with its `@function`, `@class` or `@value`
     built_ins = words()  # names that need no definition in the project
     import_keywords: tuple[str, ...] = ()
     signature_start = (

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pydantic import Field
 
+from githarness.context.sources import outline_of
 from githarness.context.symbols import defined_on, definition_at, definitions_around, kind_of_use
 from githarness.file_kinds import is_lock_file, is_prose, is_test_or_example, is_vendored_or_built
 from githarness.git.change import FileVersion
@@ -24,6 +25,7 @@ _CHARACTERS_PER_READ = 20_000
 _MOST_MATCHES = 40
 _MOST_COUNTED = 200
 _MOST_DEFINITIONS = 4
+_MOST_PARSED = 6
 _LONGEST_GREP_SECONDS = 20
 _SYMBOL = re.compile(r"(?:([\w$]+)(?:\.|::?|#|->))?([\w$]+)[?!]?(?:\(.*\))?$")
 
@@ -95,12 +97,7 @@ class FindSymbol(Tool):
         matches = list(islice(_matches(reader, word, ""), 5 * _MOST_COUNTED))
         if not matches:
             return f"`{name}` is nowhere in this repository."
-        defining = [
-            match
-            for match in matches
-            if not is_prose(match.version.path)
-            and (defined_on(match.version.lines, match.line) or "").rstrip("?!") == name
-        ]
+        defining = _defining(matches, name)
         best = sorted(defining, key=lambda match: not _belongs_to(match, owner))[:_MOST_DEFINITIONS]
         parts, room = [], _CHARACTERS_PER_READ * 3 // 4
         for version, line in best:
@@ -220,6 +217,21 @@ def _shown_whole(
             break
     shown = reader.show(version, [range(wanted.start, stop)], heading)
     return shown if stop >= wanted.stop else f"{shown}\nIt goes on: read lines {stop} to {wanted.stop - 1}."
+
+
+def _defining(matches: Sequence[LineMatch], name: str) -> list[LineMatch]:
+    """The matches that define the name. Files are parsed only if no line reads as its definition."""
+    in_code = [match for match in matches if not is_prose(match.version.path)]
+    if found := [
+        match for match in in_code if (defined_on(match.version.lines, match.line) or "").rstrip("?!") == name
+    ]:
+        return found
+    versions = list(dict.fromkeys(match.version for match in in_code))[:_MOST_PARSED]
+    return [
+        LineMatch(version, definition.line)
+        for version in versions
+        for definition in outline_of(version).named(name)
+    ]
 
 
 def _belongs_to(match: LineMatch, owner: str | None) -> bool:

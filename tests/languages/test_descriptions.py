@@ -26,7 +26,9 @@ def test_any_text_can_be_read(name, words):
     assert all(each.module for each in imports_in(root, language))
 
 
-@pytest.mark.parametrize("language", LANGUAGES, ids=lambda language: language.family)
+@pytest.mark.parametrize(
+    "language", [each for each in LANGUAGES if each.family], ids=lambda language: language.family
+)
 def test_every_node_type_exists_in_a_grammar_of_its_language(language):
     tables = [name for name, value in vars(Language).items() if isinstance(value, frozenset | dict)]
     not_only_node_types = {"grammars", "built_ins", "not_bases", "__annotations__"}

@@ -54,7 +54,7 @@ def test_only_the_edited_file_is_sent_again(staged, model):
     ("env", "committed"),
     [
         ({"GITHARNESS_MODEL": "another"}, {}),
-        ({"GITHARNESS_MODE": "think"}, {}),
+        ({"GITHARNESS_MODE": "standard"}, {}),
         ({"GITHARNESS_PROJECT_REPLY_LANGUAGE": "French"}, {}),
         ({}, {"AGENTS.md": "Never divide.\n"}),
         ({}, {"use.py": "from mean import mean\n\nprint(mean(1, 0))\n"}),

@@ -50,7 +50,7 @@ def test_always_include(staged, model):
 
 
 @pytest.mark.parametrize("stage", ["critique", "reflection"])
-def test_either_pass_gets_one_round_of_look_ups(staged, model, stage):
+def test_a_reply_with_need_gets_one_round_of_look_ups(staged, model, stage):
     model.finds("shop.py", "return item.cents / 100")
     usual = model.script[stage]
     model.script[stage] = lambda request: usual(request) | {"need": ["rounding"]}
@@ -58,12 +58,9 @@ def test_either_pass_gets_one_round_of_look_ups(staged, model, stage):
     assert ["return 'down'" in request.text for request in model.sent(stage)] == [False, True]
 
 
-def test_risk_chooses_the_mode(project, model):
-    project.stage({"auth.py": "def check(user, password):\n    return user.password == password\n"})
-    assert project.report("--dry-run")["requests"][0]["mode"] == "think"
-    assert project.report("--dry-run", "--mode", "standard")["requests"][0]["mode"] == "standard"
-    project.stage({"auth.py": "def check(user):\n    return user.active\n"})
-    assert project.report("--dry-run")["requests"][0]["mode"] == "standard"
+def test_the_model_thinks_unless_told_otherwise(staged, model):
+    assert staged.report("--dry-run")["requests"][0]["mode"] == "think"
+    assert staged.report("--dry-run", "--mode", "standard")["requests"][0]["mode"] == "standard"
 
 
 def test_a_renamed_file_stays_confined(staged, model):

@@ -193,11 +193,11 @@ def test_every_line_of_a_large_change_is_sent_within_the_window(project, model):
     assert max(len(request.text) for request in model.requests) < 2500 * 4
 
 
-def test_units_are_sent_side_by_side(project, model):
+def test_batches_are_sent_side_by_side(project, model):
     project.stage({f"m{n}.py": "".join(f"value_{n}_{k} = {k}\n" for k in range(300)) for n in range(3)})
     together = threading.Barrier(3, timeout=20)
     model.script["critique"] = lambda _: (together.wait(), {"findings": []})[1]
-    assert project.report()["status"] == "SUCCEEDED"
+    assert project.report(env={"GITHARNESS_CONTEXT_MAX_TOKENS": "4500"})["status"] == "SUCCEEDED"
 
 
 def test_the_deadline_holds_and_partial_results_are_shown(project, model):
@@ -210,7 +210,7 @@ def test_the_deadline_holds_and_partial_results_are_shown(project, model):
     project.stage({"pay.py": f"{BUG}\n{filler}", "slow.py": f"stalls = 1\n{filler}"})
     model.finds("pay.py", BUG)
     model.script["critique"] = lambda r: Http(body=keep_alive()) if "stalls" in r.text else model.critique(r)
-    report = project.report("--deadline", "4")
+    report = project.report("--deadline", "4", env={"GITHARNESS_CONTEXT_MAX_TOKENS": "4500"})
     assert (report["reasons"], len(report["findings"])) == (["deadline"], 1)
     assert [file["state"] for file in report["files"]] == ["reviewed", "failed"]
 

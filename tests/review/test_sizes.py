@@ -27,7 +27,9 @@ def job_for(project, files, deadline):
 def test_many_requests_at_once_fit_under_a_cap_on_addresses(project, model):
     project.stage({f"m{n}.py": "".join(f"value_{n}_{k} = {k}\n" for k in range(300)) for n in range(12)})
     model.script["critique"] = lambda _: time.sleep(0.5) or {"findings": []}
-    result = project.execute("sh", "-c", "ulimit -v 1048576 && exec githarness review")
+    result = project.execute(
+        "sh", "-c", "ulimit -v 1048576 && GITHARNESS_CONTEXT_MAX_TOKENS=4500 exec githarness review"
+    )
     assert (result.returncode, "12 files reviewed" in result.stdout) == (0, True), result.stderr
 
 

@@ -56,7 +56,7 @@ class ScriptedModel:
     def __init__(self):
         self.requests = []
         self.defects = []
-        self.script = {"critique": self.critique, "reflection": self.keep_all}
+        self.script = {"critique": self.critique, "reflection": self.keep_all, "assessment": self.all_real}
 
     def finds(self, path, quote, severity="critical", **fields):
         defaults = {"line": 1, "title": f"Defect in {path}", "scenario": "It goes wrong.", "suggestion": None}
@@ -70,6 +70,14 @@ class ScriptedModel:
         return {
             "verdicts": [
                 {"finding": int(n), "keep": True, "severity": s, "reason": "True."} for n, s in claims
+            ]
+        }
+
+    def all_real(self, request):
+        numbers = map(int, re.findall(r"^Finding (\d+)$", request.text, re.MULTILINE))
+        return {
+            "assessments": [
+                {"finding": n, "worth": "real", "defect": n, "severity": "major"} for n in numbers
             ]
         }
 
