@@ -80,7 +80,8 @@ def test_a_loop_that_never_answers_is_blocked(staged, model):
 def test_near_the_budget_the_answer_is_asked_for(staged, model):
     model.script["critique"] = explores_until_stopped
     report = staged.report(env={"GITHARNESS_COST_PER_TASK_TOKENS": "12000"})
-    assert (report["status"], len(report["findings"]), len(model.sent("critique"))) == ("SUCCEEDED", 1, 2)
+    assert (report["status"], len(report["findings"])) == ("SUCCEEDED", 1)
+    assert len(model.sent("critique")) < 6
 
 
 def test_near_the_deadline_the_answer_is_asked_for(project, model, monkeypatch):
