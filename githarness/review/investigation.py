@@ -21,8 +21,10 @@ from githarness.text import shorten
 from githarness.tools.read_tools import READ_TOOLS
 from githarness.tools.reader import RepoReader
 from githarness.tools.toolbox import Toolbox
+from githarness.tools.tree_text import TreeText
 from githarness.tools.visibility import Visibility
 
+_MOST_FILES_PRELOADED = 20_000
 _CALLS_PER_ROUND = 16
 _LEAST_ROUND_TOKENS = 600
 _CLOSING_TOKENS = 250  # for the notes and the repair that may follow the last result
@@ -36,6 +38,15 @@ class ReviewedTree:
 
     def __init__(self, change: Change, visibility: Visibility, budget: Budget) -> None:
         self.change, self.visibility, self.budget = change, visibility, budget
+
+    def preload(self) -> None:
+        """Read the tree while the first request is under way, unless that would cost more than it saves."""
+        if len(self.files) <= _MOST_FILES_PRELOADED:
+            self.text.load()
+
+    @cached_property
+    def text(self) -> TreeText:
+        return TreeText(self.change.repository, list(self.files.values()))
 
     @cached_property
     def files(self) -> dict[str, FileVersion]:
@@ -56,6 +67,10 @@ class ReviewReader(RepoReader):
     @property
     def files(self) -> Mapping[str, FileVersion]:
         return self._tree.files
+
+    @property
+    def text(self) -> TreeText:
+        return self._tree.text
 
     @property
     def seconds_left(self) -> float:

@@ -15,7 +15,7 @@ from githarness.review.cache import BatchResult, ReviewCache
 from githarness.review.candidates import Candidate, place, source_of, without_repeats
 from githarness.review.investigation import Investigation, LoopLimits, Reply, ReviewedTree
 from githarness.review.replies import Critique, Reflection
-from githarness.threads import run_parallel
+from githarness.threads import in_background, run_parallel
 
 _MOST_SPLITS = 3
 _GRACE_SECONDS = 3
@@ -34,6 +34,8 @@ class Reviewer:
     def review(self) -> Iterator[tuple[Batch, BatchResult]]:
         """Yield each batch with its result, as it ends."""
         batches = self._batch_plan.batches
+        if self._batch_plan.rounds:
+            in_background(self._tree.preload)
         jobs = [partial(self._review_batch, batch) for batch in batches]
         pending = dict(zip(run_parallel(jobs, self._batch_plan.concurrency), batches, strict=True))
         # Requests end at the deadline by themselves. This timeout is for a thread that is stuck elsewhere.

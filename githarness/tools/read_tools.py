@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,23 +11,29 @@ from pydantic import Field
 
 from githarness.context.sources import outline_of
 from githarness.context.symbols import defined_on, definition_at, definitions_around, kind_of_use
-from githarness.file_kinds import is_lock_file, is_prose, is_test_or_example, is_vendored_or_built
+from githarness.file_kinds import (
+    is_lock_file,
+    is_prose,
+    is_source_code,
+    is_test_or_example,
+    is_vendored_or_built,
+)
 from githarness.git.change import FileVersion
-from githarness.git.grep import matching_lines
 from githarness.secrets import MASK
 from githarness.text import plural, printable
 from githarness.tools.listing import file_diff
 from githarness.tools.reader import Refused, RepoReader
 from githarness.tools.toolbox import Tool
+from githarness.tools.tree_text import compile_pattern
 
 MOST_LISTED = 300
 _LINES_PER_READ = 400
 _CHARACTERS_PER_READ = 20_000
 _MOST_MATCHES = 40
-_MOST_COUNTED = 200
+_MOST_COUNTED = 120
 _MOST_DEFINITIONS = 4
 _MOST_PARSED = 6
-_LONGEST_GREP_SECONDS = 20
+_KEYWORDS = "class|def|define|enum|fn|fun|func|function|interface|struct|type"
 _SYMBOL = re.compile(r"(?:([\w$]+)(?:\.|::?|#|->))?([\w$]+)[?!]?(?:\(.*\))?$")
 
 
@@ -72,7 +79,7 @@ class ListFiles(Tool):
 
 
 class Grep(Tool):
-    """Find lines by regular expression, in a file, a folder, a pattern like `*.go`, or everywhere."""
+    """Find lines by regular expression (RE2), in a file, a folder, a pattern like `*.go`, or everywhere."""
 
     pattern: str = Field(min_length=1, max_length=500)
     path: str = "."
@@ -93,11 +100,14 @@ class FindSymbol(Tool):
         if not (symbol := _SYMBOL.search(self.name.strip("`'\" \n"))):
             raise Refused("Give one name, such as `total` or `Cart.total`.")
         owner, name = symbol.groups()
-        word = rf"(?<![\w$]){re.escape(name)}(?![\w$])"
-        matches = list(islice(_matches(reader, word, ""), 5 * _MOST_COUNTED))
+        word = r"(?:^|[^\w$])" + re.escape(name) + r"(?:$|[^\w$])"
+        matches = list(islice(_matches(reader, word, holding=name), _MOST_COUNTED))
         if not matches:
             return f"`{name}` is nowhere in this repository."
         defining = _defining(matches, name)
+        if not defining and len(matches) == _MOST_COUNTED:
+            likely = rf"(?:^\w.*|(?:{_KEYWORDS}) .*)\b{re.escape(name)}\b"
+            defining = _defining(list(islice(_matches(reader, likely, holding=name), _MOST_COUNTED)), name)
         best = sorted(defining, key=lambda match: not _belongs_to(match, owner))[:_MOST_DEFINITIONS]
         parts, room = [], _CHARACTERS_PER_READ * 3 // 4
         for version, line in best:
@@ -158,27 +168,40 @@ def first_lines(lines: list[str], most: int) -> str:
     return "\n".join(lines if len(lines) <= most else [*lines[:most], "… and more: narrow it down."])
 
 
-def _matches(reader: RepoReader, pattern: str, place: str) -> Iterator[LineMatch]:
-    """The lines that the model may know to match: the project's own code first, and that near the change."""
-    change, seconds = reader.change, min(_LONGEST_GREP_SECONDS, reader.seconds_left)
-    by_path = defaultdict(list)
-    for path, line in matching_lines(change.repository, change.head, pattern, place, seconds):
-        by_path[path].append(line)
+def _matches(reader: RepoReader, pattern: str, place: str = "", holding: str = "") -> Iterator[LineMatch]:
+    """The lines that the model may know to match: the project's own code first, and that near the change.
+
+    `holding` is a text that every match holds, by which files are found several times sooner.
+    """
+    compiled, files, changed = compile_pattern(pattern), reader.files, reader.change.by_path
+
+    def is_wanted(path: str) -> bool:
+        if not place:
+            return not is_lock_file(path)
+        return f"{path}/".startswith(f"{place}/") or fnmatchcase(path, place.replace("**/", "*"))
 
     def rank(path: str) -> tuple[bool, ...]:
         return (
             is_vendored_or_built(path),
-            is_prose(path),
+            not is_source_code(path),
             is_test_or_example(path),
-            path not in change.by_path,
+            path not in changed,
         )
 
-    for path in sorted(by_path, key=rank):
-        version = reader.files.get(path)
-        if version and reader.may_read(path) and (place or not is_lock_file(path)):
-            matches = (LineMatch(version, line) for line in by_path[path] if line <= len(version.lines))
-            # Whether a pattern matches a masked line would tell what is under the mask, and so would a count.
-            yield from (match for match in matches if MASK not in match.text)
+    filter_pattern = compile_pattern(re.escape(holding)) if holding else compiled
+    paths = [place] if place in files else reader.text.paths_matching(filter_pattern)
+    for path in sorted(filter(is_wanted, paths), key=rank):
+        if not reader.seconds_left:
+            raise Refused("Time has run out.")
+        if reader.may_read(path):
+            version = files[path]
+            text, position, line = "\n".join(version.lines).encode(errors="replace"), 0, 1
+            while position < len(text) and (match := compiled.search(text, position)):
+                line += text.count(b"\n", position, match.start())
+                # Whether a pattern matches a masked line would tell what is under the mask, and so would a count.
+                if MASK not in version.lines[line - 1]:
+                    yield LineMatch(version, line)
+                position, line = text.find(b"\n", match.start()) + 1 or len(text), line + 1
 
 
 def _shown_matches(

@@ -11,6 +11,7 @@ from githarness.context.snippets import Snippet, spans_of
 from githarness.git.change import Change, FileVersion
 from githarness.text import printable, shorten
 from githarness.tools.listing import plain_rows, render
+from githarness.tools.tree_text import TreeText
 
 _MOST_LINKS = 16
 
@@ -41,6 +42,10 @@ class RepoReader(ABC):
 
     @abstractmethod
     def why_unreadable(self, path: str) -> str | None: ...
+
+    @property
+    def text(self) -> TreeText:
+        return TreeText(self.change.repository, list(self.files.values()))
 
     def may_read(self, path: str) -> bool:
         return self.why_unreadable(path) is None

@@ -1,0 +1,89 @@
+"""The text of a tree, kept in memory so that a search takes milliseconds.
+
+`git grep` would inflate every object again for each search, and the files on disk may change during a review.
+RE2 takes time in proportion to the text, whatever pattern a model writes.
+"""
+
+from bisect import bisect_right
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
+from threading import Lock
+from typing import Any, NamedTuple
+
+from githarness.git.blobs import blob_sizes, read_blobs
+from githarness.git.change import MAX_FILE_BYTES, FileVersion
+from githarness.git.repository import Repository
+
+_SEGMENT_BYTES = 4 << 20
+_KEPT_SEGMENTS = 16  # the rest of a larger tree is read again for each search
+_BINARY_PROBE_BYTES = 8000
+
+
+class _Segment(NamedTuple):
+    paths: list[str]
+    ends: list[int]  # where each file's text stops
+    text: bytes
+    encoded: list[str]  # files whose bytes say little about their lines, such as notebooks
+
+
+def compile_pattern(pattern: str) -> Any:
+    """A pattern for bytes, whose matches stay within one line. Raises ValueError."""
+    import re2
+
+    options = re2.Options()
+    options.never_nl, options.log_errors = True, False
+    try:
+        return re2.compile(f"(?m){pattern}".encode(errors="replace"), options)
+    except re2.error as error:
+        raise ValueError(f"RE2 cannot read the pattern: {error.args[0].decode(errors='replace')}") from None
+
+
+class TreeText:
+    def __init__(self, repository: Repository, versions: Sequence[FileVersion]) -> None:
+        self._repository = repository
+        self._versions = [version for version in versions if not version.is_submodule]
+        self._groups: list[list[FileVersion]] = []
+        self._kept: list[_Segment] = []
+        self._loading = Lock()
+
+    def load(self) -> None:
+        with self._loading:
+            if not self._groups:
+                groups = list(self._grouped())
+                self._kept, self._groups = list(map(self._read, groups[:_KEPT_SEGMENTS])), groups
+
+    def paths_matching(self, pattern: Any) -> Iterator[str]:
+        """The files that may have a matching line. Their raw text is searched, so this is not for a model to see."""
+        self.load()
+        for segment in chain(self._kept, map(self._read, self._groups[_KEPT_SEGMENTS:])):
+            yield from segment.encoded
+            position = 0
+            while position < len(segment.text) and (match := pattern.search(segment.text, position)):
+                index = min(bisect_right(segment.ends, match.start()), len(segment.ends) - 1)
+                yield segment.paths[index]
+                position = segment.ends[index]
+
+    def _grouped(self) -> Iterator[list[FileVersion]]:
+        sizes = blob_sizes(self._repository, (version.id for version in self._versions))
+        group, room = list[FileVersion](), _SEGMENT_BYTES
+        for version in self._versions:
+            if 0 < (size := sizes.get(version.id, 0)) <= MAX_FILE_BYTES:
+                group.append(version)
+                if (room := room - size) < 0:
+                    yield group
+                    group, room = [], _SEGMENT_BYTES
+        yield group
+
+    def _read(self, group: list[FileVersion]) -> _Segment:
+        texts, encoded = {}, []
+        for version, data in zip(
+            group, read_blobs(self._repository, [version.id for version in group]), strict=True
+        ):
+            if version.path.endswith(".ipynb") or data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+                encoded.append(version.path)
+            elif data.count(0, 0, _BINARY_PROBE_BYTES) < 5:
+                texts[version.path] = data.replace(b"\r\n", b"\n") + b"\n"
+        return _Segment(
+            list(texts), list(accumulate(map(len, texts.values()))), b"".join(texts.values()), encoded
+        )
