@@ -4,6 +4,8 @@ from posixpath import basename
 
 from githarness.text import pattern
 
+PROBE_BYTES = 8000  # as in git
+
 _VENDORED = r"(^|/)(_?vendor(ed)?|third[_-]?party|node_modules|bower_components|site-packages)/"
 _BUILT = r"(^|/)(dist|_*generated_*)/|[.-](min|bundle|generated|pb|pb\.gw)\.\w+$|_pb2(_grpc)?\.pyi?$"
 # Generated files are left out of the review, so a passing mention of generated code must not count.
@@ -12,9 +14,16 @@ _GENERATED_MARK = (
     r"(@generated\b|generated\b.*do not (edit|modify))"
 )
 _HEADER_BYTES = 1000
-_MINIFIED_NAME = r"(\.min\.(m?js|css)|\.(m?js|css|ts)\.map)\Z"
 _MINIFIABLE = (".js", ".mjs", ".cjs", ".css", ".json", ".svg", ".map")
 _MINIFIED_LINE_BYTES = 500
+_POINTER = (
+    r"version https?://(git-lfs|hawser)\S+\r?\n((ext-\d-\w+|oid) sha256:[0-9a-f]{64}\r?\n)+size \d+\s*"
+    r"|(/|(\.\./)*\.git/)annex/objects/\S+\s*"
+)
+_MEDIA = (
+    r"(?i)\.(a?png|jpe?g|gif|webp|avif|heic|bmp|ico|icns|tiff?|tga|exr|hdr|psd|pdf|mp[34]|m4[av]|wav|flac|og[gv]"
+    r"|mov|avi|mkv|webm|woff2?|[ot]tf|eot|fbx|glb)\Z"
+)
 _LOCK_FILE = (
     r".*\.(lock|lockb|lockfile)|.*[-.]lock\.(json|ya?ml|hcl)|npm-shrinkwrap\.json|go\.(work\.)?sum"
     r"|Package\.resolved|pylock(\..+)?\.toml"
@@ -66,14 +75,36 @@ def is_vendored_or_built(path: str) -> bool:
     return is_vendored(path) or bool(pattern(_BUILT).search(path))
 
 
+def is_binary(path: str, start: bytes) -> bool:
+    """`start` is the file's first `PROBE_BYTES`."""
+    # A stray NUL in a string or comment must not hide source code from review.
+    return start.count(0) > (min(4, len(start) // 10) if is_source_code(path) else 0)
+
+
+def may_be_code(path: str, start: bytes) -> bool:
+    """Whether a binary file is named as code, starts as a script, or is mostly text."""
+    text_bytes = sum(32 <= byte < 127 or byte in b"\t\n\r" for byte in start)
+    is_mostly_text = 5 * text_bytes > 4 * len(start) and not is_media(path)
+    return is_source_code(path) or start.startswith(b"#!") or is_mostly_text
+
+
+def is_media(path: str) -> bool:
+    """Whether the name is that of an image, a sound, a video, a font or the like."""
+    return bool(pattern(_MEDIA).search(path))
+
+
+def is_pointer(data: bytes) -> bool:
+    """Whether this is all that git holds of a file kept by Git LFS or git-annex."""
+    return bool(pattern(_POINTER).fullmatch(data.decode(errors="replace")))
+
+
 def is_generated(data: bytes) -> bool:
     """Whether the file's header says that a program wrote it."""
     return bool(pattern(_GENERATED_MARK).search(data[:_HEADER_BYTES].decode(errors="replace")))
 
 
 def is_minified(path: str, data: bytes) -> bool:
-    if pattern(_MINIFIED_NAME).search(path):
-        return True
+    """Whether most lines are too long to read. A name such as `auth.min.js` proves nothing."""
     if not path.endswith(_MINIFIABLE):
         return False
     lines = data.splitlines()

@@ -41,7 +41,8 @@ def test_generated_files_say_so_at_the_top(header, expected):
 @pytest.mark.parametrize(
     ("path", "data", "expected"),
     [
-        ("a.min.js", b"", True),
+        ("a.min.js", b"a();" * 200, True),
+        ("auth.min.js", b"allow(user);\n", False),
         ("a.js", b"/* Licence\n * text\n */\n" + b"a();" * 200, True),
         ("a.js", b"a();\nb();\n" + b"c" * 9000, False),
         ("a.py", b"a" * 9000, False),

@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from io import BytesIO
 from typing import Literal, NamedTuple
 
-from githarness.file_kinds import is_source_code
+from githarness.file_kinds import PROBE_BYTES, is_binary, is_pointer
 from githarness.git.repository import Repository
 from githarness.secrets import credentials_in, mask
 from githarness.text import decode, split_lines
@@ -16,7 +17,7 @@ from githarness.text import decode, split_lines
 ReviewPoint = Literal["commit", "push", "pr"]
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
-_BINARY_PROBE_BYTES = 8000  # as in git
+_POINTER_BYTES = 1024  # as in Git LFS
 _MANY_FILES = 50
 _SMALL_BYTES = 256 * 1024
 _LARGE_BYTES = 2 * 1024 * 1024
@@ -56,21 +57,27 @@ class FileVersion:
         found = None if self.is_submodule else self.repository.info(self.id)
         return found.size if found else 0
 
+    @property
+    def start(self) -> bytes:
+        """Enough of the content to tell what kind it is."""
+        if self.size <= MAX_FILE_BYTES:
+            return self.data[:PROBE_BYTES]
+        with self.repository.stream("cat-file", "blob", self.id) as content:
+            return content.read(PROBE_BYTES)
+
     @cached_property
     def is_binary(self) -> bool:
-        if self.size <= MAX_FILE_BYTES:
-            start = self.data[:_BINARY_PROBE_BYTES]
-            # A stray NUL in a string or comment must not hide source code from review.
-            return b"\0" in start and not (
-                is_source_code(self.path) and start.count(0) <= min(4, len(start) // 10)
-            )
-        with self.repository.stream("cat-file", "blob", self.id) as content:
-            return b"\0" in content.read(_BINARY_PROBE_BYTES)
+        return is_binary(self.path, self.start)
+
+    @cached_property
+    def is_pointer(self) -> bool:
+        """Whether git holds only a note of where the content is, as with Git LFS."""
+        return self.size <= _POINTER_BYTES and is_pointer(self.data)
 
     @property
     def is_text(self) -> bool:
         """Whether there are lines to read, within the size limit."""
-        return not self.is_submodule and self.size <= MAX_FILE_BYTES and not self.is_binary
+        return not (self.is_submodule or self.size > MAX_FILE_BYTES or self.is_binary or self.is_pointer)
 
     @property
     def data(self) -> bytes:
@@ -83,16 +90,18 @@ class FileVersion:
     @property
     def text(self) -> str:
         """Unmasked: for checks only. Whatever is shown, stored or sent comes from `lines`."""
+        if self.is_pointer:
+            return decode(_stored_by_lfs(self))
         return decode(self.data) if self.is_text else ""
 
     @cached_property
     def lines(self) -> list[str]:
         # Masked as a whole, because a few lines from the middle of a key do not look like one.
-        return split_lines(mask(self.text, self.known_credentials()))
+        return split_lines(mask(self.text, self.known_credentials())) if self.is_text else []
 
     @property
     def line_count(self) -> int:
-        text = self.text
+        text = self.text if self.is_text else ""
         return text.count("\n") + (text[-1:] not in ("", "\n"))
 
 
@@ -120,12 +129,21 @@ class FileChange:
     @cached_property
     def edits(self) -> list[Edit]:
         old, new = self.old, self.new
-        if (old and new and old.id == new.id) or not self.latest.is_text:
+        if self.keeps_content or not self.latest.is_text:
             return []
         if old and new and old.is_text:
             return self.change.edits_between(old, new)
         whole = Edit(*(range(1, 1 + (version.line_count if version else 0)) for version in (old, new)))
         return [whole] if whole.old or whole.new else []
+
+    @property
+    def keeps_content(self) -> bool:
+        """Whether only the name or the mode changes."""
+        return bool(self.old and self.new and self.old.id == self.new.id)
+
+    @property
+    def only_removes(self) -> bool:
+        return not self.new or (bool(self.edits) and not any(edit.new for edit in self.edits))
 
     @cached_property
     def added_lines(self) -> frozenset[int]:
@@ -169,6 +187,9 @@ class Change:
             old = None if status == "A" else self.version(old_path, old_id, old_mode)
             new = None if status == "D" else self.version(new_path, new_id, new_mode)
             files.append(FileChange(self, old, new))
+        if self.repository.is_partial:
+            # Counting lines makes git download what the change lacks in one request, not one for each file.
+            self.repository.run("diff-tree", *_PAIRING, "--shortstat", self.base, self.head)
         if len(files) > _MANY_FILES:
             versions = (version for file in files for version in (file.old, file.new) if version)
             self._preloaded.update(
@@ -190,9 +211,14 @@ class Change:
         versions += (file.old for file in self.files if file.old and not _is_large_and_only_grew(file))
         return frozenset(value for version in versions for value in credentials_in(version.text))
 
-    def version_in(self, tree: str | None, path: str) -> FileVersion | None:
-        found = self.repository.info(f"{tree}:{path}") if tree else None
-        return self.version(path, found.id) if found and found.type == "blob" else None
+    def version_in(self, tree: str | None, path: str, *, fetch: bool = False) -> FileVersion | None:
+        """None if there is no such file, or a partial clone lacks it. `fetch` first tries to download it."""
+        entry = self.repository.file_entry(tree, path)
+        if entry and fetch:
+            self.repository.fetch_if_missing(entry.id)
+        if entry is None or self.repository.is_missing(entry.id):
+            return None
+        return self.version(path, entry.id, entry.mode)
 
     def versions_in(self, tree: str, wanted: Callable[[str], bool]) -> Iterator[FileVersion]:
         for entry in self.repository.run("ls-tree", "-r", "-z", tree).split(b"\0")[:-1]:
@@ -218,6 +244,17 @@ class Change:
 
 def _is_large_and_only_grew(file: FileChange) -> bool:
     return file.latest.size > _LARGE_BYTES and bool(file.edits) and not file.old_if_lines_removed
+
+
+def _stored_by_lfs(pointer: FileVersion) -> bytes:
+    """The content that a push would upload for this pointer, if it is in this clone and is text."""
+    if found := re.search(rb"oid sha256:((\w\w)(\w\w)\w{60})", pointer.data):
+        name, *folders = (part.decode() for part in found.groups())
+        file = pointer.repository.common_dir.joinpath("lfs", "objects", *folders, name)
+        with suppress(OSError), file.open("rb") as content:
+            if not is_binary(pointer.path, start := content.read(PROBE_BYTES)):
+                return start + content.read(MAX_FILE_BYTES)
+    return b""
 
 
 @lru_cache(maxsize=2)  # the repository keeps dozens of blobs, whatever their size

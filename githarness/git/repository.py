@@ -1,6 +1,7 @@
 """Running git, through GitPython's command layer: its object layer fails on SHA-256 and reftable."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -14,6 +15,9 @@ from typing import IO, Any, NamedTuple
 
 from githarness.errors import UsageError
 from githarness.text import decode
+from githarness.threads import in_background
+
+_FETCH_SECONDS = 10
 
 
 class GitError(UsageError):
@@ -24,6 +28,11 @@ class ObjectInfo(NamedTuple):
     id: str
     type: str
     size: int
+
+
+class TreeEntry(NamedTuple):
+    mode: str
+    id: str
 
 
 class Repository:
@@ -42,6 +51,7 @@ class Repository:
         self._readers: dict[str, Any] = {}
         self._reading = Lock()
         self.blob = lru_cache(maxsize=64)(self._read_blob)
+        self._tree = lru_cache(maxsize=1024)(self._read_tree)
 
     @classmethod
     def find(cls, folder: Path | None = None) -> "Repository":
@@ -111,11 +121,12 @@ class Repository:
         """Output too large to hold. Leaving early ends the command; reading it all checks its status."""
         process = _start(self.root, self._env, arguments)
         with process.proc as child:
+            errors = in_background(child.stderr.read)  # git would wait for ever on a full pipe
             yield child.stdout
             if child.stdout.read(1):
                 child.kill()
             elif child.wait() not in ok:
-                raise GitError(f"git failed: {decode(child.stderr.read()).strip()}")
+                raise GitError(f"git failed: {decode(errors.result()).strip()}")
 
     def git_path(self, name: str) -> Path:
         """A path such as `hooks`, wherever configuration has moved it."""
@@ -132,8 +143,58 @@ class Repository:
         return found.id if found else None
 
     def read_file(self, revision: str | None, path: str) -> bytes | None:
-        found = self.info(f"{revision}:{path}") if revision else None
-        return self.blob(found.id) if found and found.type == "blob" else None
+        if entry := self.file_entry(revision, path):
+            self.fetch_if_missing(entry.id)
+            return self.blob(entry.id)
+        return None
+
+    def folder_entries(self, revision: str, folder: str) -> Mapping[str, TreeEntry]:
+        """What one folder holds, by name. It starts no process and needs no file's content."""
+        root = self.info(f"{revision}:")
+        entries = self._tree(root.id) if root else {}
+        for name in filter(None, folder.split("/")):
+            inner = entries.get(name)
+            entries = self._tree(inner.id) if inner and inner.mode.endswith("40000") else {}
+        return entries
+
+    def file_entry(self, revision: str | None, path: str) -> TreeEntry | None:
+        """The file or symbolic link at this path."""
+        folder, _, name = path.rpartition("/")
+        entry = self.folder_entries(revision, folder).get(name) if revision and path[:1] != "/" else None
+        return entry if entry and entry.mode.startswith(("100", "120")) else None
+
+    @cached_property
+    def is_partial(self) -> bool:
+        """Whether the clone left objects on its remote, which git downloads when they are read."""
+        return any((self.common_dir / "objects/pack").glob("*.promisor"))
+
+    @cached_property
+    def offline(self) -> "Repository":
+        """A view that downloads nothing: what a partial clone lacks is absent. Name its objects by id."""
+        if not self.is_partial:
+            return self
+        # No option makes every supported git pass over a missing object, but a repository with no remote does.
+        temporary = tempfile.TemporaryDirectory(prefix="githarness-", ignore_cleanup_errors=True)
+        folder = Path(temporary.name)
+        view = Repository(folder, folder / ".git", folder / ".git", {"GIT_COMMON_DIR": str(folder / ".git")})
+        view.init(self.object_format, [self._objects])
+        weakref.finalize(view, temporary.cleanup)
+        return view
+
+    def is_missing(self, object_id: str) -> bool:
+        """Whether reading this object would download it."""
+        return self.is_partial and self.offline.info(object_id) is None
+
+    def fetch_if_missing(self, object_id: str) -> None:
+        """Try to download an object into the clone itself. A scratch view would download it on every run."""
+        if self.is_missing(object_id):
+            env = {"GIT_OBJECT_DIRECTORY": str(self.common_dir / "objects"), "GIT_TERMINAL_PROMPT": "0"}
+            with suppress(GitError):
+                self.run("cat-file", "-e", object_id, env=env, seconds=_FETCH_SECONDS)
+
+    @property
+    def _objects(self) -> Path:
+        return Path(self._env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects"))
 
     @cached_property
     def empty_tree(self) -> str:
@@ -164,8 +225,7 @@ class Repository:
         # Unlike rmtree, its cleanup removes git's read-only objects on Windows too.
         temporary = tempfile.TemporaryDirectory(prefix="githarness-", ignore_cleanup_errors=True)
         folder = Path(temporary.name)
-        objects = self._env.get("GIT_OBJECT_DIRECTORY", self.common_dir / "objects")
-        _write_alternates(folder / "objects", [Path(objects)])
+        _write_alternates(folder / "objects", [self._objects])
         # `git commit -a` and `git commit PATH` name a temporary index.
         index = self.root / (os.environ.get("GIT_INDEX_FILE") or self.git_dir / "index")
         if index.exists():
@@ -184,6 +244,10 @@ class Repository:
             content: bytes = output.read(found.size)
             output.read(1)
             return content
+
+    def _read_tree(self, tree_id: str) -> dict[str, TreeEntry]:
+        rows = re.findall(rb"(?s)(\d+) ([^\0]+)\0(.{%d})" % (len(tree_id) // 2), self._read_blob(tree_id))
+        return {os.fsdecode(name): TreeEntry(mode.decode(), raw_id.hex()) for mode, name, raw_id in rows}
 
     def _ask(self, mode: str, name: str) -> ObjectInfo | None:
         if "\n" in name or "\0" in name or name.partition(":")[2].startswith(("./", "../")):

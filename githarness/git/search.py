@@ -50,15 +50,7 @@ def files_mentioning(
 
 def folder_entries(repository: Repository, tree: str, folder: str) -> list[str]:
     """The names in one folder, read without starting a process."""
-    found = repository.info(f"{tree}:{folder}")
-    if not found or found.type != "tree":
-        return []
-    data, names, position = repository.blob(found.id), [], 0
-    while position < len(data):
-        end = data.index(b"\0", position)
-        names.append(os.fsdecode(data[position:end].partition(b" ")[2]))
-        position = end + 1 + len(found.id) // 2
-    return names
+    return list(repository.folder_entries(tree, folder))
 
 
 def recently_changed(repository: Repository, tip: str, commits: int) -> dict[int, list[str]]:
@@ -112,7 +104,7 @@ def _grep(
         # Small pack windows keep git's memory flat, however large the history.
         limits = ("-c", "core.packedGitWindowSize=8m", "-c", "core.packedGitLimit=32m")
         command = (*_ORDINARY, *limits, *_GREP, *pattern, *tree, "--", *pathspecs)
-        with repository.stream(*command, ok=(0, 1)) as output:
+        with (repository.offline if tree else repository).stream(*command, ok=(0, 1)) as output:
             rows = [os.fsdecode(row).rstrip("\n").partition("\0") for row in islice(output, MAX_MATCHES)]
         return [(path.removeprefix(f"{tree[0]}:") if tree else path, word) for path, _, word in rows]
 

@@ -57,7 +57,8 @@ def code_checks(job: Job) -> CheckResults:
         results.run(rule, partial(check, change), files)
     # A broken reference is reported where it is used, which may be in an ignored file.
     results.findings = [finding for finding in results.findings if not matches(ignored, finding.path)]
-    if not results.failures:
+    # A partial clone may later gain files that the checks could not read.
+    if not results.failures and not change.repository.is_partial:
         store.put(key, list(map(_stored, results.findings)))
     return results
 
@@ -79,21 +80,19 @@ def _restored(fields: dict[str, Any]) -> Finding:
 
 
 def limit_passed(job: Job) -> str | None:
-    """Which limit the change passes, and what to do about it."""
+    """Which limit the change passes, and what to do about it. Pure moves and removals do not count."""
     limits = job.policy.limits
     remedy = f"Split it, or first commit a {POLICY_FILE} that raises the limit or has an `ignore` list."
-    files = [file for file in job.change.files if not matches(job.policy.ignore, file.path)]
+    files = [
+        file
+        for file in job.change.files
+        if not (matches(job.policy.ignore, file.path) or file.keeps_content or file.only_removes)
+    ]
     if len(files) > limits.max_files:
         return f"The change has {len(files):,} files; `limits.maxFiles` is {limits.max_files:,}. {remedy}"
     lines = 0
     for file in files:
-        new = file.new
-        if (
-            new
-            and new.size > MAX_FILE_BYTES
-            and not new.is_binary
-            and not (file.old and file.old.id == new.id)
-        ):
+        if file.latest.size > MAX_FILE_BYTES and not file.latest.is_binary:
             return (
                 f"{printable(file.path)} is {TOO_LARGE}, so it cannot be checked. "
                 f"Leave it out, or first commit a {POLICY_FILE} that lists it under `ignore`."

@@ -1,13 +1,17 @@
 """The team's own guidance for the files under review, taken from the trusted commit."""
 
-from collections.abc import Sequence
-from functools import cache
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import PurePosixPath
+from posixpath import dirname, join
 
-from githarness.git.change import Change
+from githarness.git.change import Change, FileVersion
+from githarness.git.trees import tree_entries
 from githarness.globs import matches
 from githarness.llm.budget import estimate_tokens
 from githarness.text import printable, shorten
+from githarness.tools.reader import Refused, resolve
 from githarness.tools.visibility import Visibility
 
 GUIDANCE_TOKENS = 2000
@@ -18,7 +22,7 @@ _AT_THE_ROOT = (".github/copilot-instructions.md", "GEMINI.md", ".cursorrules")
 class Guidance:
     def __init__(self, change: Change, scope: Visibility) -> None:
         self._change, self._scope = change, scope
-        self._lines = cache(self._read)
+        self._files, self._lines = _TrustedFiles(change), cache(self._read)
 
     def for_paths(self, paths: Sequence[str], tokens: int) -> str:
         """The policy's rules in full, then guidance files, which share what is left of the budget."""
@@ -44,13 +48,38 @@ class Guidance:
         parts += [quoted(f"Team guidance from {name}", fitted[name]) for name in names if fitted.get(name)]
         return "\n\n".join(parts)
 
-    def _read(self, path: str) -> tuple[str, ...]:
-        version = self._change.version_in(self._change.trusted, path)
-        if version is None or not self._scope.may_send(path):
+    def _read(self, path: str, may_import: bool = True) -> tuple[str, ...]:
+        """A link inside the repository is followed, and so is a file that holds only `@path`."""
+        try:
+            target = resolve(path, self._files, self._change.repository.root)
+        except Refused:
             return ()
-        lines = tuple(shorten(line, 1000) for line in version.lines if line.strip())
-        only_points_elsewhere = len(lines) == 1 and " " not in lines[0]  # a symlink, or `@AGENTS.md`
-        return () if only_points_elsewhere else lines
+        is_sent = self._scope.may_send(path) and self._scope.may_send(target)
+        version = self._files.get(target) if is_sent else None
+        lines = tuple(shorten(line, 1000) for line in version.lines if line.strip()) if version else ()
+        if len(lines) == 1 and (imported := re.fullmatch(r"@(\S+)\s*", lines[0])):
+            return self._read(join(dirname(target), imported[1]), may_import=False) if may_import else ()
+        return lines
+
+
+class _TrustedFiles(Mapping[str, FileVersion]):
+    """The files of the trusted commit, looked up one by one, since listing a large tree is slow."""
+
+    def __init__(self, change: Change) -> None:
+        self._find = cache(partial(change.version_in, change.trusted, fetch=True))
+        self._change = change
+
+    def __getitem__(self, path: str) -> FileVersion:
+        if version := self._find(path):
+            return version
+        raise KeyError(path)
+
+    def __iter__(self) -> Iterator[str]:
+        tree = self._change.trusted
+        return iter(tree_entries(self._change.repository, tree) if tree else ())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def lines_within(lines: Sequence[str], tokens: int) -> Sequence[str]:
