@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 from pydantic import Field
 
 from githarness.agents.mcp_tools import RemoteToolError
 from githarness.agents.permissions import NO_TESTS, ONLY_TESTS, AgentPermissions, WriteLimit
-from githarness.agents.personas import Persona
-from githarness.agents.proposal import Proposal, diff_of, masked_copies
+from githarness.agents.personas import Persona, ToolName
+from githarness.agents.proposal import Proposal, masked_copies
 from githarness.agents.session import AgentSession
 from githarness.agents.user_interface import Action
 from githarness.gates.sandboxed import run_in_sandbox
@@ -30,7 +30,7 @@ from githarness.search import Search
 from githarness.secrets import MASK, mask
 from githarness.text import printable, shorten
 from githarness.tools.listing import plain_rows, render
-from githarness.tools.read_tools import MOST_LISTED, Grep, ListFiles, ReadFile, first_lines
+from githarness.tools.read_tools import MOST_LISTED, READ_TOOLS, first_lines
 from githarness.tools.reader import Refused, RepoReader
 from githarness.tools.toolbox import Tool, Toolbox
 
@@ -228,13 +228,6 @@ class RunShell(Tool):
         return "\n".join([ending, *effects, ran.output[-8000:]])
 
 
-class GitDiff(Tool):
-    """Show the changes so far: your proposal's, and those not yet committed or pushed before it."""
-
-    def use(self, files: AgentFiles) -> str:
-        return diff_of(files.change, files.may_search) or "No changes."
-
-
 class GitStatus(Tool):
     """List the files that git_diff would show."""
 
@@ -247,17 +240,11 @@ class GitStatus(Tool):
         return first_lines(lines, MOST_LISTED) or "No changes."
 
 
-READING: dict[str, type[Tool]] = {
-    "read_file": ReadFile,
-    "list_files": ListFiles,
-    "grep": Grep,
+TOOLS: dict[str, type[Tool]] = READ_TOOLS | {
     "search_codebase": SearchCodebase,
-}
-GRANTED: dict[str, type[Tool]] = {
     "write_file": WriteFile,
     "edit_file": EditFile,
     "run_shell": RunShell,
-    "git_diff": GitDiff,
     "git_status": GitStatus,
 }
 
@@ -269,7 +256,8 @@ class AgentToolbox(Toolbox[AgentFiles]):
         granted = set(files.persona.tools)
         if files.session.is_unattended and not files.session.sandbox:
             granted.discard("run_shell")  # each command would need a person's approval
-        super().__init__(files, READING | {name: tool for name, tool in GRANTED.items() if name in granted})
+        denied = set(get_args(ToolName)) - granted
+        super().__init__(files, {name: tool for name, tool in TOOLS.items() if name not in denied})
         self._on_change = on_change
         self._remote = {tool.name: tool for tool in files.session.remote_tools} if "mcp" in granted else {}
         self._called_at: dict[str, list[float]] = defaultdict(list)
@@ -324,7 +312,7 @@ class AgentToolbox(Toolbox[AgentFiles]):
 def _activity(name: str, arguments: str) -> str:
     try:
         given = json.loads(arguments)
-        subject = next(given[key] for key in ("command", "pattern", "query", "path") if key in given)
+        subject = next(given[key] for key in ("command", "pattern", "query", "name", "path") if key in given)
     except (ValueError, TypeError, StopIteration):
         return name
     return shorten(

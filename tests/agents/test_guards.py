@@ -171,7 +171,7 @@ def test_tool_matrix(project, model, agent, granted):
     others = {"write_file", "edit_file", "run_shell", "git_diff", "git_status", "git_commit"} - granted
     _, told = attempt(project, model, *((name, {}) for name in others), agent=agent)
     offered = {each["function"]["name"] for each in model.sent(agent)[0].body["tools"]}
-    assert offered == granted | {"read_file", "list_files", "grep", "search_codebase"}
+    assert offered == granted | {"read_file", "list_files", "grep", "find_symbol", "search_codebase"}
     assert len(told) == len(others) and all("You have no tool" in each for each in told)
 
 
