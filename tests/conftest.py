@@ -20,6 +20,8 @@ def isolated_user(tmp_path_factory, monkeypatch):
             "_API_KEY"
         ):
             monkeypatch.delenv(name)
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):  # or each test of a gate would copy the environment
+        monkeypatch.delenv(name, raising=False)
     (home / "gitconfig").write_text(
         "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
     )

@@ -34,8 +34,9 @@ def run_in_sandbox(
     """Without `sandbox` the command has the user's rights, so the user must have approved it."""
     if not arguments:
         raise CannotStart("The command is empty.")
+    words = () if sandbox else arguments  # naming an environment must not bring it into the sandbox
     try:
-        with create_sandboxed_workspace(repository, tree, sandbox, key_variables) as workspace:
+        with create_sandboxed_workspace(repository, tree, sandbox, key_variables, words) as workspace:
             command = list(map(workspace.redirect, arguments))
             env = workspace.environment()
             finished = workspace.run(command, cwd=workspace.root, env=env, timeout=timeout)
@@ -55,7 +56,7 @@ def run_gate_in_sandbox(
     key_variables: Collection[str] = (),
 ) -> GateResult:
     try:
-        with create_sandboxed_workspace(repository, tree, sandbox, key_variables) as workspace:
+        with create_sandboxed_workspace(repository, tree, sandbox, key_variables, gate.run) as workspace:
             return run_gate(gate, workspace)
     except (GitError, OSError) as error:
         return GateResult(

@@ -41,9 +41,9 @@ def run_gates(job: Job, run: Run, stage: Literal["push", "pr"] | None) -> None:
 def _results(job: Job, run: Run, gates: list[Gate]) -> Iterator[GateResult]:
     run.emit(GateStarted(gates[0].id))
     key_variables = list(filter(None, [job.settings.models.api_key_env]))
-    done = 0
+    words, done = [word for gate in gates for word in gate.run], 0
     try:
-        with create_workspace(job.change.repository, job.change.head, key_variables) as workspace:
+        with create_workspace(job.change.repository, job.change.head, key_variables, words) as workspace:
             if absent := workspace.absent_submodules:
                 run.report.notes.append(f"Submodules that are not checked out were empty: {some_of(absent)}.")
             for gate in gates:

@@ -1,9 +1,12 @@
 """A tree as a git repository of its own, which reads the user's objects and writes to none of them."""
 
+import glob
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
+from posixpath import basename, dirname
 
 from githarness.git import trees
 from githarness.git.repository import GitError, Repository
@@ -40,44 +43,67 @@ class Checkout:
         self.absent_submodules: list[Path] = []
         self._submodules = list(self._find_submodules(indexes))
 
-    def paths(self, mode: str | None = None) -> Iterator[Path]:
+    def links(self) -> Iterator[Path]:
         for checkout in self.with_submodules():
-            for path, (own_mode, _) in checkout.entries.items():
-                if mode in (None, own_mode):
-                    yield checkout.root / path
+            yield from (
+                checkout.root / path for path, entry in checkout.entries.items() if entry[0] == SYMLINK
+            )
+
+    def named(self, *names: str) -> Iterator[Path]:
+        for checkout in self.with_submodules():
+            yield from (checkout.root / path for path in checkout.entries if basename(path) in names)
+
+    @cached_property
+    def folders(self) -> set[Path]:
+        found = {self.root}
+        for checkout in self.with_submodules():
+            for folder in (checkout.root / name for name in set(map(dirname, checkout.entries))):
+                while folder not in found:
+                    found.add(folder)
+                    folder = folder.parent
+        return found
+
+    def holds(self, path: Path) -> bool:
+        """Whether the tree has a file or folder at this place."""
+        inside = (checkout for checkout in self.with_submodules() if path.is_relative_to(checkout.root))
+        return path in self.folders or any(
+            path.relative_to(checkout.root).as_posix() in checkout.entries for checkout in inside
+        )
 
     def with_submodules(self) -> Iterator["Checkout"]:
         yield self
         for submodule in self._submodules:
             yield from submodule.with_submodules()
 
-    def create(self) -> None:
+    def create(self, kept: Collection[Path] = ()) -> None:
+        """Lay the tree out, and remove all else but cargo's output and the `kept` folders."""
         try:
-            self._create()
+            self._create(kept)
         except GitError:  # an earlier command left something that git cannot clear away
             remove(self.root)
             remove(self._index)
-            self._create()
+            self._create(kept)
         for folder in self.absent_submodules:
             remove(folder)
             folder.mkdir()
         for submodule in self._submodules:
-            submodule.create()
+            submodule.create(kept)
 
     def restore(self) -> None:
         """Put back the tree's own files. Files that commands have added stay."""
         for checkout in self.with_submodules():
             checkout._write_files()
 
-    def _create(self) -> None:
+    def _create(self, kept: Collection[Path]) -> None:
         self.root.mkdir(parents=True, exist_ok=True)
         if not self._index.exists():
             remove(self._index.parent)
             self._index.parent.mkdir(parents=True)
         self._start_repository()
         self._write_files()
-        kept = (folder.relative_to(self.root).as_posix() for folder in self._cargo_targets())
-        trees.remove_untracked(self._copy, kept)
+        inside = (folder for folder in [*kept, *self._cargo_targets()] if folder.is_relative_to(self.root))
+        names = (folder.relative_to(self.root).as_posix() for folder in inside)
+        trees.remove_untracked(self._copy, map(glob.escape, names))
 
     def _write_files(self) -> None:
         trees.read_tree(self._writer, self._tree, update_files=True)
@@ -85,7 +111,7 @@ class Checkout:
             shutil.copy2(self._index, self.root / ".git/index")
 
     def _cargo_targets(self) -> list[Path]:
-        crates = {path.parent for path in self.paths() if path.name == "Cargo.toml"}
+        crates = {path.parent for path in self.named("Cargo.toml")}
         targets = (folder / "target" for folder in {self.root, *crates})
         return [target for target in targets if (target / ".rustc_info.json").exists()]
 

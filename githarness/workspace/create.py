@@ -1,8 +1,9 @@
 """Creating a workspace: a copy of a tree, in a reusable folder, in which commands can run."""
 
 import os
+import re
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -13,13 +14,17 @@ from platformdirs import user_cache_path
 from githarness.git.repository import Repository
 from githarness.processes import Finished, clean_environment, run_command
 from githarness.workspace import node, python
-from githarness.workspace.checkout import SYMLINK, Checkout
-from githarness.workspace.files import Redirection, is_plain_file, link, remove, short_hash, walk
+from githarness.workspace.checkout import Checkout
+from githarness.workspace.environments import Environments, modules_above
+from githarness.workspace.files import clear, is_direct, is_plain_file, link, remove, short_hash, walk
+from githarness.workspace.mirror import Mirror
+from githarness.workspace.redirection import Redirection, replace_linked_commands
 
 _KEPT_SECONDS = 14 * 86_400
-_PATH_VARIABLES = (
-    *("PYTHONPATH", "MYPYPATH", "NODE_PATH", "GOWORK", "RUBYLIB", "BUNDLE_GEMFILE", "PERL5LIB", "CLASSPATH"),
-    *("GITHUB_WORKSPACE", "CI_PROJECT_DIR", "VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "PATH"),
+# These name toolchains and download caches, which CI often keeps in the working tree. They hold no project code.
+_NOT_REDIRECTED = re.compile(
+    r"HOME|USERPROFILE|TMPDIR|TE?MP|XDG_\w+|(JAVA|CARGO|RUSTUP|GEM|GRADLE_USER|ANDROID)_HOME|GO(ROOT|PATH)"
+    r"|GO(MOD)?CACHE|(PIP|UV|POETRY)_CACHE_DIR|npm_config_cache|\w*(SSL_CERT|CA_BUNDLE|CA_CERTS)\w*"
 )
 _FIXED = {
     "CARGO_TARGET_DIR": "target",  # one shared with the working tree would pass its builds off as fresh
@@ -30,66 +35,124 @@ _FIXED = {
 
 @contextmanager
 def create_workspace(
-    repository: Repository, tree: str, key_variables: Collection[str] = ()
+    repository: Repository, tree: str, key_variables: Collection[str] = (), words: Iterable[str] = ()
 ) -> Iterator["Workspace"]:
-    """`tree` is the id of a tree or a commit. `key_variables` are withheld besides the usual credentials."""
+    """`tree` is the id of a tree or a commit. `key_variables` are withheld besides the usual credentials.
+
+    `words` are those of the commands that will run. An environment that they name is copied too.
+    """
     with claim_slot(repository.root) as slot:
         checkout = Checkout(repository, tree, root_in(slot, repository), slot / "indexes")
-        yield Workspace(repository, checkout, slot, key_variables)
+        yield Workspace(repository, checkout, slot, key_variables, words)
 
 
 def root_in(slot: Path, repository: Repository) -> Path:
-    return slot / "tree" / (repository.root.name or "root")
+    """It lies deep enough for each `node_modules` above the working tree to have a folder above it too."""
+    levels = ["up" for _ in modules_above(repository.root)[1:]]
+    return slot.joinpath("tree", *levels, repository.root.name or "root")
 
 
 class Workspace:
     root: Path
     folder: Path  # holds `root` and all else that commands need to write
     scratch: Path  # empty at first, and outside `root`
-    _module_store: Path | None = None
+    _copies_linked_packages = True
 
     def __init__(
-        self, repository: Repository, checkout: Checkout, slot: Path, key_variables: Collection[str]
+        self,
+        repository: Repository,
+        checkout: Checkout,
+        slot: Path,
+        key_variables: Collection[str],
+        words: Iterable[str],
     ) -> None:
         self.folder, self.scratch, self.root = slot, slot / "scratch", checkout.root
         self._repository, self._checkout = repository, checkout
         self._secrets = [os.environ.get(name, "").strip() for name in key_variables]
         self._inherited = clean_environment(key_variables)
+        self._words, self._store = list(words), slot / "installed"
         self._refusals = self.scratch / "refusals"
         self._create()
 
     def _create(self) -> None:
         remove(self.scratch)
         self.scratch.mkdir()
-        self._checkout.create()
-        python.borrow_version_files(self._repository, self.root, self._checkout.paths())
+        repository, checkout = self._repository, self._checkout
+        self._installed = found = Environments(
+            repository.root, checkout, self._store, self._variables(), self._words
+        )
+        clear(self.folder / "tree", {self.root, *found.copies.values()})
+        clear(self._store, set(found.copies.values()))
+        checkout.create(set(found.copies.values()))
+        python.borrow_version_files(
+            repository, self.root, (path.parent for path in checkout.named("__init__.py"))
+        )
 
-        self._borrowed = installed = dict(self._installed(self._repository.root))
-        modules = {real: copy for real, copy in installed.items() if real.name == "node_modules"}
-        self._own_venvs = [copy for real, copy in installed.items() if real not in modules]
-        programs = map(Path, self._inherited.get("PATH", "").split(os.pathsep))
-        prefixes = [folder.parent for folder in programs if folder.is_absolute()]
-        active = [*prefixes, *map(Path, filter(None, [self._inherited.get("VIRTUAL_ENV")]))]
-        self._venvs = {
-            venv.resolve(): self.scratch / f"venv-{short_hash(str(venv.resolve()))}"
-            for venv in filter(python.is_venv, active)
-        } | {real.resolve(): copy for real, copy in installed.items() if real not in modules}
-        conda = [prefix.resolve() for prefix in prefixes if os.path.isdir(prefix / "conda-meta")]
         # All working trees count, since they often share one environment.
-        working_trees = {self._repository.root, *self._repository.working_trees()}
-        origins = sorted(working_trees, key=lambda path: -len(path.parts))
-        exempt = [env for env in [*self._venvs, *conda] if not any(o.is_relative_to(env) for o in origins)]
-        projects = python.find_projects(self.root, self._checkout.paths())
-        self._redirect = Redirection(origins, self.root, [self.folder, *exempt], projects)
-
-        node.borrow_modules(modules, self._redirect, self._module_store)
-        for venv, copy in self._venvs.items():
-            python.shadow_venv(venv, copy, self._redirect, self._refusals)
-        for real, copy in installed.items():
-            if not copy.exists():  # a second name for one environment
-                link(self._venvs[real.resolve()], copy)
-        python.install_import_guard(self.scratch / "guard", self._redirect, self._refusals)
+        origins = sorted({repository.root, *repository.working_trees()}, key=lambda path: -len(path.parts))
+        programs = [Path(folder) for folder in self._inherited.get("PATH", "").split(os.pathsep)]
+        prefixes = (folder.parent.resolve() for folder in programs if folder.is_absolute())
+        self._tool_prefixes = [
+            prefix
+            for prefix in prefixes
+            if (python.is_venv(prefix) or python.is_conda(prefix))
+            and not any(origin.is_relative_to(prefix) for origin in origins)
+        ]
+        self._redirect = Redirection(
+            origins, self.root, [self.folder, *self._tool_prefixes], dict(found.copies)
+        )
+        self._copy_installed()
+        self._stand_ins = {
+            str(folder): stand_ins
+            for number, folder in enumerate(dict.fromkeys(programs))
+            if replace_linked_commands(
+                folder, stand_ins := self.scratch / f"commands-{number}", self._redirect, self._refusals
+            )
+        }
         self._reset_bytecode_and_links()
+
+    def _variables(self) -> Mapping[str, str]:
+        """The user's variables that say where environments are."""
+        return self._inherited
+
+    def _copy_installed(self) -> None:
+        copies, folders = self._redirect.installed, {}
+        while pending := [real for real in copies if real not in folders]:  # links can add more
+            for real in pending:
+                if not is_direct(copies[real].parent):
+                    raise OSError(f"{copies[real].parent} is a link.")
+                record = self.folder / "records" / short_hash(str(copies[real]))
+                mirror = Mirror(real, copies[real], record, self._link_target)
+                folders[real] = mirror.update(left_out=(".git", *node.CACHES))
+        clear(self.folder / "linked", set(copies.values()))
+        projects = python.find_projects(self.root, self._checkout.named(*python.MANIFESTS))
+        for real, copy in copies.items():
+            if python.is_venv(real) or python.is_conda(real):
+                python.relocate(copy, self._redirect, projects, self._refusals)
+            else:
+                node.relocate(copy, folders[real], self._redirect)
+        for alias, copy in self._installed.aliases.items():
+            alias.parent.mkdir(parents=True, exist_ok=True)
+            link(copy, alias)
+        for file, text in self._installed.files.items():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text, encoding="utf-8")
+        python.install_import_guard(self.scratch / "guard", self._redirect, projects, self._refusals)
+
+    def _link_target(self, original: Path) -> Path:
+        """Where the copy of a link that leaves its environment or `node_modules` should lead."""
+        target = original.parent / original.readlink()
+        if original.parent.name == python.SCRIPTS and original.name.startswith(("python", "pypy")):
+            return target
+        real = Path(os.path.realpath(target))
+        is_package = "node_modules" in original.parts and real.is_dir() and os.access(real, os.W_OK)
+        if self._copies_linked_packages and is_package and not self._redirect(target):
+            for folder in node.packages_needed_by(real):  # as after `npm link`
+                if not self._redirect(folder) and not self.folder.is_relative_to(folder):
+                    self._redirect.installed[folder] = (
+                        self.folder / "linked" / folder.relative_to(folder.anchor)
+                    )
+        return self._redirect(target) or real
 
     @property
     def absent_submodules(self) -> list[str]:
@@ -101,30 +164,38 @@ class Workspace:
 
     def environment(self, cwd: str = ".", extra: Mapping[str, str] | None = None) -> dict[str, str]:
         """The variables for a command in `cwd`, which finds the nearest of the project's environments."""
-        bytecode = {"PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
-        env = self._inherited | _FIXED | bytecode | dict(extra or {})
-        for name in env.keys() & _PATH_VARIABLES:
-            env[name] = os.pathsep.join(map(self.redirect, env[name].split(os.pathsep)))
-        start = self.root / cwd
-        folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(self.root)]
-        venvs = [venv for folder in folders for venv in self._own_venvs if venv.parent == folder]
+        extra, start = extra or {}, self.root / cwd
+        env = self._inherited | _FIXED | {"PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")} | dict(extra)
+        programs = list(self._programs(env.get("PATH", os.defpath)))
+        env = {
+            name: value if _NOT_REDIRECTED.fullmatch(name) else self.redirect(value)
+            for name, value in env.items()
+        }
+        env |= {name: value for name, value in self._installed.variables.items() if name not in extra}
+        if "PATH" not in extra:  # the change must not replace an installed program
+            programs.sort(key=lambda folder: self._comes_from_tree(start / folder))
         active = Path(env.get("VIRTUAL_ENV", ""))
-        # The innermost environment comes first. Of two in one folder, the active one does.
-        venvs.sort(key=lambda venv: (-len(venv.parts), venv != active))
-        if venvs:
-            env["VIRTUAL_ENV"] = str(venvs[0])
-        first = [Path(env["VIRTUAL_ENV"], python.SCRIPTS)] if env.get("VIRTUAL_ENV") else []
-        first += [folder / "node_modules/.bin" for folder in folders]
-        first = [folder for folder in first if folder.is_dir() and not self._comes_from_tree(folder)]
-        if "PATH" in env and "PATH" not in (extra or {}):  # the change must not replace an installed program
-            env["PATH"] = os.pathsep.join(
-                sorted(
-                    env["PATH"].split(os.pathsep), key=lambda folder: self._comes_from_tree(start / folder)
-                )
+        # The innermost environment comes first. Of two for one folder, the active one does.
+        defaults = [pair for pair in self._installed.defaults if start.is_relative_to(pair[0])]
+        if defaults:
+            env["VIRTUAL_ENV"] = str(
+                min(defaults, key=lambda pair: (-len(pair[0].parts), pair[1] != active))[1]
             )
-        _prepend(env, "PATH", first)
-        _prepend(env, "PYTHONPATH", [self.scratch / "guard"])
+        first = [Path(env["VIRTUAL_ENV"], python.SCRIPTS)] if env.get("VIRTUAL_ENV") else []
+        above = [folder for folder in (start, *start.parents) if folder.is_relative_to(self.folder / "tree")]
+        first += [folder / "node_modules/.bin" for folder in above]
+        first = [folder for folder in first if folder.is_dir() and not self._comes_from_tree(folder)]
+        env["PATH"] = os.pathsep.join([*map(str, first), *programs])
+        env["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [str(self.scratch / "guard"), env.get("PYTHONPATH")])
+        )
         return env
+
+    def _programs(self, path_variable: str) -> Iterator[str]:
+        for folder in path_variable.split(os.pathsep):
+            if stand_ins := self._stand_ins.get(str(Path(folder))):
+                yield str(stand_ins)
+            yield self.redirect(folder)
 
     def run(
         self,
@@ -146,12 +217,10 @@ class Workspace:
         yield run_command
 
     def redirect(self, value: str) -> str:
-        """An absolute path into the working tree or a virtual environment, as its counterpart here."""
-        if os.path.isabs(value) and "\0" not in value:
-            path = Path(value)
-            for venv in (path, *path.parents[:2]):
-                if copy := self._venvs.get(Path(os.path.realpath(venv))):
-                    return str(copy / path.relative_to(venv))
+        """The text, with each path into the working tree or an environment leading to its copy."""
+        if os.path.isabs(value) and (stand_ins := self._stand_ins.get(os.path.dirname(value))):
+            command = stand_ins / os.path.basename(value)
+            value = str(command) if os.path.isfile(command) else value
         return self._redirect.text(value)
 
     def restore(self) -> None:
@@ -182,30 +251,19 @@ class Workspace:
 
     def _comes_from_tree(self, folder: Path) -> bool:
         return folder.is_relative_to(self.root) and not any(
-            map(folder.is_relative_to, self._borrowed.values())
+            map(folder.is_relative_to, self._installed.places)
         )
 
     def _reset_bytecode_and_links(self) -> None:
         # Python takes bytecode for fresh when the source has the same size and the same second.
-        remove(self.folder / "bytecode" / self.folder.relative_to(self.folder.anchor))
-        for path in self._checkout.paths(SYMLINK):
+        compiled = self.folder / "bytecode" / self.folder.relative_to(self.folder.anchor)
+        clear(
+            compiled, {compiled / copy.relative_to(self.folder) for copy in self._installed.copies.values()}
+        )
+        for path in self._checkout.links():
             if path.is_symlink() and path.readlink().is_absolute() and (target := self._redirect(path)):
                 path.unlink()
                 link(target, path)
-
-    def _installed(self, working_tree: Path) -> Iterator[tuple[Path, Path]]:
-        """Each `node_modules` and virtual environment beside the tree's files, and its place here."""
-        folders = {self.root}
-        for path in self._checkout.paths():
-            while (path := path.parent) not in folders:
-                folders.add(path)
-        for folder in sorted(folders):
-            with suppress(OSError):  # not in the working tree
-                for real in sorted((working_tree / folder.relative_to(self.root)).iterdir()):
-                    copy = folder / real.name
-                    is_new = os.path.isdir(real) and not os.path.lexists(copy)
-                    if is_new and (real.name == "node_modules" or python.is_venv(real)):
-                        yield real, copy
 
 
 @contextmanager
@@ -245,7 +303,3 @@ def _prune(home: Path) -> None:
             if is_old or not os.path.exists(origin.read_bytes()):
                 with _lock(origin.parent).acquire(blocking=False):
                     remove(origin.parent)
-
-
-def _prepend(env: dict[str, str], name: str, folders: list[Path]) -> None:
-    env[name] = os.pathsep.join(filter(None, [*map(str, folders), env.get(name)]))

@@ -1,38 +1,15 @@
-"""Paths in the copy: redirecting to them, and links, walks and removals that work on every platform."""
+"""Links, walks and removals that work on every platform."""
 
 import hashlib
 import os
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 _LONGEST_PATH = 700  # bytes below a folder: with one more name, still a path that systems accept
-
-
-@dataclass(frozen=True)
-class Redirection:
-    """Maps a path in the user's working tree to the same path in the copy."""
-
-    origins: list[Path]  # the repository's working trees, innermost first
-    copy: Path
-    exempt: list[Path]  # inside an origin, but not the project's code
-    projects: dict[str, Path]  # the copy's Python projects, by the name they are installed under
-
-    def __call__(self, path: Path) -> Path | None:
-        real = Path(os.path.realpath(path))
-        if not any(map(real.is_relative_to, self.exempt)):
-            for origin in filter(real.is_relative_to, self.origins):
-                return self.copy / real.relative_to(origin)
-        return None
-
-    def text(self, value: str) -> str:
-        """The same for text that may or may not be an absolute path."""
-        is_path = os.path.isabs(value) and "\0" not in value
-        return str(self(Path(value)) or value) if is_path else value
 
 
 def short_hash(text: str) -> str:
@@ -40,15 +17,17 @@ def short_hash(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
-def link(target: Path, path: Path) -> None:
+def link(target: Path, path: Path, like: Path | None = None) -> None:
+    """`like` stands for a target that does not exist yet, since Windows must know its kind."""
     if sys.platform != "win32":
         path.symlink_to(target)
-    elif target.is_dir():  # symlinks need a privilege there
+    elif (like or target).is_dir():  # symlinks need a privilege there
         import _winapi
 
+        target.mkdir(parents=True, exist_ok=True)
         _winapi.CreateJunction(str(target), str(path))
-    elif target.exists():
-        shutil.copy2(target, path)
+    elif (like or target).exists():
+        shutil.copy2(target if target.exists() else like, path)
 
 
 def is_link(path: Path) -> bool:
@@ -84,14 +63,36 @@ def walk(top: Path, enter: Callable[[Path], bool] = lambda _: True) -> Iterator[
                     pending.append(path)
 
 
-def sanitize(top: Path) -> None:
+def make_folder(path: str | Path) -> None:
+    """Leave a real folder that its owner may use, whatever is there now."""
+    try:
+        mode = os.lstat(path).st_mode
+    except FileNotFoundError:
+        mode = 0
+    if not stat.S_ISDIR(mode) or (os.name == "nt" and is_link(Path(path))):
+        if mode:
+            remove(Path(path))
+        os.makedirs(path)
+    elif mode & 0o700 != 0o700:
+        os.chmod(path, 0o755)
+
+
+def clear(top: Path, kept: Collection[Path]) -> None:
+    """Empty a folder of all but these paths and the real folders that lead to them."""
+    above = {folder for path in kept for folder in path.parents}
+    make_folder(top)
+    for path in walk(top, lambda folder: folder not in kept):
+        if path in above and is_folder(path):
+            make_folder(path)
+        elif path not in kept:
+            remove(path)
+
+
+def sanitize(top: Path, skipped: Collection[Path] = ()) -> None:
     """Leave only what can be read without blocking or failing: no pipes, locked folders or endless paths."""
-    if not is_folder(top):
-        remove(top)
-        top.mkdir()
-    top.chmod(0o700)
+    make_folder(top)
     longest = len(os.fsencode(top)) + _LONGEST_PATH
-    for path in walk(top):
+    for path in walk(top, lambda folder: folder not in skipped):
         mode = path.lstat().st_mode
         needed = 0o700 if stat.S_ISDIR(mode) else 0o400 if stat.S_ISREG(mode) else 0
         if len(os.fsencode(path)) > longest or not (needed or stat.S_ISLNK(mode)):

@@ -174,7 +174,7 @@ def _probe(name: str, settings: SandboxSettings) -> Sandbox | None:
 def bubblewrap(
     access: FileAccess, cwd: Path, env: dict[str, str], settings: SandboxSettings, usage: str
 ) -> list[str]:
-    """`usage` is the program's help text, which can_read the options that its version has."""
+    """`usage` is the program's help text, which lists the options that its version has."""
     arguments = ["--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session"]
     if settings.network:
         arguments.append("--share-net")

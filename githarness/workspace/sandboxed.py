@@ -12,8 +12,9 @@ from pathlib import Path
 
 from githarness.git.repository import Repository
 from githarness.processes import CannotStart, Finished, find_program, run_command
+from githarness.workspace import python
 from githarness.workspace.create import Workspace, cache_folder, claim_slot, root_in
-from githarness.workspace.files import is_folder, link, remove, sanitize
+from githarness.workspace.files import is_direct, link, make_folder, sanitize
 from githarness.workspace.sandbox import FileAccess, Sandbox
 from githarness.workspace.untrusted_checkout import Changes, UntrustedCheckout
 
@@ -24,8 +25,9 @@ _INHERITED = re.compile(
 _PROGRAMS = (
     *("python", "python3", "uv", "pytest", "ruff", "node", "npm", "npx", "pnpm", "yarn", "bun", "deno"),
     *("go", "gofmt", "cargo", "rustc", "java", "mvn", "gradle", "ruby", "git", "make", "cmake", "rg"),
+    *("poetry", "pipenv", "hatch", "pdm"),
 )
-# One of these can_read that the folder above a `bin` is one program's installation.
+# One of these shows that the folder above a `bin` is one program's installation.
 _INSTALLATIONS = (
     *("pyvenv.cfg", "conda-meta", "lib/python*/os.py", "include/node", "pkg/tool", "lib/modules"),
     *("lib/rustlib", "lib/ruby", "boot/plexus*", "lib/gradle*", "package.json"),
@@ -51,16 +53,19 @@ _OFFLINE = {
 
 @contextmanager
 def create_sandboxed_workspace(
-    repository: Repository, tree: str, sandbox: Sandbox | None, key_variables: Collection[str] = ()
+    repository: Repository,
+    tree: str,
+    sandbox: Sandbox | None,
+    key_variables: Collection[str] = (),
+    words: Iterable[str] = (),
 ) -> Iterator["SandboxedWorkspace"]:
     # What a sandboxed command has left must never run outside the sandbox.
     with claim_slot(repository.root, "sandboxed" if sandbox else "approved") as slot:
-        yield SandboxedWorkspace(repository, tree, slot, sandbox, key_variables)
+        yield SandboxedWorkspace(repository, tree, slot, sandbox, key_variables, words)
 
 
 class SandboxedWorkspace(Workspace):
     _checkout: UntrustedCheckout
-    _module_store: Path
 
     def __init__(
         self,
@@ -69,25 +74,29 @@ class SandboxedWorkspace(Workspace):
         slot: Path,
         sandbox: Sandbox | None,
         key_variables: Collection[str],
+        words: Iterable[str],
     ) -> None:
-        self._sandbox, self._cache, self._module_store = sandbox, slot / "cache", slot / "modules"
+        self._sandbox, self._cache = sandbox, slot / "cache"
+        self._copies_linked_packages = not sandbox  # in a sandbox, `read_paths` decides who may read them
         checkout = UntrustedCheckout(repository, tree, root_in(slot, repository), slot)
-        super().__init__(repository, checkout, slot, key_variables)
+        super().__init__(repository, checkout, slot, key_variables, words)
+
+    def _variables(self) -> Mapping[str, str]:
+        return os.environ
 
     def _create(self) -> None:
         self._inherited = {
             name: value for name, value in self._inherited.items() if _INHERITED.fullmatch(name)
         }
-        remove(self._module_store)
-        if not is_folder(self._cache):
-            remove(self._cache)
-            self._cache.mkdir()
-        self._cache.chmod(0o700)
+        make_folder(self._cache)
         super()._create()
         self._checkout.note_links()
         for name in ("home", "tmp"):
             (self.scratch / name).mkdir()
-        self._tools = Toolchains(self._inherited, self._venvs, self.scratch / "home")
+        pairs = self._installed.copies.items()
+        copied = [path for pair in pairs if python.package_folders(pair[0]) for path in pair]
+        environments = [*copied, *filter(python.is_venv, self._tool_prefixes)]
+        self._tools = Toolchains(self._inherited, environments, self.scratch / "home")
 
     def restore(self) -> None:
         self._create()
@@ -96,7 +105,7 @@ class SandboxedWorkspace(Workspace):
         return self._create
 
     def changes(self) -> tuple[Changes, bool]:
-        return self._checkout.changes(set(self._borrowed.values()))
+        return self._checkout.changes(set(self._installed.places))
 
     def environment(self, cwd: str = ".", extra: Mapping[str, str] | None = None) -> dict[str, str]:
         sandbox, home = self._sandbox, str(self.scratch / "home")
@@ -126,7 +135,7 @@ class SandboxedWorkspace(Workspace):
             yield partial(self._sandbox.run, access=access)
         else:
             yield run_command
-        sanitize(self.root)
+        sanitize(self.root, set(self._installed.places))
         sanitize(self.scratch)
 
     def _file_access(self, sandbox: Sandbox) -> FileAccess:
@@ -136,16 +145,21 @@ class SandboxedWorkspace(Workspace):
         ]
         tools = [*self._tools.caches, *([] if sandbox.is_container else self._tools.programs)]
         # In the working tree, only installed dependencies may be read.
-        tools = [path for path in tools if not self._redirect(path)]
-        modules = [path for path in self._borrowed if path.name == "node_modules"]
+        tools = [path for path in tools if not self._redirect(path) and not path.is_relative_to(self.folder)]
         readable = [
             path
-            for path in [*tools, *modules]
+            for path in [*tools, *self._installed.copies]
             if not any(folder.is_relative_to(os.path.realpath(path)) for folder in private)
         ]
         return FileAccess(
-            writable=[self.root, self.scratch, self._cache],
-            readable=[*readable, self._module_store, self._checkout.pack_folder],
+            writable=[
+                self.root,
+                self.scratch,
+                self._cache,
+                self._store,
+                *filter(is_direct, self._installed.copies.values()),
+            ],
+            readable=[*readable, self._checkout.pack_folder],
             hidden=[*private, *self._tools.credentials],
         )
 

@@ -45,21 +45,20 @@ class UntrustedCheckout(Checkout):
             if entry[0] != SUBMODULE and (checkout is self or not is_secret_file(path))
         }
         self._files = {path: " ".join(entry) for path, entry in self._entries.items()}
-        self._folders = {folder for path in self._files for folder in (root / path).parents}
         self._written: dict[str, list[int]] = {}
 
-    def create(self) -> None:
+    def create(self, kept: Collection[Path] = ()) -> None:
         record = self._slot / "written.json"
         last = json.loads(record.read_bytes()) if record.exists() else {}
         record.unlink(missing_ok=True)  # an interrupted layout must not be trusted
         same = last.get("files") == self._files
-        kept = self._remove_leftovers(last.get("files", {}), last.get("written", {}))
+        intact = self._remove_leftovers(last.get("files", {}), last.get("written", {}), kept)
         remove(self._git_dir)
         self._git_dir.mkdir()
         alternates = dict.fromkeys(checkout.objects for checkout in self.with_submodules())
         self._git.init(self._source.object_format, alternates)
         trees.set_index_entries(self._git, self._entries)
-        trees.write_index_files(self._git, self._files.keys() - kept)
+        trees.write_index_files(self._git, self._files.keys() - intact)
         for folder in (
             folder for checkout in self.with_submodules() for folder in checkout.absent_submodules
         ):
@@ -86,7 +85,7 @@ class UntrustedCheckout(Checkout):
             if path in submodules or path in borrowed:
                 return False
             is_output = any(fnmatchcase(path.name, pattern) for pattern in _BUILD_OUTPUT)
-            return not is_output or path in self._folders or self._name(path) in self._files
+            return not is_output or path in self.folders or self._name(path) in self._files
 
         files = (path for path in walk(self.root, counts) if not is_folder(path) and counts(path))
         most = len(self._files) + _MOST_NEW_FILES
@@ -129,8 +128,10 @@ class UntrustedCheckout(Checkout):
         trees.write_index_files(git, [path for path in self._files if path.rpartition("/")[2] in _RULE_FILES])
         return trees.matching_ignore_rules(git, paths)
 
-    def _remove_leftovers(self, files: dict[str, str], written: dict[str, list[int]]) -> set[str]:
-        """Remove all but cargo's output and the files that are provably the tree's. Returns the latter."""
+    def _remove_leftovers(
+        self, files: dict[str, str], written: dict[str, list[int]], kept: Collection[Path]
+    ) -> set[str]:
+        """Remove all but `kept`, cargo's output and the files that are provably the tree's. Returns the latter."""
 
         def attributes(entries: dict[str, str]) -> dict[str, str]:
             return {path: entry for path, entry in entries.items() if path.endswith(".gitattributes")}
@@ -141,20 +142,20 @@ class UntrustedCheckout(Checkout):
             remove(self.root)
             self.root.mkdir(parents=True)
         self.root.chmod(0o755)
-        kept = set()
-        for path in walk(self.root, self._folders.__contains__):
+        intact = set()
+        for path in walk(self.root, self.folders.__contains__):
             name = self._name(path)
             if name in self._files:
                 if files.get(name) == self._files[name] and written[name] == _signature(path):
-                    kept.add(name)
+                    intact.add(name)
                     continue
             elif is_folder(path):
                 is_built = path.name == "target" and self._name(path.with_name("Cargo.toml")) in self._files
-                if path in self._folders or is_built:
+                if path in self.folders or path in kept or is_built:
                     path.chmod(0o755)
                     continue
             remove(path)
-        return kept
+        return intact
 
     def _start_inner_repository(self, commit: str) -> None:
         """Give commands a `.git` that holds the tree's one commit."""

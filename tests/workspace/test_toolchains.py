@@ -40,8 +40,9 @@ def test_python_installs_lead_to_the_copy(project, tmp_path, where, layout, how)
         manifest += '[tool.setuptools]\npackages = ["thing"]\npackage-dir = {thing = "odd"}\n'
     good, bad = "def main(): return 0\n", "def main(): return 1\n"
     code = "import thing; assert not thing.main()"
-    gates = [["thing"], ["python", "-I", "-c", code]] if where != "unknown" else [[str(folder / "bin/thing")]]
+    gates = [["thing"], ["python", "-I", "-c", code]] if where != "unknown" else [["sh", "check.sh"]]
     files = {"pyproject.toml": manifest, module: good, ".gitignore": ".venv\nbuild\n*.egg-info\n"}
+    files["check.sh"] = str(folder / "bin/thing")  # only a script names it, so it is not copied
     set_gates(project, *gates, files=files)
     venv.create(folder, symlinks=True)
     install = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "-q", *how]

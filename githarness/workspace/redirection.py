@@ -1,0 +1,109 @@
+"""Leading paths, variables and linked commands away from the user's files, to their copies."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from githarness.workspace.files import is_plain_file, remove
+
+_DELIMITERS = r"""\s'"=:,;()`!<>|&\0"""
+_PATH_START = rf"(?:(?<![^{_DELIMITERS}])|(?<=-[IL])|(?<=://)|(?<=:///))"
+_LARGEST_LAUNCHER = 64 * 1024
+_SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
+
+
+@dataclass(frozen=True)
+class Redirection:
+    """Maps a path in the user's working tree or installed packages to the same path in the copy."""
+
+    origins: list[Path]  # the repository's working trees, innermost first
+    copy: Path
+    exempt: list[Path]  # inside an origin, but not the project's code
+    installed: dict[Path, Path]  # each environment and `node_modules`, and its copy
+
+    def __call__(self, path: Path) -> Path | None:
+        real = Path(os.path.realpath(path))
+        # An environment's interpreter is a link out of it, which must not be followed.
+        named = real if path.name == ".." else Path(os.path.realpath(path.parent), path.name)
+        for candidate in dict.fromkeys([named, real]):
+            for folder in (candidate, *candidate.parents):
+                if folder in self.installed:
+                    return self.installed[folder] / candidate.relative_to(folder)
+        if not any(map(real.is_relative_to, self.exempt)):
+            for origin in filter(real.is_relative_to, self.origins):
+                return self.copy / real.relative_to(origin)
+        return None
+
+    def text(self, value: str) -> str:
+        """The same for each absolute path in a variable, an argument or a script."""
+        if os.path.isabs(value) and os.path.lexists(value):
+            return self._one(value)
+        return self._absolute_path.sub(lambda match: self._one(match[0]), value)
+
+    def rewrite(self, file: Path) -> None:
+        """Redirect the paths in one of the copy's launchers or records."""
+        if is_plain_file(file) and (text := self.text(original := read_launcher(file))) != original:
+            write_launcher(file, text)
+
+    def _one(self, path: str) -> str:
+        copy = self(Path(path))
+        return f"{copy}{'/' if path.endswith('/') else ''}" if copy else path
+
+    @cached_property
+    def _absolute_path(self) -> re.Pattern[str]:
+        # A path ends at a delimiter, unless that lies within the name of a known folder.
+        known = sorted(map(str, [*self.origins, *self.installed]), key=len, reverse=True)
+        starts = [re.escape(folder) for folder in known if re.search(f"[{_DELIMITERS}]", folder)]
+        return re.compile(rf"{_PATH_START}(?:{'|'.join([*starts, '/(?!/)'])})[^{_DELIMITERS}]*")
+
+
+def read_launcher(file: Path) -> str:
+    """The text of a small file. It is empty for a large or binary one."""
+    data = file.read_bytes() if file.stat().st_size <= _LARGEST_LAUNCHER else b""
+    return "" if b"\0" in data else data.decode("utf-8", "surrogateescape")
+
+
+def write_launcher(file: Path, text: str) -> None:
+    mode = file.stat().st_mode if file.exists() else 0o755
+    remove(file)  # it may be read-only
+    file.write_bytes(text.encode("utf-8", "surrogateescape"))
+    file.chmod(mode)
+
+
+def replace_linked_commands(folder: Path, stand_ins: Path, redirect: Redirection, refusals: Path) -> bool:
+    """Fill `stand_ins` with the commands in a folder of PATH that lead to the user's files, redirected."""
+    commands = dict(_linked_commands(folder, redirect, refusals))
+    for name, script in commands.items():
+        stand_ins.mkdir(parents=True, exist_ok=True)
+        write_launcher(stand_ins / name, script)
+    return bool(commands)
+
+
+def _linked_commands(folder: Path, redirect: Redirection, refusals: Path) -> Iterator[tuple[str, str]]:
+    is_own = folder.is_absolute() and str(folder) not in _SYSTEM_FOLDERS and not redirect(folder)
+    for command in folder.glob("*") if is_own and os.access(folder, os.R_OK) else ():
+        with suppress(OSError):  # a command that cannot be read cannot be a script
+            if not shutil.which(command):
+                continue
+            if command.is_symlink() and (target := redirect(command)):
+                cause = f"`{command.name}` is a link to a file of yours that is not part of the change."
+                yield command.name, _run_or_refuse(target, cause, refusals)
+            elif (script := read_launcher(command)).startswith(("#!", "@")):
+                # Launchers from npm and pnpm name their target from their own folder.
+                script = script.replace("$basedir/", f"{folder}/").replace("%dp0%\\", f"{folder}\\")
+                if (redirected := redirect.text(script)) != script:
+                    yield command.name, redirected
+
+
+def _run_or_refuse(program: Path, cause: str, refusals: Path) -> str:
+    program_word, cause_word, log_word = (shlex.quote(str(part)) for part in (program, cause, refusals))
+    return (
+        f'#!/bin/sh\n[ -e {program_word} ] && exec {program_word} "$@"\n'
+        f"printf '%s\\n' {cause_word} >> {log_word}\nexit 127\n"
+    )
