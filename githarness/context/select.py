@@ -1,22 +1,13 @@
 """Choosing the code that a reviewer needs beside a diff."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from posixpath import normpath
+from collections.abc import Callable, Sequence
 
 from githarness.context.neighbours import Neighbours
-from githarness.context.outline import Definition
-from githarness.context.references import clue_to
 from githarness.context.snippets import (
-    SHORT_DEFINITION_LINES,
     Packer,
     Snippet,
     SnippetOption,
-    definition_option,
-    signature_of,
-    spans_of,
     use_option,
 )
 from githarness.context.sources import Source
@@ -33,7 +24,6 @@ _USES_PER_CONFIDENCE = {
     Confidence.POSSIBLE: 5,
     Confidence.REMOTE: 3,
 }
-_SYMBOL = re.compile(r"(?:(\w+)(?:\.|::|#|->))?([\w$]+)(?:\(.*\))?$")
 
 
 class ContextSelector:
@@ -42,26 +32,6 @@ class ContextSelector:
         self._stale_uses, self._is_prepared = stale_uses_of(change), False
         self._references = self._stale_uses.references
         self._neighbours = Neighbours(self._references, files, self._is_shown)
-        self._head = self._references.head
-
-    def enclosing(self, file: FileChange, edits: Sequence[Edit], tokens: int) -> list[range]:
-        """The definitions around these edits, or their signatures. The edited lines themselves cost nothing."""
-        with self._references.lock:
-            if not (source := self._references.source_of(file)):
-                return []
-            packer = Packer()
-            packer.assume(source, (edit.new for edit in edits))
-            around = source.around(edits)
-            for definition in sorted(around, key=lambda definition: definition.is_type):
-                packer.add(source, [signature_of(definition)], tokens)
-            whole = [
-                definition.lines
-                for definition in sorted(around, key=lambda definition: len(definition.lines))
-                if (not definition.is_type or len(definition.lines) <= SHORT_DEFINITION_LINES)
-                and packer.add(source, [definition.lines], tokens)
-            ]
-            taken = (span for snippet in packer.snippets for span in snippet.spans)
-            return list(spans_of(set().union(*whole, *taken)))
 
     def related(self, file: FileChange, edits: Sequence[Edit], tokens: int) -> list[Snippet]:
         with self._references.lock:
@@ -80,44 +50,6 @@ class ContextSelector:
                 callers, tests = self._neighbours.callers_and_tests(source, file, edits)
                 packer.fill([*callees[:2], *callers[:2], *callees[2:], *callers[2:], *tests], tokens)
             return packer.snippets
-
-    def look_up(self, name: str, near: str, tokens: int) -> list[Snippet]:
-        """The code of a `symbol`, a `Class.method` or a path, as a model spelled it."""
-        name, packer = name[:300].strip("`'\" \n"), Packer()
-        with self._references.lock:
-            source = self._head.source(normpath(name)) if name.isprintable() else None
-            if source and self._is_shown(source):
-                every = range(1, source.version.line_count + 1)
-                signatures = list(map(signature_of, source.outline.definitions))
-                if not packer.add(source, [every], tokens, "asked for"):
-                    packer.add_leading(source, signatures or _single_lines(every), tokens, "asked for")
-            elif not source and "/" not in name and (symbol := _SYMBOL.search(name)):
-                found = self._definitions(symbol[2], symbol[1], near)
-                options = [
-                    definition_option(holder, definition, f"defines `{definition.title}`")
-                    for holder, definition in found
-                ]
-                packer.fill(options, tokens)
-                for best in options[:1]:  # If it is too long, its first lines are shown.
-                    packer.add_leading(best.source, _single_lines(best.full[0]), tokens, best.why)
-            return packer.snippets
-
-    def _definitions(self, name: str, owner: str | None, near: str) -> list[tuple[Source, Definition]]:
-        clue = owner or f" {name}"
-        if not family_of(near):
-            near = next((file.path for file in self._files if family_of(file.path)), "")
-        sources = filter(self._is_shown, self._references.mentioning(name, near, clue) if near else ())
-        found = [
-            (source, definition)
-            for source in islice(sources, 40)
-            for definition in source.outline.named(name)
-        ]
-        exact = [
-            (source, definition)
-            for source, definition in found
-            if owner and owner in (definition.owner, clue_to(source.path, definition))
-        ]
-        return (exact or found)[:3]
 
     def _is_shown(self, source: Source) -> bool:
         return self._may_send(source.path) and source.is_handwritten
@@ -150,10 +82,6 @@ class ContextSelector:
     def _is_updated(self, affected: Affected) -> bool:
         file, use = self._references.change.by_path.get(affected.source.path), affected.use
         return file is not None and not file.added_lines.isdisjoint(range(use.line, use.last + 1))
-
-
-def _single_lines(span: range) -> Iterator[range]:
-    return (range(line, line + 1) for line in span)
 
 
 def _stale_option(affected: Affected) -> SnippetOption:

@@ -63,12 +63,6 @@ class Packer:
         self._reasons.setdefault(source, {})[why] = None
         return True
 
-    def add_leading(self, source: Source, spans: Iterable[range], tokens: int, why: str) -> None:
-        """Take spans in order until one does not fit."""
-        for span in spans:
-            if not self.add(source, [span], tokens, why):
-                break
-
     def fill(self, options: Iterable[SnippetOption], tokens: int) -> None:
         """Add the short form of every option that fits, then as many full forms as fit."""
         for option in [

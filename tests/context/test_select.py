@@ -40,12 +40,6 @@ def reasons(snippets):
     return {each.version.path: each.why for each in snippets}
 
 
-def test_the_enclosing_definition_shrinks_to_signatures(project):
-    selector, file = staged(project)
-    assert set(range(4, 9)) <= set().union(*selector.enclosing(file, file.edits, 500))
-    assert selector.enclosing(file, file.edits, 20) == [range(4, 6)]
-
-
 def test_callees_callers_and_tests_are_chosen_and_nothing_else(project):
     selector, file = staged(project)
     assert reasons(selector.related(file, file.edits, 600)) == {
@@ -72,32 +66,6 @@ def test_a_method_edited_in_another_file_is_shown_to_its_caller(project):
 def test_a_refused_path_is_never_shown(project):
     selector, file = staged(project, {"lib.py": LIB.replace("edit(", "alter(")}, may_send="lib.py".__eq__)
     assert selector.related(file, file.edits, 600) == []
-    assert [selector.look_up(name, "lib.py", 600) for name in ("clean", "util.py", "./tests/../util.py")] == [
-        []
-    ] * 3
-
-
-def test_look_up_finds_symbols_and_paths_and_nothing_outside(project):
-    selector, _ = staged(project)
-    assert reasons(selector.look_up("`Editor.edit()`", "app.py", 300)) == {"lib.py": "defines `Editor.edit`"}
-    assert reasons(selector.look_up("clean", "README.md", 300)) == {"util.py": "defines `clean`"}
-    assert selector.look_up("README.md", "app.py", 300)[0].spans == (range(1, 2),)
-    for name in (
-        "",
-        ".",
-        "../x",
-        "/lib.py",
-        ".git/config",
-        "--help",
-        ".*",
-        "a\nb",
-        "\0",
-        "\ud800",
-        "tests",
-        "x" * 9999,
-        "made.py",
-    ):
-        assert selector.look_up(name, "app.py", 300) == []
 
 
 def test_outlines_are_cached_without_values_and_survive_damage(project):

@@ -1,10 +1,11 @@
 import json
+import re
 
 import pytest
 import tomlkit
 
 from githarness.evaluation.case import BUNDLED, load_case, load_cases
-from tests.support.model import Http
+from tests.support.model import Http, calling
 
 BUG = {"path": "pay.py", "line": 2, "severity": "critical", "description": "The discount is added."}
 BEFORE = "def total(price, discount):\n    return price - discount\n"
@@ -72,7 +73,10 @@ def test_the_judge_cannot_tell_the_reviewers_apart_and_runs_repeat(evaluate, mod
     first = sorted(json.dumps(request.body) for request in model.sent())
     ours, theirs = model.sent("judge")
     assert ours.text == theirs.text
-    assert {request.stage for request in model.sent() if request.body["model"] == "wiser"} == {"judge"}
+    assert {request.stage for request in model.sent() if request.body["model"] == "wiser"} == {
+        "judge",
+        "assessment",
+    }
     model.requests.clear()
     evaluate("--baseline", "--judge", "wiser")
     assert sorted(json.dumps(request.body) for request in model.sent()) == first
@@ -173,3 +177,41 @@ def test_a_case_saved_on_windows_is_the_same(folder):
 
 def test_the_bundled_cases_load():
     assert len(load_cases(BUNDLED)) >= 60
+
+
+def test_findings_are_pooled_blind_and_assessed_against_the_tree(evaluate, model, tmp_path):
+    def assess(request):
+        if len(request.body["messages"]) == 2:
+            return calling(("read_file", {"path": "pay.py", "before": True}))(request)
+        worths = {"Adds": "real", "Sums": "real", "Rename": "trivial", "Crashes": "wrong"}
+        entries = re.findall(r'Finding (\d+)\n.*"text": "(\w+)', request.text)
+        return {
+            "assessments": [
+                {"finding": int(n), "worth": worths[word], "defect": 1, "severity": "minor"}
+                for n, word in entries
+            ]
+        }
+
+    (tmp_path / "rival").mkdir()
+    theirs = [
+        {"path": "pay.py", "title": title, "severity": "minor"}
+        for title in ("Sums", "Adds", "Rename", "Crashes")
+    ]
+    (tmp_path / "rival/broken.json").write_text(json.dumps({"findings": theirs, "usage": {"inputTokens": 7}}))
+    model.finds("pay.py", "return price + discount", title="Adds")
+    model.script |= {"judge": MATCH, "assessment": assess}
+    result = evaluate("--compare", f"rival={tmp_path / 'rival'}", broken=BROKEN)
+    counts = ("realDefects", "real", "trivial", "wrong", "criticalAndMajor", "deservingThatGrade")
+    assert [result["rival"]["assessed"][key] for key in counts] == [1, 2, 1, 1, 0, 0]
+    assert [result["model"]["assessed"][key] for key in counts] == [1, 1, 0, 0, 1, 0]
+    assert (result["rival"]["found"], result["rival"]["usage"]["inputTokens"]) == (1, 7)
+    first, second = model.sent("assessment")
+    assert "2     return price - discount" in second.text
+    assert not any(word in first.body["messages"][1]["content"] for word in ("rival", "critical", "minor"))
+
+
+def test_findings_that_could_not_be_assessed_are_counted(evaluate, model):
+    model.finds("pay.py", "return price + discount")
+    model.script |= {"judge": MATCH, "assessment": "No."}
+    result = evaluate(broken=BROKEN)
+    assert result["model"]["assessed"]["unassessed"] == 1 and "not assessed" in result["notes"][0]

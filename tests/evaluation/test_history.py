@@ -89,3 +89,24 @@ def test_a_saved_description_reads_back_the_same(tmp_path_factory, text):
     expected = [Expected(path="a.py", severity="major", description=text)]
     save_case(GitCase(git=Commits(clone=".", base="a", head="b"), expected=expected), file)
     assert load_case(file).expected == expected
+
+
+def test_a_fix_that_names_its_cause_comes_first_even_if_it_only_adds(project):
+    cause = project.commit({"lock.py": "def take(lock):\n    lock.acquire()\n"})
+    project.commit(
+        {"lock.py": "def take(lock):\n    lock.acquire()\n    lock.release()\n"},
+        f"Let go\n\nFixes: {cause[:9]}",
+    )
+    blamed = project.commit({"pay.py": BUGGY})
+    project.commit({"pay.py": FIXED}, "Fix overcharging")
+    assert [case.git.head for case in built(project).values()] == [cause, blamed]
+
+
+def test_a_commit_with_a_missing_object_is_skipped(project):
+    blamed = project.commit({"pay.py": BUGGY})
+    project.commit({"pay.py": FIXED}, "Fix overcharging")
+    project.commit({"fee.py": BUGGY + "fee = 1\n"})
+    lost = project.git("rev-parse", "HEAD:fee.py")
+    project.commit({"fee.py": FIXED + "fee = 1\n"}, "Fix the fee")
+    (project.root / ".git/objects" / lost[:2] / lost[2:]).unlink()
+    assert [case.git.head for case in built(project).values()] == [blamed]

@@ -57,7 +57,7 @@ def test_a_model_that_refuses_tools_with_reasoning_is_asked_without(connect, mod
         "Ok" if request.body.get("reasoning_effort") == "none" else refusal
     )
     client = connect(models__provider="openai")
-    assert [client.complete("agent", TASK, "think", TOOLS)["content"] for _ in range(2)] == ["Ok", "Ok"]
+    assert [client.complete("agent", TASK, "standard", TOOLS)["content"] for _ in range(2)] == ["Ok", "Ok"]
     assert len(model.requests) == 3
     model.script["agent"] = refusal
     with pytest.raises(ModelError, match="400"):

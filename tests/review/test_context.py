@@ -94,3 +94,15 @@ def test_no_request_outgrows_the_limit(project, model):
         model.script[stage] = lambda request, usual=usual: usual(request) | {"need": ["b.py"]}
     assert len(project.report(env={"GITHARNESS_CONTEXT_MAX_TOKENS": "3000"})["findings"]) == 8
     assert max(estimate_tokens(each.text) for each in model.requests) <= 3000
+
+
+@pytest.mark.parametrize(("length", "is_whole"), [(100, True), (900, False)])
+def test_the_enclosing_function_is_whole_or_else_its_first_line_and_the_nearby_ones(
+    project, model, length, is_whole
+):
+    code = "def outer(rows):\n" + "".join(f"    step_{n}(rows)\n" for n in range(length))
+    project.commit({"a.py": code})
+    project.stage({"a.py": code.replace("step_50(", "leap_50(")})
+    project.report()
+    assert all(text in model.all_text for text in ("1 def outer(rows):", "step_40(", "step_60("))
+    assert ("step_99(" in model.all_text) == is_whole

@@ -69,3 +69,18 @@ def test_no_call_reveals_a_withheld_file(project, tools):
 
     check()
     assert "nowhere" in call("find_symbol", name="hidden_name")
+
+
+@pytest.mark.parametrize(
+    "name", ["", ".", "../x", "/etc/passwd", ".git/config", "a\nb", "\0", "\ud800", "x" * 9999]
+)
+def test_an_odd_argument_opens_nothing(tools, name):
+    call = tools()
+    assert call("read_file", path=name).startswith("Error")
+    assert "##" not in call("find_symbol", name=name)
+
+
+def test_a_tree_larger_than_the_memory_kept_is_searched_whole(project, tools, monkeypatch):
+    monkeypatch.setattr("githarness.tools.tree_text._SEGMENT_BYTES", 10)
+    project.commit({f"f{n:02}.txt": f"first\r\nneedle {n}\r\n" for n in range(30)})
+    assert tools()("grep", pattern=r"^needle \d+$").count("2 needle") == 30
