@@ -15,7 +15,7 @@ def repository(folder: Path, files: int) -> None:
     stream = ["commit refs/heads/main\ncommitter Benchmark <benchmark@example.com> 0 +0000\ndata 5\nStart\n"]
     for number in range(files):
         source = _module(number)
-        stream.append(f"M 100644 inline {_path(number)}\ndata {len(source)}\n{source}\n")
+        stream.append(f"M 100644 inline {path_of(number)}\ndata {len(source)}\n{source}\n")
     git(folder, "fast-import", "--quiet", feed="".join(stream).encode())
     git(folder, "reset", "--quiet", "--hard")
 
@@ -25,7 +25,7 @@ def typical_change(folder: Path, files: int = 3) -> Staged:
     for number in range(10, 10 * files + 1, 10):
         edited = _module(number).replace("return total\n", "return max(total, minimum or 0)\n", 1)
         edited = edited.replace("(rows, rate):", "(rows, rate, minimum=None):", 1)
-        (folder / _path(number)).write_text(edited + _function(number, _FUNCTIONS))
+        (folder / path_of(number)).write_text(edited + _function(number, _FUNCTIONS))
     return _staged(folder)
 
 
@@ -35,7 +35,7 @@ def wide_change(folder: Path, *, edited: bool) -> Staged:
         added = "".join(_function(number, index) for index in range(_FUNCTIONS, _FUNCTIONS + 15))
         if edited and number == 45:
             added = added.replace("amount_15 = row", "amount_15 = 2 * row")
-        (folder / _path(number)).write_text(_module(number) + added)
+        (folder / path_of(number)).write_text(_module(number) + added)
     return _staged(folder)
 
 
@@ -44,13 +44,13 @@ def _staged(folder: Path) -> Staged:
     return Staged(folder)
 
 
-def _path(number: int) -> str:
+def path_of(number: int) -> str:
     return f"shop/part_{number // _MODULES_PER_PACKAGE}/orders_{number}.py"
 
 
 def _module(number: int) -> str:
     other = abs(number - 1)
-    imported = _path(other).removesuffix(".py").replace("/", ".")
+    imported = path_of(other).removesuffix(".py").replace("/", ".")
     functions = "".join(_function(number, index) for index in range(_FUNCTIONS))
     return (
         f"from {imported} import total_{other}_0\n{functions}\n\n"
