@@ -159,9 +159,11 @@ class Investigation(ToolLoop, Generic[Reply]):
         ]
         if not self._start_round() or not self._has_time_and_money():
             return None
-        return self._client.conclude(
-            self._stage, self.messages, self._reply, mode=self._mode, tools=self.tools.offered
-        )
+        with suppress(TooLarge):
+            return self._client.conclude(
+                self._stage, self.messages, self._reply, mode=self._mode, tools=self.tools.offered
+            )
+        return None
 
     def ask(self, rounds_left: int) -> Message | None:
         if len(self.messages) > 2 and not self._has_time_and_money():
