@@ -87,7 +87,7 @@ class Grep(Tool):
     def use(self, reader: RepoReader) -> str:
         matches = list(islice(_matches(reader, self.pattern, reader.resolve(self.path)), _MOST_COUNTED))
         if not matches:
-            return "No match."
+            return f"No match.{_gap(reader)}"
         return _shown_matches(reader, matches, lambda found: ",".join(str(match.line) for match in found))
 
 
@@ -103,7 +103,7 @@ class FindSymbol(Tool):
         word = r"(?:^|[^\w$])" + re.escape(name) + r"(?:$|[^\w$])"
         matches = list(islice(_matches(reader, word, holding=name), _MOST_COUNTED))
         if not matches:
-            return f"`{name}` is nowhere in this repository."
+            return f"`{name}` is nowhere in this repository.{_gap(reader)}"
         defining = _defining(matches, name)
         if not defining and len(matches) == _MOST_COUNTED:
             likely = rf"(?:^\w.*|(?:{_KEYWORDS}) .*)\b{re.escape(name)}\b"
@@ -189,7 +189,7 @@ def _matches(reader: RepoReader, pattern: str, place: str = "", holding: str = "
         )
 
     filter_pattern = compile_pattern(re.escape(holding)) if holding else compiled
-    paths = [place] if place in files else reader.text.paths_matching(filter_pattern)
+    paths = reader.text.paths_matching(filter_pattern)
     for path in sorted(filter(is_wanted, paths), key=rank):
         if not reader.seconds_left:
             raise Refused("Time has run out.")
@@ -226,7 +226,12 @@ def _shown_matches(
         paths = list(dict.fromkeys(printable(match.version.path) for match in rest))
         amount = f"{'At least ' if len(matches) >= _MOST_COUNTED else ''}{len(rest)} more"
         parts.append(f"{amount} left out, in {', '.join(paths[:12])}{' and others' if paths[12:] else ''}.")
-    return "\n".join(parts)
+    return "\n".join(parts) + _gap(reader)
+
+
+def _gap(reader: RepoReader) -> str:
+    is_partial = reader.change.repository.is_partial
+    return "\nThis is a partial clone: any files that it lacks were not searched." if is_partial else ""
 
 
 def _shown_whole(

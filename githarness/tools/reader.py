@@ -69,6 +69,8 @@ class RepoReader(ABC):
             ]
             hint = f" Did you mean {', '.join(namesakes[:5])}?" if namesakes else ""
             raise Refused(f"There is no file {path}.{hint}")
+        if self.change.repository.is_missing(version.id):
+            raise Refused(f"{path} is not in this partial clone.")
         if not version.is_text:
             raise Refused(f"{path} is not a text file, or is too large.")
         return version

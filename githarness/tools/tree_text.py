@@ -41,7 +41,7 @@ def compile_pattern(pattern: str) -> Any:
 
 class TreeText:
     def __init__(self, repository: Repository, versions: Sequence[FileVersion]) -> None:
-        self._repository = repository
+        self._repository = repository.offline  # a search must not make a partial clone download everything
         self._versions = [version for version in versions if not version.is_submodule]
         self._groups: list[list[FileVersion]] = []
         self._kept: list[_Segment] = []

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from githarness.llm.budget import Clock, estimate_tokens
+from tests.review.test_changes import partial_clone, report_and_fetches
 from tests.review.test_sizes import job_for, review
 from tests.support.credentials import github_token
 from tests.support.model import Http, calling, completion
@@ -196,3 +197,16 @@ def test_a_second_look_follows_an_investigation_and_adds_its_findings(staged, mo
     model.script["critique"] = [READ, {"findings": [FOUND]}, {"findings": [other]}]
     assert [finding["line"] for finding in staged.report()["findings"]] == [1, 2]
     assert "second look" in model.sent("critique")[-1].body["messages"][-1]["content"]
+
+
+def test_tools_make_a_partial_clone_download_nothing(project, model):
+    project.commit({"app/a.py": "limit = 1\n", "far/b.py": "limit = 2\n"})
+    clone = partial_clone(project, "--sparse")
+    clone.git("sparse-checkout", "set", "app")
+    clone.stage({"app/c.py": "x = 1\n"})
+    calls = calling(("grep", {"pattern": "limit"}), ("read_file", {"path": "far/b.py"}))
+    model.script["critique"] = [calls, {"findings": []}]
+    assert report_and_fetches(clone)[1] == 0
+    assert all(
+        text in model.all_text for text in ("1 limit = 1", "were not searched", "not in this partial clone")
+    )
