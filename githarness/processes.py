@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from githarness.secrets import MASK, mask
+from githarness.temporary import remove_abandoned
 from githarness.text import decode
 
 MAX_OUTPUT = 16_000  # characters
@@ -23,6 +24,11 @@ _KEPT_BYTES = 4 * MAX_OUTPUT + _MARGIN
 _SHORTEST_SECRET = 8
 _MOST_PROCESSES = 1024
 _WATCH_SECONDS = 0.2
+# It reads the command's process id. Its input ends early only if this process is killed.
+_WATCHDOG = (
+    "import os, sys; group = sys.stdin.read(); sys.path[:] = sys.argv[1].split(os.pathsep);"
+    "from githarness.processes import end_orphans; end_orphans(int(group or 0), sys.argv[2], sys.argv[3:])"
+)
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 # Hooks export GIT_* variables that would aim a child's git at the user's own index.
@@ -63,15 +69,17 @@ def run_command(
     on_line: Callable[[str], None] | None = None,
     secrets: Collection[str] = (),
     memory_mb: int | None = None,
+    cleanup: Sequence[str] = (),
 ) -> Finished:
     """Run one command with no shell and no input. However it ends, nothing that it started survives.
 
     `on_line` sees all output, unmasked. `secrets` are masked besides whatever looks like one.
     `memory_mb` is for all its processes together, and also limits their number.
+    `cleanup` is a command that ends what is not a descendant, such as a container.
     """
     command = [find_program(arguments[0], cwd, env), *arguments[1:]]
     marker = f"CHILD_OF_RUN_{os.urandom(8).hex().upper()}"  # inherited even by a daemon
-    with interruptible():
+    with interruptible(), _watchdog(marker, cleanup) as watch:
         try:
             child = subprocess.Popen(
                 command,
@@ -87,10 +95,46 @@ def run_command(
         assert child.stdout
         reader = _OutputReader(child.stdout, on_line)
         try:
+            watch(child.pid)
             exit_code, excess = _wait(child, timeout, memory_mb)
         finally:
             _end_descendants(child, marker, reader)
     return Finished(exit_code, reader.masked(secrets), excess)
+
+
+@contextmanager
+def _watchdog(marker: str, cleanup: Sequence[str]) -> Iterator[Callable[[int], object]]:
+    """Start a process that outlives this one if that is killed outright, and then ends the command."""
+    import_path = os.pathsep.join([str(Path(__file__).parents[1]), *filter(os.path.isabs, sys.path)])
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _WATCHDOG, import_path, marker, *cleanup],
+        cwd=Path(sys.executable).anchor,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as watchdog:
+        assert watchdog.stdin
+        pipe = watchdog.stdin.fileno()
+        try:
+            yield lambda pid: os.write(pipe, str(pid).encode())
+        finally:
+            _clean_up(cleanup)
+            watchdog.kill()
+
+
+def end_orphans(group: int, marker: str, cleanup: Sequence[str]) -> None:
+    if group:
+        end_tree(group)
+    _end_marked(group, marker)
+    _clean_up(cleanup)
+    remove_abandoned()
+
+
+def _clean_up(command: Sequence[str]) -> None:
+    if command:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(command, env=clean_environment(), input=b"", capture_output=True, timeout=30)
 
 
 def _wait(
@@ -182,11 +226,7 @@ class _OutputReader(threading.Thread):
         self._pass_on(unfinished)
 
     def masked(self, secrets: Collection[str]) -> str:
-        text = _plain(self._tail)
-        for secret in secrets:
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, MASK)
-        text = mask(text)
+        text = without_secrets(_plain(self._tail), secrets)
         start = max(len(text) - MAX_OUTPUT, _MARGIN if self._was_cut else 0)
         return f"[earlier output left out]\n{text[start:]}" if start else text
 
@@ -196,6 +236,14 @@ class _OutputReader(threading.Thread):
                 self._on_line(line)
 
 
+def without_secrets(text: str, secrets: Collection[str]) -> str:
+    """Mask these values, and whatever else looks like a secret."""
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, MASK)
+    return mask(text)
+
+
 def _plain(output: bytes) -> str:
     return decode(_ESCAPES.sub(b"", output)).replace("\r\n", "\n").replace("\r", "\n")
 
@@ -203,19 +251,23 @@ def _plain(output: bytes) -> str:
 def _end_descendants(child: subprocess.Popen[bytes], marker: str, reader: _OutputReader) -> None:
     if child.poll() is None:
         end_tree(child.pid)
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
+    _end_marked(child.pid, marker)
     child.wait()
-    give_up = time.monotonic() + 5
-    while (survivors := list(_processes_with_variable(marker))) and time.monotonic() < give_up:
-        for pid in survivors:
-            end_tree(pid)
     reader.join(1)
     if reader.is_alive():  # a daemon that left the process group and dropped the marker holds the pipe
         for pid in _processes_writing_to(reader.pipe_name):
             end_tree(pid)
         reader.join(2)
+
+
+def _end_marked(group: int, marker: str) -> None:
+    if group and sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+    give_up = time.monotonic() + 5
+    while (survivors := list(_processes_with_variable(marker))) and time.monotonic() < give_up:
+        for pid in survivors:
+            end_tree(pid)
 
 
 def _processes_with_variable(marker: str) -> Iterator[int]:

@@ -76,3 +76,23 @@ def test_inherits_no_key_and_no_input(project):
     code = f"import os, sys; print([n for n in {[*withheld, 'KEPT']} if n in os.environ], sys.stdin.read())"
     set_gates(project, script(code))
     assert results(project, env=withheld | {"KEPT": "x"}, stdin="typed")[0]["output"].strip() == "['KEPT']"
+
+
+@posix
+def test_killing_githarness_outright_ends_the_command_and_cleans_up(tmp_path):
+    command = script(DAEMON.format(environment="os.environ", seconds=60), "pid")
+    cleanup = ["touch", str(tmp_path / "cleaned")]
+    code = "import os, pathlib; from githarness.processes import run_command;"
+    code += (
+        f"run_command({command!r}, cwd=pathlib.Path.cwd(), env=os.environ, timeout=60, cleanup={cleanup!r})"
+    )
+    with subprocess.Popen(script(code), cwd=tmp_path) as child:
+        while not (tmp_path / "pid").exists() and child.poll() is None:
+            time.sleep(0.05)
+        started = psutil.Process(child.pid).children()
+        child.kill()
+    give_up = time.monotonic() + 30
+    while not (tmp_path / "cleaned").exists() and time.monotonic() < give_up:
+        time.sleep(0.05)
+    (tmp_path / "parent").write_text(str(max(started, key=lambda process: process.pid).pid))
+    assert (tmp_path / "cleaned").exists() and has_ended(tmp_path / "pid") and has_ended(tmp_path / "parent")

@@ -4,7 +4,6 @@ import glob
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from threading import Lock
 from githarness.errors import UsageError
 from githarness.processes import CannotStart, Finished, clean_environment, run_command
 from githarness.settings import SandboxSettings, Settings
+from githarness.temporary import TemporaryFolder
 
 _PROGRAMS = {"bubblewrap": "bwrap", "seatbelt": "sandbox-exec", "docker": "docker", "podman": "podman"}
 _ENGINES = ("docker", "podman")
@@ -117,21 +117,16 @@ class Sandbox:
         else:
             wrapper = bubblewrap(access, cwd, env, self.settings, self.usage)
         # The command's variables apply only inside, where no loader setting can reach the launcher.
-        outer = clean_environment() if self.is_container else {}
-        try:
-            finished = run_command(
-                [self.program, *wrapper, *arguments],
-                cwd=cwd if self.name == "seatbelt" else Path(cwd.anchor),
-                env=outer,
-                timeout=timeout,
-                on_line=on_line,
-                secrets=secrets,
-                memory_mb=None if self.is_container else self.settings.memory_mb,
-            )
-        finally:
-            if self.is_container:  # a container outlives the client that started it
-                removal = [self.program, "rm", "--force", name]
-                run_command(removal, cwd=Path(cwd.anchor), env=outer, timeout=_PROBE_SECONDS)
+        finished = run_command(
+            [self.program, *wrapper, *arguments],
+            cwd=cwd if self.name == "seatbelt" else Path(cwd.anchor),
+            env=clean_environment() if self.is_container else {},
+            timeout=timeout,
+            on_line=on_line,
+            secrets=secrets,
+            memory_mb=None if self.is_container else self.settings.memory_mb,
+            cleanup=[self.program, "rm", "--force", name] if self.is_container else (),
+        )
         engine_failed = self.is_container and finished.exit_code == 125
         if engine_failed or (finished.exit_code and finished.output.startswith(f"{_PROGRAMS[self.name]}: ")):
             raise CannotStart(f"The sandbox could not be started: {finished.output.strip()[:500]}")
@@ -159,7 +154,7 @@ def _probe(name: str, settings: SandboxSettings) -> Sandbox | None:
     program = shutil.which(_PROGRAMS[name])
     if not program or not os.path.isabs(program):
         return None
-    with tempfile.TemporaryDirectory() as temporary, suppress(CannotStart):
+    with TemporaryFolder() as temporary, suppress(CannotStart):
         folder, usage = Path(temporary).resolve(), ""
         if name == "bubblewrap":
             usage = run_command([program, "--help"], cwd=folder, env={}, timeout=_PROBE_SECONDS).output

@@ -1,0 +1,42 @@
+"""Temporary folders that do not outlast a killed run: whoever comes next removes those that nobody holds."""
+
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+_PREFIX, _HELD = "githarness-", ".held"
+
+
+class TemporaryFolder(tempfile.TemporaryDirectory[str]):
+    def __init__(self) -> None:
+        remove_abandoned()
+        super().__init__(prefix=_PREFIX, ignore_cleanup_errors=True)
+        self._held = Path(self.name, _HELD).open("wb", buffering=0)  # noqa: SIM115
+        with suppress(OSError):  # on a file system without locks it stays empty, and is never removed
+            _lock(self._held)
+            self._held.write(b"1")
+
+    def cleanup(self) -> None:
+        self._held.close()
+        super().cleanup()
+
+
+def remove_abandoned() -> None:
+    for held in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_HELD}"):
+        with suppress(OSError):  # it is in use, or is another user's
+            if held.stat().st_size and not held.parent.is_symlink():
+                with held.open("r+b") as file:
+                    _lock(file)
+                os.unlink(held)  # Windows refuses this while the owner has it open
+                shutil.rmtree(held.parent, ignore_errors=True)
+
+
+def _lock(file: IO[bytes]) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
