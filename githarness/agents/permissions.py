@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from posixpath import dirname, join, normpath
+from posixpath import join, normpath
 from typing import Literal, NamedTuple
 
 from githarness.checks.protected_path import is_protected
@@ -14,6 +14,7 @@ from githarness.file_kinds import is_ci_file, is_prose, is_sample, is_source_cod
 from githarness.gates.test_runners import program_name, runs_tests
 from githarness.git.change import Change
 from githarness.globs import matches
+from githarness.pipeline.gates import paths_not_to_fetch
 from githarness.pipeline.job import Job
 from githarness.policy.model import Gate
 from githarness.prompt_library import library_in_repository
@@ -55,13 +56,22 @@ class AgentPermissions:
     visibility: Visibility
     task_allows: Callable[[str], bool]  # where this task may write
     gate_files: frozenset[str] = frozenset()
+    committed: Callable[[str], object] = lambda _: False
+    not_fetched: frozenset[str] = frozenset()  # the files outside a sparse checkout
 
     @classmethod
     def of(cls, job: Job, may_write: Callable[[str], bool], *, is_local: bool) -> "AgentPermissions":
         """The permissions of an agent that starts from the head of `job.change`."""
         change = job.change
         visibility = Visibility(job.settings, job.policy, is_local).across(change)
-        return cls(change.repository.root, visibility, may_write, gate_files(job.policy.gates, change))
+        return cls(
+            change.repository.root,
+            visibility,
+            may_write,
+            gate_files(job.policy.gates, change),
+            partial(change.version_in, change.base if change.stage == "commit" else change.head),
+            frozenset(paths_not_to_fetch(change, job.policy.gates)),
+        )
 
     @cached_property
     def allowed_paths(self) -> list[list[str]]:
@@ -98,16 +108,20 @@ class AgentPermissions:
                 "secrets, git's files, the policy, settings, CI files and what a gate runs "
                 "are never changed by an agent"
             )
+        if path in self.not_fetched:
+            return "it is outside the sparse checkout"
         return self.why_unreadable(path) or (
             None if self.task_allows(path) else "it is outside this task's allowed paths"
         )
 
     def hidden_from_commands(self, path: str) -> bool:
-        """Commands get the files that the agent may read, and a test's own key in a folder that it may read."""
-        return not self.may_read(join(dirname(path), "any") if _is_test_key(path) else path)
+        """Commands get the files that the agent may read, and the names of the secret files that gates get."""
+        return self.hidden_from_gates(path) or not (self.may_read(path) or is_secret_file(path))
 
     def hidden_from_gates(self, path: str) -> bool:
-        return is_secret_file(path) and not _is_test_key(path)
+        """Gates get what CI would: a secret file only if it is committed, or is a test's own."""
+        is_private = is_secret_file(path) and not is_sample(path) and not self.committed(path)
+        return is_private or path in self.not_fetched
 
     def check_command(self, arguments: Sequence[str]) -> None:
         rules = [*ALWAYS_BLOCKED, *with_users_own(self.visibility.settings, "blocked_commands")]
@@ -140,10 +154,6 @@ def within(allowed: Sequence[str], path: str, root: Path) -> bool:
 
 def _is_git(path: str) -> bool:
     return any(re.fullmatch(r"(\.git|git~\d)[. ]*(:.*)?", part) for part in path.lower().split("/"))
-
-
-def _is_test_key(path: str) -> bool:
-    return path.endswith((".pem", ".key", ".p12", ".jks")) and is_sample(path)
 
 
 def gate_files(gates: Iterable[Gate], change: Change) -> frozenset[str]:

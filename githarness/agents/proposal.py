@@ -1,7 +1,7 @@
 """A proposal: a git tree that agents edit instead of the user's files."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import unified_diff
 from threading import Lock
 
@@ -11,6 +11,7 @@ from githarness.git.change import Change, FileVersion
 from githarness.git.trees import Entry, edited_tree, store_blob
 from githarness.llm.budget import Budget
 from githarness.report.model import ProposalView
+from githarness.report.wording import some_of
 from githarness.secrets import is_secret_file, mask
 from githarness.state.store import Store
 from githarness.text import printable
@@ -109,16 +110,19 @@ def _name(prefix: str, version: FileVersion | None) -> str:
     return printable(f"{prefix}/{version.path}") if version else "/dev/null"
 
 
-def masked_copies(proposal: Proposal, budget: Budget) -> dict[str, Content | None]:
-    """Masked copies of the files that hold a credential, or None for one that is not text.
+def masked_copies(
+    proposal: Proposal, budget: Budget, is_hidden: Callable[[str], bool]
+) -> dict[str, Content | None]:
+    """Masked copies of the files that hold a credential. A secret file is emptied, and a binary one is None.
 
     Commands run on these, because a command can print a credential in a form that no mask knows.
     """
-    files = {
-        f"{version.id} {path}": version  # the path decides how sure a credential must be
-        for path, version in proposal.files.items()
-        if version.mode.startswith("100") and not is_secret_file(path)
-    }
+    shown = [
+        file for path, file in proposal.files.items() if file.mode.startswith("100") and not is_hidden(path)
+    ]
+    emptied = {file.path: (file.mode, b"") for file in shown if is_secret_file(file.path)}
+    # The path decides how sure a credential must be.
+    files = {f"{file.id} {file.path}": file for file in shown if file.path not in emptied}
     store = Store(proposal.repository.state_dir, "credential-files")
     with _scanning:
         stored = store.get(__version__) or {}
@@ -130,7 +134,14 @@ def masked_copies(proposal: Proposal, budget: Budget) -> dict[str, Content | Non
         finally:
             if holds != stored:
                 store.put(__version__, holds)
-    return {version.path: _masked(version) for key, version in files.items() if holds[key]}
+    return {version.path: _masked(version) for key, version in files.items() if holds[key]} | emptied
+
+
+def note_on_masked(paths: Iterable[str]) -> str:
+    return (
+        f"[This ran with the credentials taken out of {printable(some_of(sorted(paths)))}. "
+        "A test that needs them fails here, but gates are judged on the real files.]"
+    )
 
 
 def _masked(version: FileVersion) -> Content | None:

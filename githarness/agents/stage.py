@@ -10,7 +10,7 @@ from typing import get_args
 from githarness.agents.loop import QUESTIONS, Agent
 from githarness.agents.permissions import AgentPermissions
 from githarness.agents.personas import ESCALATED, REVIEWER
-from githarness.agents.proposal import Proposal, masked_copies
+from githarness.agents.proposal import Proposal, masked_copies, note_on_masked
 from githarness.agents.session import AgentSession
 from githarness.agents.tools import AgentFiles
 from githarness.checks.secret import check_secrets
@@ -28,7 +28,7 @@ from githarness.pipeline.sequence import Pipeline, run_pipeline
 from githarness.pipeline.verdict import decide
 from githarness.policy.model import Gate
 from githarness.report.model import FailureReason, GateResult, Reason, Report, StageResult
-from githarness.report.wording import gate_output, location, some_of
+from githarness.report.wording import failed_tests, gate_output, location, some_of
 from githarness.text import plural
 
 _ESCALATE_AFTER = 2  # failed attempts
@@ -83,11 +83,11 @@ def inspect(files: AgentFiles, gates: Sequence[Gate] = ()) -> Inspection:
     """Check a proposal, and run the gates on it unless it is rejected."""
     inspection = violations_of(files.session.job, files.proposal, files.permissions)
     if not inspection.violations:
-        inspection.gates = [run_gate(gate, files) for gate in gates]
+        inspection.gates = [run_gate(gate, files, compare=True) for gate in gates]
     return inspection
 
 
-def run_gate(gate: Gate, files: AgentFiles) -> GateResult:
+def run_gate(gate: Gate, files: AgentFiles, *, compare: bool = False) -> GateResult:
     """Run a gate on the proposal, sandboxed like the agent's commands since it runs what a model wrote."""
     session, proposal = files.session, files.proposal
     session.ui.tell(files.persona.name, f"gate {gate.id}")
@@ -99,34 +99,49 @@ def run_gate(gate: Gate, files: AgentFiles) -> GateResult:
             reason="It runs the proposal's code, which needs a sandbox or a person's approval.",
         )
     tree = proposal.tree_without(files.permissions.hidden_from_gates)
-    result = _run_on(tree, gate, files)
-    if result.status == "failed" and session.sandbox:
+    result = _run_on(tree, gate, files, compare=compare and bool(session.sandbox and proposal.parts))
+    if result.status != "passed" and result.output:
         result = _without_credentials(result, gate, files)
     result = replace(result, required=True)
     record_event(session.record, GateFinished(result))
     return result
 
 
-def _run_on(tree: str, gate: Gate, files: AgentFiles) -> GateResult:
+def _run_on(tree: str, gate: Gate, files: AgentFiles, *, compare: bool = False) -> GateResult:
     session = files.session
     timed = gate.model_copy(
         update={"timeout_ms": max(1, min(gate.timeout_ms, int(session.budget.seconds_left * 1000)))}
     )
     return run_gate_in_sandbox(
-        files.proposal.repository, tree, timed, sandbox=session.sandbox, key_variables=session.key_variables
+        files.proposal.repository,
+        tree,
+        timed,
+        sandbox=session.sandbox,
+        key_variables=session.key_variables,
+        base=session.start.tree_without(files.permissions.hidden_from_gates),
+        compare=compare,
     )
 
 
 def _without_credentials(failure: GateResult, gate: Gate, files: AgentFiles) -> GateResult:
     """Keep the failure, but take its output from a second run on masked files, because a model reads it."""
+    permissions = files.permissions
     try:
-        masked = masked_copies(files.proposal, files.session.budget)
+        masked = masked_copies(files.proposal, files.session.budget, permissions.hidden_from_gates)
     except OutOfTime:
         return failure  # no model is asked any more
     if not masked:
         return failure
-    again = _run_on(files.proposal.tree_without(files.permissions.hidden_from_gates, masked), gate, files)
-    return replace(failure, output=again.output, reason=again.reason or "It passes with credentials masked.")
+    again = _run_on(files.proposal.tree_without(permissions.hidden_from_gates, masked), gate, files)
+    # A test's name can hold a value from those files too.
+    names = [name for name in failure.failed_tests if name in again.failed_tests]
+    return replace(
+        failure,
+        output=f"{again.output}\n{note_on_masked(masked)}",
+        reason=again.reason or "It passes with credentials masked.",
+        failed_tests=names,
+        failed_on_base=failure.failed_on_base and [name for name in failure.failed_on_base if name in names],
+    )
 
 
 def _output_for_model(gate: GateResult, files: AgentFiles) -> str:
@@ -139,7 +154,7 @@ def _output_for_model(gate: GateResult, files: AgentFiles) -> str:
         for path in files.proposal.files
     ):
         return "Its output is withheld, since it may show code that you may not see."
-    return gate.output[-6000:]
+    return "\n".join([gate.output[-6000:], *failed_tests(gate)])
 
 
 def carry_out(agent: Agent, check: Callable[[], Inspection], attempts: int) -> StageResult:

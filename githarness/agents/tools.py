@@ -18,7 +18,7 @@ from pydantic import Field
 from githarness.agents.mcp_tools import RemoteToolError
 from githarness.agents.permissions import NO_TESTS, ONLY_TESTS, AgentPermissions, WriteLimit
 from githarness.agents.personas import Persona, ToolName
-from githarness.agents.proposal import Proposal, masked_copies
+from githarness.agents.proposal import Proposal, masked_copies, note_on_masked
 from githarness.agents.session import AgentSession
 from githarness.agents.user_interface import Action
 from githarness.gates.sandboxed import run_in_sandbox
@@ -27,7 +27,7 @@ from githarness.git.trees import is_ignored
 from githarness.llm.tool_loop import ToolResult
 from githarness.processes import CannotStart
 from githarness.search import Search
-from githarness.secrets import MASK, mask
+from githarness.secrets import MASK, is_secret_file, mask
 from githarness.text import printable, shorten
 from githarness.tools.listing import plain_rows, render
 from githarness.tools.read_tools import MOST_LISTED, READ_TOOLS, first_lines
@@ -193,7 +193,7 @@ class RunShell(Tool):
             raise Refused(
                 "Refused: this command needs a person's approval, and did not get it. It was not run."
             )
-        masked = masked_copies(proposal, session.budget)
+        masked = masked_copies(proposal, session.budget, permissions.hidden_from_gates)
         ran = run_in_sandbox(
             proposal.repository,
             proposal.tree_without(permissions.hidden_from_commands, masked),
@@ -209,7 +209,7 @@ class RunShell(Tool):
             for path, content in ran.changes.items()
             if keeps
             and (permissions.is_guarded(path) or not permissions.why_unwritable(path))
-            and path not in masked
+            and (path not in masked or is_secret_file(path))
             and not (content and adds_a_mask(proposal.files.get(path), content[1]))
         }
         proposal.write(files.persona.name, kept)
@@ -218,10 +218,14 @@ class RunShell(Tool):
             ("Discarded", [path for path in ran.changes if path not in kept]),
         )
         effects = [f"{label}: {printable(', '.join(paths[:30]))}" for label, paths in outcomes if paths]
-        if masked.keys() & ran.changes.keys():
+        if masked.keys() & ran.changes.keys() - kept.keys():
             effects.append(
                 "Commands get a masked copy of a file that holds a credential. Use edit_file on it."
             )
+        if ran.exit_code and (
+            given := [path for path in masked if not permissions.hidden_from_commands(path)]
+        ):
+            effects.append(note_on_masked(given))
         if ran.overflow:
             effects.append("It changed too much, so none of it is kept.")
         ending = "It timed out." if ran.exit_code is None else f"Exit code {ran.exit_code}."

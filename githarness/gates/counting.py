@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.parsers import expat
 
+from githarness.gates.failures import FailedTest, FailureReader
+
 _LONGEST_LINE = 2000
 _N = r"\d{1,9}"
 _RAN = re.compile(rf"\b({_N}) (?:tests? )?(?:passed|failed|xpassed|flaky|timed out)\b")
@@ -17,7 +19,7 @@ _SOME = r"[1-9]\d{0,8}"
 # Within a line that reports a count.
 _FAILED = re.compile(
     rf"\b{_SOME} (?:tests? )?(?:fail(?:ed|ing|ures?)?|errors?|timed out)\b"
-    rf'|\b(?:fail|[Ff]ailed:|Failures:|Errors:) +{_SOME}|^--- FAIL|"Action":"fail"'
+    rf'|\b(?:fail|[Ff]ailed:|Failures:|Errors:) +{_SOME}|--- FAIL|"Action":"fail"'
 )
 # Lines that report a failure and no count: unittest, go, node, jest and vitest, Playwright.
 _FAILURE_LINE = re.compile(
@@ -52,7 +54,8 @@ _SUMS = [
 ]  # fmt: skip
 # Lines that each stand for this many tests.
 _EVENTS = [
-    ("go", r"--- (?:PASS|FAIL): [^\s/]+ \([\d.]+s\)$", 1),
+    # What a test prints without a final newline comes before go's own words.
+    ("go", r"(?!\s+--- ).*--- (?:PASS|FAIL): [^\s/]+ \([\d.]+s\)$", 1),
     ("go", r'\{(?:"Time":"[^"]*",)?"Action":"(?:pass|fail)","Package":"[^"]*","Test":"[^"/]+"', 1),
     ("go", r"--- SKIP: |testing: warning: no tests to run|\? .*\[no test files\]", 0),
     ("ctest", r"\s+\d+ - .* \(Skipped\)", -1),
@@ -67,8 +70,16 @@ _RULES = [
     *((runner, re.compile(pattern), tests) for runner, pattern, tests in _EVENTS),
 ]
 _ANY_RULE = re.compile("|".join(re.sub(r"\?P<\w+>", "?:", rule.pattern) for _, rule, _ in _RULES))
-# pnpm, turbo and the like put the package's name before each of its lines.
-_PACKAGE_PREFIX = re.compile(r"[\w@./-]+[ :]test[\w:-]*: ")
+# What tools that run several commands put before each line.
+_PREFIX = re.compile(
+    r"\[[^\]]{1,80}\]:? "  # concurrently, npm-run-all, yarn workspaces
+    r"|[\w@./-]+ +\| "  # Docker Compose, foreman
+    r"|(?:[\d-]{10}[T ]|\w{3} [ \d]\d )?\d\d:\d\d:\d\d[\d.:Z+-]* "  # a time
+    r"|#\d+ [\d.]+ "  # docker build
+    r"|(?:\u27a4 )?[\w@./:#-]+(?:(?<!:) [\w:-]+)?: "  # pnpm, turbo, lerna, nx, yarn
+    r"|[\w@./-]+\t"  # parallel --tag
+)
+_MOST_PREFIXES = 3
 _LARGEST_REPORT = 128 * 2**20
 
 
@@ -78,22 +89,29 @@ class OutputCounter:
     def __init__(self) -> None:
         self._ran: Counter[str] = Counter()
         self._failing: set[str] = set()
+        self.failures = FailureReader()
 
     def feed(self, line: str) -> None:
         line = line[:_LONGEST_LINE].rstrip()
-        if prefix := _PACKAGE_PREFIX.match(line):
+        for _ in range(_MOST_PREFIXES + 1):
+            is_named, is_counted = self.failures.feed(line), self._count(line)
+            if is_named or is_counted or not (prefix := _PREFIX.match(line)):
+                return
             line = line[prefix.end() :]
+
+    def _count(self, line: str) -> bool:
         if _FAILURE_LINE.match(line):
             self._failing.add("any")
         if not _ANY_RULE.match(line):
-            return
+            return False
         for runner, rule, tests in _RULES:
             if match := rule.match(line):
                 listed = map(int, _RAN.findall(line))
                 self._ran[runner] += sum(listed) if tests is None else tests + _sum(match)
                 if _FAILED.search(line):
                     self._failing.add(runner)
-                return
+                break
+        return True
 
     @property
     def has_failures(self) -> bool:
@@ -114,6 +132,7 @@ def _sum(match: re.Match[str]) -> int:
 class JUnitCounts(NamedTuple):
     ran: int
     failed: int
+    failures: list[FailedTest]
 
 
 class BrokenReport(Exception):
@@ -132,17 +151,19 @@ def read_junit(files: Iterable[Path]) -> JUnitCounts:
                 parser.ParseFile(content)
         except (expat.ExpatError, ValueError, LookupError, OSError) as error:
             raise BrokenReport(f"Its JUnit report cannot be read: {error}.") from None
-    return JUnitCounts(reader.ran, reader.failed or int(reader.failure_declared))
+    return JUnitCounts(reader.ran, len(reader.failures) or int(reader.failure_declared), reader.failures)
 
 
 class _JUnitReader:
     def __init__(self) -> None:
-        self.ran = self.failed = 0
+        self.ran, self._name = 0, ""
+        self.failures: list[FailedTest] = []
         self.failure_declared = False  # a suite can fail outside any case
         self._marks: set[str] | None = None
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         if tag == "testcase":
+            self._name = ".".join(filter(None, map(attributes.get, ("classname", "name"))))
             is_skipped = attributes.get("status") in ("notrun", "disabled", "skipped")
             self._marks = {"skipped"} if is_skipped else set()
         elif self._marks is not None:
@@ -156,5 +177,6 @@ class _JUnitReader:
     def end(self, tag: str) -> None:
         if tag == "testcase" and self._marks is not None:
             self.ran += self._marks != {"skipped"}
-            self.failed += bool(self._marks - {"skipped"})
+            if self._marks - {"skipped"}:
+                self.failures.append(FailedTest("junit", self._name))
             self._marks = None

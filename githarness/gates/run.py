@@ -6,15 +6,17 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from githarness.gates import test_runners
 from githarness.gates.counting import BrokenReport, JUnitCounts, OutputCounter, read_junit
+from githarness.gates.failures import MOST_NAMED, FailedTest, narrowed
 from githarness.globs import matches
 from githarness.policy.model import Gate
-from githarness.processes import CannotStart, Finished
+from githarness.processes import CannotStart, Finished, without_secrets
 from githarness.report.model import GateResult
 from githarness.secrets import mask
-from githarness.text import plural
+from githarness.text import plural, printable, shorten
 from githarness.workspace.create import Workspace
 from githarness.workspace.files import is_plain_file, walk
 
@@ -25,14 +27,29 @@ _NOT_RECOGNIZED = re.compile(r"^'(.+)' is not recognized as an internal or exter
 _NO_MODULE = re.compile(r".*python[\w.]*: No module named (\S+)\s*")
 
 
-def run_gate(gate: Gate, workspace: Workspace) -> GateResult:
+class GateRun(NamedTuple):
+    result: GateResult
+    only_failed: Gate | None = None  # the gate narrowed to the tests that failed, if it can be
+
+
+def compared(result: GateResult, on_base: GateResult) -> GateResult:
+    """Add what the run of `only_failed` on the base shows. It shows nothing unless its tests could run."""
+    if on_base.status == "blocked" or on_base.exit_code is None:
+        return result
+    both = [name for name in result.failed_tests if name in on_base.failed_tests]
+    is_known = both or on_base.tests or (on_base.tests == 0 and on_base.exit_code in (0, 5))
+    return replace(result, failed_on_base=both) if is_known else result
+
+
+def run_gate(gate: Gate, workspace: Workspace) -> GateRun:
     started = time.monotonic()
     roll_back = workspace.checkpoint() if gate.retries else None
     for attempts in range(1, gate.retries + 2):
         if roll_back and attempts > 1:
             roll_back()
+        failed: list[FailedTest] = []
         try:
-            result = _attempt(gate, workspace)
+            result = _attempt(gate, workspace, failed)
         except CannotStart as error:
             result = GateResult(id=gate.id, status="blocked", reason=str(error))
         if result.status != "failed":
@@ -41,12 +58,24 @@ def run_gate(gate: Gate, workspace: Workspace) -> GateResult:
     if result.status == "passed" and attempts > 1:
         reason = f"Passed only on a retry, at attempt {attempts}. It may be flaky."
     seconds = round(time.monotonic() - started, 3)
-    return replace(
-        result, required=gate.required, attempts=attempts, seconds=seconds, reason=reason and mask(reason)
+    failed = list(dict.fromkeys(failed))[:MOST_NAMED] if result.status == "failed" else []
+    names = (
+        without_secrets(test.name, workspace.secrets).replace(f"{workspace.root}{os.sep}", "")
+        for test in failed
     )
+    result = replace(
+        result,
+        required=gate.required,
+        attempts=attempts,
+        seconds=seconds,
+        reason=reason and mask(reason),
+        failed_tests=[shorten(printable(name), 300) for name in names],
+    )
+    return GateRun(result, narrowed(gate, failed, workspace.root) if failed else None)
 
 
-def _attempt(gate: Gate, workspace: Workspace) -> GateResult:
+def _attempt(gate: Gate, workspace: Workspace, failed: list[FailedTest]) -> GateResult:
+    """The tests that fail are added to `failed`."""
     cwd = Path(os.path.realpath(workspace.root / gate.cwd))
     if not cwd.is_dir() or not cwd.is_relative_to(workspace.root):
         raise CannotStart(f"Its `cwd`, {gate.cwd}, is not a folder in this change.")
@@ -58,6 +87,7 @@ def _attempt(gate: Gate, workspace: Workspace) -> GateResult:
     earlier, counter = _report_files(gate, cwd), OutputCounter()
     timeout = min(gate.timeout_ms, 10**9) / 1000
     finished = workspace.run(arguments, cwd=cwd, env=env, timeout=timeout, on_line=counter.feed)
+    failed += counter.failures.tests
     result = GateResult(id=gate.id, status="failed", exit_code=finished.exit_code, output=finished.output)
     if cause := workspace.take_refusal() or (counter.tests is None and _missing_program(finished)):
         return replace(result, status="blocked", reason=cause)
@@ -71,6 +101,8 @@ def _attempt(gate: Gate, workspace: Workspace) -> GateResult:
         cases = read_junit(files) if files else None
     except BrokenReport as error:
         return replace(result, reason=str(error))
+    if cases and not failed:
+        failed += cases.failures
     tests = cases.ran if cases else None if test_runners.writes_junit(gate) else counter.tests
     reason = _failure_reason(gate, finished.exit_code, tests, cases)
     if not reason and not cases and counter.has_failures and gate.min_tests != 0:

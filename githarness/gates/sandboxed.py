@@ -1,16 +1,19 @@
 """Running what a model wrote: in the sandbox, on a copy of exactly one tree."""
 
+import time
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from githarness.gates.run import run_gate
+from githarness.gates.run import GateRun, compared, run_gate
+from githarness.gates.test_runners import build_command
 from githarness.git.repository import GitError, Repository
 from githarness.policy.model import Gate
 from githarness.processes import CannotStart
 from githarness.report.model import GateResult
 from githarness.secrets import mask
 from githarness.workspace.sandbox import Sandbox
-from githarness.workspace.sandboxed import create_sandboxed_workspace
+from githarness.workspace.sandboxed import SandboxedWorkspace, create_sandboxed_workspace
 from githarness.workspace.untrusted_checkout import Changes
 
 
@@ -54,10 +57,37 @@ def run_gate_in_sandbox(
     *,
     sandbox: Sandbox | None,
     key_variables: Collection[str] = (),
+    base: str | None = None,
+    compare: bool = True,
 ) -> GateResult:
-    try:
-        with create_sandboxed_workspace(repository, tree, sandbox, key_variables, gate.run) as workspace:
+    """`base` is a tree whose code is trusted. With `compare`, the tests that fail are run on it too.
+
+    The only build output that a gate starts with is the base's, since any other run could have forged it.
+    """
+
+    def workspace_on(tree: str) -> AbstractContextManager[SandboxedWorkspace]:
+        return create_sandboxed_workspace(repository, tree, sandbox, key_variables, gate.run, judges=True)
+
+    def run_on(tree: str, gate: Gate) -> GateRun:
+        with workspace_on(tree) as workspace:
             return run_gate(gate, workspace)
+
+    started = time.monotonic()
+
+    def in_time_left(gate: Gate) -> Gate:
+        left = gate.timeout_ms - int((time.monotonic() - started) * 1000)
+        return gate.model_copy(update={"timeout_ms": max(1, left)})
+
+    try:
+        timed = gate
+        if base and sandbox and (build := build_command(gate, repository, base)):
+            with workspace_on(base) as workspace:
+                workspace.keep_build_of(build, gate.cwd, gate.env, gate.timeout_ms / 1000)
+            timed = in_time_left(gate)
+        result, only_failed = run_on(tree, timed)
+        if base and compare and only_failed:
+            return compared(result, run_on(base, in_time_left(only_failed)).result)
+        return result
     except (GitError, OSError) as error:
         return GateResult(
             id=gate.id, status="blocked", required=gate.required, attempts=0, reason=_unusable(error)

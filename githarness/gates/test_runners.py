@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from githarness.git.change import FileVersion
+from githarness.git.repository import Repository
 from githarness.policy.model import Gate, Policy
 from githarness.report.model import GateResult
 
@@ -26,6 +27,7 @@ _RUNNER = re.compile(
     r"|mvnw?(?: \S+)*? (?:test|verify)|gradlew?(?: \S+)*? (?:\S*:)?test)(?: |$)"
 )
 _OPTION = re.compile(r"(?:--(?:with|python|extra|group|project|directory|package)|-[WXp]) \S+ |-\S* ")
+_CARGO_OPTIONS = ("--release", "--workspace", "--all", "--all-features", "--no-default-features")
 _TIMEOUT_MS = 120_000
 _PYTHON = "python" if os.name == "nt" else "python3"  # environments on Windows have no python3
 _PYTEST_SETTINGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -84,6 +86,18 @@ def with_count(arguments: list[str]) -> list[str]:
         return arguments
     after = 4 if arguments[2:3] == ["-C"] else 2  # -C must come first
     return [*arguments[:after], "-v", *arguments[after:]]
+
+
+def build_command(gate: Gate, repository: Repository, tree: str) -> list[str] | None:
+    """A command that compiles what the gate's tests need, where that is slow enough to be worth keeping."""
+    for program, manifest in (("cargo", "Cargo.toml"), ("go", "go.mod")):
+        may_call_it = re.search(rf"\b({program}|make|just|(ba)?sh)\b", " ".join(gate.run))
+        if may_call_it and repository.info(f"{tree}:{PurePosixPath(gate.cwd, manifest)}"):
+            if program == "cargo":
+                return ["cargo", "test", "--no-run", *(word for word in gate.run if word in _CARGO_OPTIONS)]
+            packages = [word for word in gate.run[1:] if word.split("/")[0] == "."] or ["./..."]
+            return ["go", "list", "-e", "-export", "-test", "-deps", *packages]
+    return None
 
 
 def report_patterns(arguments: Sequence[str]) -> list[str]:

@@ -1,10 +1,14 @@
 """Running the policy's gates on a change."""
 
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from posixpath import join, normpath
+from typing import Literal, NamedTuple
 
-from githarness.gates.run import run_gate
+from githarness.gates.run import compared, run_gate
+from githarness.git.change import Change
 from githarness.git.repository import GitError
+from githarness.git.sparse import undownloaded
 from githarness.git.trees import has_uncommitted_work
 from githarness.globs import matches
 from githarness.pipeline.events import GateFinished, GateStarted
@@ -15,7 +19,14 @@ from githarness.processes import interruptible
 from githarness.report.model import GateResult
 from githarness.report.wording import some_of
 from githarness.secrets import mask
-from githarness.workspace.create import create_workspace
+from githarness.text import plural
+from githarness.workspace.create import Workspace, create_workspace
+
+
+class _Rerun(NamedTuple):
+    position: int  # of the failure, in the report
+    only_failed: Gate
+    builds: list[Gate]
 
 
 def notes_on_gates(job: Job) -> list[str]:
@@ -32,29 +43,73 @@ def run_gates(job: Job, run: Run, stage: Literal["push", "pr"] | None) -> None:
             _add(run, _not_run(gate, "skipped", "The change touches none of its `paths`."))
     if due:
         with interruptible():
-            for result in _results(job, run, due):
-                _add(run, result)
+            _run_due(job, run, due)
     order = [gate.id for gate in gates]
     run.report.gates.sort(key=lambda result: order.index(result.id))
 
 
-def _results(job: Job, run: Run, gates: list[Gate]) -> Iterator[GateResult]:
+def _run_due(job: Job, run: Run, gates: list[Gate]) -> None:
     run.emit(GateStarted(gates[0].id))
-    key_variables = list(filter(None, [job.settings.models.api_key_env]))
-    words, done = [word for gate in gates for word in gate.run], 0
+    change, done = job.change, 0
+    builds: list[Gate] = []  # the gates so far that left files, which later ones may need
+    reruns: list[_Rerun] = []
     try:
-        with create_workspace(job.change.repository, job.change.head, key_variables, words) as workspace:
+        left_out = paths_not_to_fetch(change, gates)
+        with _workspace(job, change.head, gates, left_out) as workspace:
             if absent := workspace.absent_submodules:
                 run.report.notes.append(f"Submodules that are not checked out were empty: {some_of(absent)}.")
+            if left_out:
+                run.report.notes.append(
+                    f"The gates ran without {plural(len(left_out), 'file')} outside your sparse checkout."
+                )
             for gate in gates:
                 if done:
                     run.emit(GateStarted(gate.id))
                     workspace.restore()
-                yield run_gate(gate, workspace)
+                before = workspace.built() if gate is not gates[-1] else None
+                result, only_failed = run_gate(gate, workspace)
+                _add(run, result)
                 done += 1
+                if only_failed:
+                    reruns.append(_Rerun(len(run.report.gates) - 1, only_failed, list(builds)))
+                if before is not None and result.tests is None and workspace.built() - before:
+                    builds.append(gate)
     except (GitError, OSError) as error:
         for gate in gates[done:]:
-            yield _not_run(gate, "blocked", mask(f"The change could not be laid out. {error}"))
+            _add(run, _not_run(gate, "blocked", mask(f"The change could not be laid out. {error}")))
+    if reruns and change.files and change.base != change.repository.empty_tree:
+        with suppress(GitError, OSError):  # the failures stand, and `failed_on_base` stays unknown
+            _compare_with_base(job, gates, reruns, run.report.gates)
+
+
+def _compare_with_base(job: Job, gates: list[Gate], reruns: list[_Rerun], results: list[GateResult]) -> None:
+    left_out, built = paths_not_to_fetch(job.change, gates), 0
+    with _workspace(job, job.change.base, gates, left_out) as workspace:
+        for position, only_failed, builds in reruns:
+            for build in builds[built:]:
+                if run_gate(build, workspace).result.status != "passed":
+                    return
+                workspace.restore()
+            built = len(builds)
+            results[position] = compared(results[position], run_gate(only_failed, workspace).result)
+            workspace.restore()
+
+
+def _workspace(
+    job: Job, tree: str, gates: list[Gate], left_out: set[str]
+) -> AbstractContextManager[Workspace]:
+    key_variables = list(filter(None, [job.settings.models.api_key_env]))
+    words = [word for gate in gates for word in (*gate.run, *gate.env.values())]
+    return create_workspace(job.change.repository, tree, key_variables, words, left_out)
+
+
+def paths_not_to_fetch(change: Change, gates: Sequence[Gate]) -> set[str]:
+    """What a sparse clone has not downloaded, unless the change touches it or a gate names it."""
+    named = {normpath(join(gate.cwd, word)) for gate in gates for word in (".", *" ".join(gate.run).split())}
+    needed = tuple(f"{path}/" for path in [*named, *(path for file in change.files for path in file.paths)])
+    return {
+        path for path in undownloaded(change.repository, change.head) if not f"{path}/".startswith(needed)
+    }
 
 
 def is_called_for(gate: Gate, job: Job) -> bool:

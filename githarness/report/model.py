@@ -61,6 +61,8 @@ class GateResult:
     seconds: float = 0.0
     reason: str | None = None  # why it did not simply pass
     output: str = ""  # bounded and masked
+    failed_tests: list[str] = field(default_factory=list)  # the first 50, as the runner names them
+    failed_on_base: list[str] | None = None  # those of them that fail there too; None if that is not known
 
 
 @dataclass(frozen=True)

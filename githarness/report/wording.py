@@ -7,6 +7,7 @@ from githarness.findings import SEVERITIES, Finding, Proof
 from githarness.report.model import FileResult, GateResult, GatesReport, Report, Usage
 from githarness.text import plural, shorten, split_lines
 
+_NAMED_TESTS = 10
 _OUTPUT_LINES = 40
 _DROPPED = {"invented": "dropped as not in the code", "refuted": "refuted on reflection"}
 
@@ -51,7 +52,8 @@ def gate_totals(gates: list[GateResult]) -> list[str]:
 def gate_problems(gates: list[GateResult]) -> Iterator[tuple[GateResult, str]]:
     for gate in gates:
         if gate.status in ("failed", "blocked"):
-            yield gate, f"Gate {gate.id} {gate.status}" + (f": {gate.reason}" if gate.reason else "")
+            problem = f"Gate {gate.id} {gate.status}" + (f": {gate.reason}" if gate.reason else "")
+            yield gate, "\n".join([problem, *failed_tests(gate)])
 
 
 def gate_figures(gate: GateResult) -> list[str]:
@@ -64,10 +66,27 @@ def gate_figures(gate: GateResult) -> list[str]:
 
 
 def gate_output(gate: GateResult) -> list[str]:
-    """The last lines, for a gate that did not pass."""
+    """The last lines, for a gate that did not pass, and then the tests that failed."""
     lines = [] if gate.status == "passed" else split_lines(gate.output.strip("\n"))
     shown = [shorten(line.expandtabs(4), 240) for line in lines[-_OUTPUT_LINES:]]
-    return ["[earlier output left out; --format json has more]", *shown] if lines[_OUTPUT_LINES:] else shown
+    if lines[_OUTPUT_LINES:]:
+        shown.insert(0, "[earlier output left out; --format json has more]")
+    return [*shown, "", *failed_tests(gate)] if gate.failed_tests else shown
+
+
+def failed_tests(gate: GateResult) -> list[str]:
+    """Those that the change broke come first."""
+    old = gate.failed_on_base or []
+    new = [name for name in gate.failed_tests if name not in old]
+    heading = (
+        "Failed tests:" if gate.failed_on_base is None else "Failed with this change, and not on the base:"
+    )
+    lines = []
+    for title, names in ((heading, new), ("Failed on the base too:", old)):
+        if names:
+            lines += [title, *(f"  {shorten(name, 200)}" for name in names[:_NAMED_TESTS])]
+            lines += ["  and more; --format json lists them"] if names[_NAMED_TESTS:] else []
+    return lines
 
 
 def coverage(report: Report) -> str:

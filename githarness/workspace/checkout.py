@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from posixpath import basename, dirname
 
-from githarness.git import trees
+from githarness.git import sparse, trees
 from githarness.git.repository import GitError, Repository
 from githarness.workspace.files import remove, short_hash
 
@@ -30,10 +30,17 @@ SUBMODULE, SYMLINK = "160000", "120000"  # git's modes
 class Checkout:
     """A tree's files in a folder. Unchanged files keep their times, so that build tools can skip them."""
 
-    def __init__(self, source: Repository, tree: str, root: Path, indexes: Path) -> None:
+    def __init__(
+        self, source: Repository, tree: str, root: Path, indexes: Path, left_out: Collection[str] = ()
+    ) -> None:
         self._source, self._tree, self.root = source, tree, root
+        self._written_tree = tree
+        if left_out:
+            self._source = source = source.scratch()
+            self._written_tree = trees.edited_tree(source, tree, dict.fromkeys(left_out))
         self.objects = source.git_path("objects")
         self.entries = trees.tree_entries(source, tree)
+        self._left_out = {path: self.entries.pop(path) for path in left_out if path in self.entries}
         # Under other attributes git may write other bytes for the same blob, so they get another index.
         attributes = [item for item in self.entries.items() if item[0].endswith(".gitattributes")]
         self._index = indexes / short_hash(str(root)) / short_hash(str(attributes))
@@ -106,9 +113,11 @@ class Checkout:
         trees.remove_untracked(self._copy, map(glob.escape, names))
 
     def _write_files(self) -> None:
-        trees.read_tree(self._writer, self._tree, update_files=True)
+        trees.read_tree(self._writer, self._written_tree, update_files=True)
         if (self.root / ".git").is_dir():
             shutil.copy2(self._index, self.root / ".git/index")
+            if self._left_out:
+                sparse.mark_left_out(self._copy, self._left_out)
 
     def _cargo_targets(self) -> list[Path]:
         crates = {path.parent for path in self.named("Cargo.toml")}

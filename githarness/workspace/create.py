@@ -26,6 +26,7 @@ _NOT_REDIRECTED = re.compile(
     r"HOME|USERPROFILE|TMPDIR|TE?MP|XDG_\w+|(JAVA|CARGO|RUSTUP|GEM|GRADLE_USER|ANDROID)_HOME|GO(ROOT|PATH)"
     r"|GO(MOD)?CACHE|(PIP|UV|POETRY)_CACHE_DIR|npm_config_cache|\w*(SSL_CERT|CA_BUNDLE|CA_CERTS)\w*"
 )
+_CACHE = re.compile(r"\..*cache|__pycache__|\.coverage|coverage|\.hypothesis|target")
 _FIXED = {
     "CARGO_TARGET_DIR": "target",  # one shared with the working tree would pass its builds off as fresh
     "CARGO_BUILD_BUILD_DIR": "target",
@@ -35,14 +36,19 @@ _FIXED = {
 
 @contextmanager
 def create_workspace(
-    repository: Repository, tree: str, key_variables: Collection[str] = (), words: Iterable[str] = ()
+    repository: Repository,
+    tree: str,
+    key_variables: Collection[str] = (),
+    words: Iterable[str] = (),
+    left_out: Collection[str] = (),
 ) -> Iterator["Workspace"]:
     """`tree` is the id of a tree or a commit. `key_variables` are withheld besides the usual credentials.
 
     `words` are those of the commands that will run. An environment that they name is copied too.
+    `left_out` are paths of the tree that are not to be written.
     """
     with claim_slot(repository.root) as slot:
-        checkout = Checkout(repository, tree, root_in(slot, repository), slot / "indexes")
+        checkout = Checkout(repository, tree, root_in(slot, repository), slot / "indexes", left_out)
         yield Workspace(repository, checkout, slot, key_variables, words)
 
 
@@ -68,7 +74,7 @@ class Workspace:
     ) -> None:
         self.folder, self.scratch, self.root = slot, slot / "scratch", checkout.root
         self._repository, self._checkout = repository, checkout
-        self._secrets = [os.environ.get(name, "").strip() for name in key_variables]
+        self.secrets = [os.environ.get(name, "").strip() for name in key_variables]
         self._inherited = clean_environment(key_variables)
         self._words, self._store = list(words), slot / "installed"
         self._refusals = self.scratch / "refusals"
@@ -121,8 +127,7 @@ class Workspace:
             for real in pending:
                 if not is_direct(copies[real].parent):
                     raise OSError(f"{copies[real].parent} is a link.")
-                record = self.folder / "records" / short_hash(str(copies[real]))
-                mirror = Mirror(real, copies[real], record, self._link_target)
+                mirror = self._mirror(real, copies[real], self._link_target)
                 folders[real] = mirror.update(left_out=(".git", *node.CACHES))
         clear(self.folder / "linked", set(copies.values()))
         projects = python.find_projects(self.root, self._checkout.named(*python.MANIFESTS))
@@ -138,6 +143,9 @@ class Workspace:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text, encoding="utf-8")
         python.install_import_guard(self.scratch / "guard", self._redirect, projects, self._refusals)
+
+    def _mirror(self, source: Path, copy: Path, retarget: Callable[[Path], Path] = Path.readlink) -> Mirror:
+        return Mirror(source, copy, self.folder / "records" / short_hash(str(copy)), retarget)
 
     def _link_target(self, original: Path) -> Path:
         """Where the copy of a link that leaves its environment or `node_modules` should lead."""
@@ -207,9 +215,7 @@ class Workspace:
         on_line: Callable[[str], None] | None = None,
     ) -> Finished:
         with self._launching(arguments[0], cwd, env) as launch:
-            return launch(
-                arguments, cwd=cwd, env=env, timeout=timeout, on_line=on_line, secrets=self._secrets
-            )
+            return launch(arguments, cwd=cwd, env=env, timeout=timeout, on_line=on_line, secrets=self.secrets)
 
     @contextmanager
     def _launching(self, program: str, cwd: Path, env: dict[str, str]) -> Iterator[Callable[..., Finished]]:
@@ -239,6 +245,12 @@ class Workspace:
             self.restore()
 
         return roll_back
+
+    def built(self) -> set[Path]:
+        """What commands have added beside the tree's files, other than caches."""
+        checkout = self._checkout
+        entries = walk(self.root, checkout.folders.__contains__)
+        return {path for path in entries if not _CACHE.fullmatch(path.name) and not checkout.holds(path)}
 
     def take_refusal(self) -> str | None:
         """Why a command since the last call was kept from running code that is not the tree's."""

@@ -16,9 +16,7 @@ _FICLONE = 0x40049409  # Linux's request for a reflink
 class Mirror:
     """A file is copied again if either side of it has changed. No link in the copy is followed."""
 
-    def __init__(
-        self, source: Path, copy: Path, record: Path, retarget: Callable[[Path], Path] = Path.readlink
-    ) -> None:
+    def __init__(self, source: Path, copy: Path, record: Path, retarget: Callable[[Path], Path]) -> None:
         """`retarget` is given each link that leaves `source`, and says where its copy should lead."""
         self._source, self._copy, self._record, self._retarget = str(source), str(copy), record, retarget
         self._known: set[tuple[int, ...]] = set()  # the signatures of a file and of its faithful copy

@@ -104,6 +104,7 @@ def install_import_guard(
     remove(folder)
     folder.mkdir()
     shutil.copy(Path(__file__).with_name("import_guard.py"), folder / "sitecustomize.py")
+    shutil.copy(Path(__file__).with_name("pytest_selection.py"), folder / "githarness_selection.py")
     settings = {
         "origins": redirect.origins,
         "copy": redirect.copy,

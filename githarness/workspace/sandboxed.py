@@ -14,7 +14,16 @@ from githarness.git.repository import Repository
 from githarness.processes import CannotStart, Finished, find_program, run_command
 from githarness.workspace import python
 from githarness.workspace.create import Workspace, cache_folder, claim_slot, root_in
-from githarness.workspace.files import is_direct, link, make_folder, sanitize
+from githarness.workspace.files import (
+    is_direct,
+    is_folder,
+    is_plain_file,
+    link,
+    make_folder,
+    remove,
+    sanitize,
+    short_hash,
+)
 from githarness.workspace.sandbox import FileAccess, Sandbox
 from githarness.workspace.untrusted_checkout import Changes, UntrustedCheckout
 
@@ -58,10 +67,14 @@ def create_sandboxed_workspace(
     sandbox: Sandbox | None,
     key_variables: Collection[str] = (),
     words: Iterable[str] = (),
+    *,
+    judges: bool = False,
 ) -> Iterator["SandboxedWorkspace"]:
+    """One that `judges` starts with no build output but what `keep_build_of` made."""
     # What a sandboxed command has left must never run outside the sandbox.
-    with claim_slot(repository.root, "sandboxed" if sandbox else "approved") as slot:
-        yield SandboxedWorkspace(repository, tree, slot, sandbox, key_variables, words)
+    kind = "approved" if not sandbox else "judging" if judges else "sandboxed"
+    with claim_slot(repository.root, kind) as slot:
+        yield SandboxedWorkspace(repository, tree, slot, sandbox, key_variables, words, kind == "judging")
 
 
 class SandboxedWorkspace(Workspace):
@@ -75,7 +88,9 @@ class SandboxedWorkspace(Workspace):
         sandbox: Sandbox | None,
         key_variables: Collection[str],
         words: Iterable[str],
+        judges: bool,
     ) -> None:
+        self._trusted_builds = slot / "builds" if judges else None
         self._sandbox, self._cache = sandbox, slot / "cache"
         self._copies_linked_packages = not sandbox  # in a sandbox, `read_paths` decides who may read them
         checkout = UntrustedCheckout(repository, tree, root_in(slot, repository), slot)
@@ -88,15 +103,43 @@ class SandboxedWorkspace(Workspace):
         self._inherited = {
             name: value for name, value in self._inherited.items() if _INHERITED.fullmatch(name)
         }
-        make_folder(self._cache)
         super()._create()
         self._checkout.note_links()
+        for folder, kept in self._builds():
+            if kept.is_dir():
+                self._mirror(kept, folder).update()
+            else:
+                remove(folder)
+        make_folder(self._cache)
         for name in ("home", "tmp"):
             (self.scratch / name).mkdir()
         pairs = self._installed.copies.items()
         copied = [path for pair in pairs if python.package_folders(pair[0]) for path in pair]
         environments = [*copied, *filter(python.is_venv, self._tool_prefixes)]
         self._tools = Toolchains(self._inherited, environments, self.scratch / "home")
+
+    def keep_build_of(self, command: list[str], cwd: str, extra: Mapping[str, str], timeout: float) -> None:
+        """Build this tree, which must be trusted, unless that was done for the same dependencies."""
+        manifests = self._checkout.named("Cargo.toml", "Cargo.lock", "go.mod", "go.sum")
+        contents = [path.read_bytes() for path in manifests if is_plain_file(path)]
+        done = self.folder / f"built-{short_hash(str([command, cwd, contents]))}"
+        if done.exists():
+            return
+        with suppress(CannotStart):  # the gate will say what is missing
+            ran = self.run(command, cwd=self.root / cwd, env=self.environment(cwd, extra), timeout=timeout)
+            for folder, kept in self._builds():
+                if is_folder(folder):
+                    self._mirror(folder, kept).update()
+            if ran.exit_code is not None:
+                done.touch()
+
+    def _builds(self) -> list[tuple[Path, Path]]:
+        """Each folder of build output, and where its trusted content is kept."""
+        if not self._trusted_builds:
+            return []
+        targets = (manifest.with_name("target") for manifest in self._checkout.named("Cargo.toml"))
+        folders = [self._cache, *(target for target in targets if not self._checkout.holds(target))]
+        return [(folder, self._trusted_builds / short_hash(str(folder))) for folder in folders]
 
     def restore(self) -> None:
         self._create()

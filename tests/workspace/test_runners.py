@@ -92,3 +92,16 @@ def test_cargo_reads_the_registry_of_a_mirror(project, run, tmp_path, monkeypatc
     project.git("add", ".")
     ran = run(["cargo", "check"])
     assert ran.exit_code == 0, ran.output
+
+
+@needs("cargo")
+def test_a_gate_starts_from_the_bases_build_and_no_other(project, sandbox, run):
+    base = project.commit(CARGO)
+    head = project.commit({"README.md": "Edited."})
+    run("mkdir target; touch target/left")
+    gate = Gate(
+        id="a", run=["sh", "-c", "test -d target/debug && test ! -e target/left && touch target/left"]
+    )
+    for _ in range(2):
+        result = run_gate_in_sandbox(project.repository, head, gate, sandbox=sandbox, base=base)
+        assert result.status == "passed", result
