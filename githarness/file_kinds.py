@@ -2,9 +2,7 @@
 
 from posixpath import basename
 
-from githarness.text import pattern
-
-PROBE_BYTES = 8000  # as in git
+from githarness.text import PROBE_BYTES, pattern, wide_encoding
 
 _VENDORED = r"(^|/)(_?vendor(ed)?|third[_-]?party|node_modules|bower_components|site-packages)/"
 _BUILT = r"(^|/)(dist|_*generated_*)/|[.-](min|bundle|generated|pb|pb\.gw)\.\w+$|_pb2(_grpc)?\.pyi?$"
@@ -75,10 +73,12 @@ def is_vendored_or_built(path: str) -> bool:
     return is_vendored(path) or bool(pattern(_BUILT).search(path))
 
 
-def is_binary(path: str, start: bytes) -> bool:
-    """`start` is the file's first `PROBE_BYTES`."""
+def is_binary(path: str, data: bytes) -> bool:
+    """The first `PROBE_BYTES` of a file are enough to tell."""
+    start = data[:PROBE_BYTES]
     # A stray NUL in a string or comment must not hide source code from review.
-    return start.count(0) > (min(4, len(start) // 10) if is_source_code(path) else 0)
+    strays = min(4, len(start) // 10) if is_source_code(path) else 0
+    return start.count(0) > strays and not wide_encoding(data)
 
 
 def may_be_code(path: str, start: bytes) -> bool:
@@ -139,6 +139,10 @@ def is_ci_file(path: str) -> bool:
 def is_pipeline(path: str) -> bool:
     """Whether it is one of the CI files that list the project's jobs or hooks in a format known here."""
     return bool(pattern(_PIPELINE).fullmatch(path))
+
+
+def is_notebook(path: str) -> bool:
+    return path.lower().endswith(".ipynb")
 
 
 def is_prose(path: str) -> bool:

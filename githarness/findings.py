@@ -1,9 +1,11 @@
 """What a review reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Literal
 
+from githarness.file_kinds import is_notebook
 from githarness.text import collapse_whitespace
 
 Severity = Literal["critical", "major", "minor"]
@@ -29,7 +31,7 @@ class Excerpt:
         return self.lines[self.marked.start - self.first_line : self.marked.stop - self.first_line]
 
     @classmethod
-    def of(cls, masked_lines: list[str], line: int, end_line: int, *, removed: bool = False) -> "Excerpt":
+    def of(cls, masked_lines: Sequence[str], line: int, end_line: int, *, removed: bool = False) -> "Excerpt":
         first = max(1, line - 1)
         return cls(first, tuple(masked_lines[first - 1 : end_line + 1]), range(line, end_line + 1), removed)
 
@@ -73,6 +75,11 @@ class Finding:
     related: tuple[Place, ...] = ()
     proof: Proof | None = None
     needs_approval: bool = False  # it blocks until a person approves, instead of failing
+
+    def __post_init__(self) -> None:
+        # A notebook's lines are JSON, which a cell's code in their place would break.
+        if self.suggestion and is_notebook(self.path):
+            object.__setattr__(self, "suggestion", None)
 
     def reaches(self, threshold: Threshold) -> bool:
         return RANK[self.severity] >= RANK[threshold]

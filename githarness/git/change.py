@@ -2,17 +2,23 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from io import BytesIO
-from typing import Literal, NamedTuple
+from itertools import groupby, zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, NamedTuple, cast
 
-from githarness.file_kinds import PROBE_BYTES, is_binary, is_pointer
+from githarness.file_kinds import is_binary, is_notebook, is_pointer
+from githarness.git.masked_lines import MaskedLines, text_around
+from githarness.git.notebook import Notebook
 from githarness.git.repository import Repository
 from githarness.secrets import credentials_in, mask
-from githarness.text import decode, split_lines
+from githarness.text import PROBE_BYTES, decode, encoding_of, split_lines
 
 ReviewPoint = Literal["commit", "push", "pr"]
 
@@ -20,6 +26,7 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 _POINTER_BYTES = 1024  # as in Git LFS
 _MANY_FILES = 50
 _SMALL_BYTES = 256 * 1024
+_MASKED_WHOLE_BYTES = 1024 * 1024
 _LARGE_BYTES = 2 * 1024 * 1024
 _PRELOADED_BYTES = 64 * 1024 * 1024
 _PAIRING = ("-r", "-M", "-l1000", "--ignore-submodules=none")
@@ -67,7 +74,7 @@ class FileVersion:
 
     @cached_property
     def is_binary(self) -> bool:
-        return is_binary(self.path, self.start)
+        return is_binary(self.path, self.data if self.size <= MAX_FILE_BYTES else self.start)
 
     @cached_property
     def is_pointer(self) -> bool:
@@ -87,17 +94,63 @@ class FileVersion:
             return _large_blob(self.repository, self.id)
         return b"" if self.is_submodule else self.repository.blob(self.id)
 
+    @cached_property
+    def encoding(self) -> str:
+        return encoding_of(self.data) if self.is_text else "utf-8"
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it is UTF-16 or UTF-32, whose lines git cannot count."""
+        return self.encoding.startswith(("utf-16", "utf-32"))
+
+    @property
+    def utf8(self) -> bytes:
+        """The content for parsing and editing, with its byte order mark and its line endings."""
+        return self.data if self.encoding == "utf-8" else self.data.decode(self.encoding, "replace").encode()
+
+    def from_utf8(self, edited: bytes) -> bytes:
+        """An edit of `utf8`, in the file's own encoding. Raises UnicodeError if a character would be lost."""
+        if self.encoding == "utf-8":
+            return edited
+        if self.data.decode(self.encoding).encode(self.encoding) != self.data:
+            raise UnicodeError(f"the file does not survive being read and written as {self.encoding}")
+        return edited.decode().encode(self.encoding)
+
+    @cached_property
+    def notebook(self) -> Notebook | None:
+        if not is_notebook(self.path) or not self.is_text:
+            return None
+        saved = decode(self.data, self.encoding)
+        return Notebook(saved) if '"cell_type"' in saved else None
+
     @property
     def text(self) -> str:
         """Unmasked: for checks only. Whatever is shown, stored or sent comes from `lines`."""
         if self.is_pointer:
-            return decode(_stored_by_lfs(self))
-        return decode(self.data) if self.is_text else ""
+            stored = _stored_by_lfs(self)
+            return decode(stored, encoding_of(stored))
+        if self.notebook:
+            return self.notebook.text
+        return decode(self.data, self.encoding) if self.is_text else ""
+
+    @property
+    def is_large(self) -> bool:
+        """Whether only the parts that are read get masked."""
+        return self.size > _MASKED_WHOLE_BYTES and not is_notebook(self.path)
 
     @cached_property
     def lines(self) -> list[str]:
+        def masked(text: str) -> str:
+            return mask(text, self.known_credentials())
+
+        if not self.is_text:
+            return []
+        if self.notebook:
+            return self.notebook.lines(masked)
+        if self.is_large:
+            return cast("list[str]", MaskedLines(split_lines(self.text), masked))
         # Masked as a whole, because a few lines from the middle of a key do not look like one.
-        return split_lines(mask(self.text, self.known_credentials())) if self.is_text else []
+        return split_lines(masked(self.text))
 
     @property
     def line_count(self) -> int:
@@ -135,6 +188,17 @@ class FileChange:
             return self.change.edits_between(old, new)
         whole = Edit(*(range(1, 1 + (version.line_count if version else 0)) for version in (old, new)))
         return [whole] if whole.old or whole.new else []
+
+    @cached_property
+    def reviewed_edits(self) -> list[Edit]:
+        """The edits that a reviewer reads. In a notebook, those are the edits to its cells' sources."""
+        if not any(version and version.notebook for version in (self.old, self.new)):
+            return self.edits
+        return [
+            Edit(old or range(edit.old.stop, edit.old.stop), new or range(edit.new.stop, edit.new.stop))
+            for edit in self.edits
+            for old, new in zip_longest(_source_spans(self.old, edit.old), _source_spans(self.new, edit.new))
+        ]
 
     @property
     def keeps_content(self) -> bool:
@@ -207,9 +271,8 @@ class Change:
     @cached_property
     def _credentials(self) -> frozenset[str]:
         """A value that one version gives away as a credential is masked in every file."""
-        versions = [file.new for file in self.files if file.new]
-        versions += (file.old for file in self.files if file.old and not _is_large_and_only_grew(file))
-        return frozenset(value for version in versions for value in credentials_in(version.text))
+        texts = (text for file in self.files for text in _texts_to_scan(file))
+        return frozenset(value for text in texts for value in credentials_in(text))
 
     def version_in(self, tree: str | None, path: str, *, fetch: bool = False) -> FileVersion | None:
         """None if there is no such file, or a partial clone lacks it. `fetch` first tries to download it."""
@@ -228,12 +291,19 @@ class Change:
                 yield self.version(path, blob_id, mode)
 
     def edits_between(self, old: FileVersion, new: FileVersion) -> list[Edit]:
-        if edits := self._all_edits.get((old.id, new.id)):
-            return edits
-        # An attribute made git call this text binary, or the file changed type.
+        if old.is_wide or new.is_wide:
+            with TemporaryDirectory(prefix="githarness-") as folder:
+                before, after = Path(folder, "old"), Path(folder, "new")
+                for copy, version in ((before, old), (after, new)):
+                    copy.write_bytes(version.utf8.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n"))
+                return self._diff("--no-index", str(before), str(after))
+        # An attribute may have made git call this text binary, or the file changed type.
+        return self._all_edits.get((old.id, new.id)) or self._diff(old.id, new.id)
+
+    def _diff(self, *sides: str) -> list[Edit]:
         unconfigured = ("--text", "--inter-hunk-context=0", "--diff-algorithm=myers")
-        with self.repository.stream("diff", *_PATCH, *unconfigured, old.id, new.id) as patch:
-            return dict(parse_patch(patch)).get((old.id, new.id), [])
+        with self.repository.stream("diff", *_PATCH, *unconfigured, *sides, ok=(0, 1)) as patch:
+            return [edit for line in patch if (edit := parse_hunk_header(line))]
 
     @cached_property
     def _all_edits(self) -> dict[tuple[str, str], list[Edit]]:
@@ -242,8 +312,24 @@ class Change:
             return dict(parse_patch(patch))
 
 
-def _is_large_and_only_grew(file: FileChange) -> bool:
-    return file.latest.size > _LARGE_BYTES and bool(file.edits) and not file.old_if_lines_removed
+def _source_spans(version: FileVersion | None, lines: range) -> list[range]:
+    """The runs of these lines that are source. In anything but a notebook, all are."""
+    if not (version and version.notebook):
+        return [lines] if lines else []
+    runs = (
+        list(run)
+        for is_source, run in groupby(lines, version.notebook.source_lines.__contains__)
+        if is_source
+    )
+    return [range(run[0], run[-1] + 1) for run in runs]
+
+
+def _texts_to_scan(file: FileChange) -> Iterator[str]:
+    """Both versions. Of a large one, only the lines around its edits."""
+    for side, version in enumerate((file.old, file.new)):
+        if version and version.is_text:
+            spans = (edit[side] for edit in file.edits)
+            yield text_around(version.text, spans) if version.is_large else version.text
 
 
 def _stored_by_lfs(pointer: FileVersion) -> bytes:

@@ -1,7 +1,8 @@
 """Running the built-in checks for a job, and caching their results."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 from functools import partial
 from hashlib import sha256
 from typing import Any
@@ -11,7 +12,7 @@ from githarness.checks.registry import CODE_CHECKS, CheckResults
 from githarness.checks.secret import check_pushed_secrets, check_secrets
 from githarness.file_kinds import is_lock_file
 from githarness.findings import Excerpt, Finding
-from githarness.git.change import MAX_FILE_BYTES, FileChange
+from githarness.git.change import MAX_FILE_BYTES, Change, FileChange
 from githarness.git.pushing import Push
 from githarness.globs import matches
 from githarness.pipeline.decisions import unapproved_edits
@@ -26,8 +27,21 @@ def guarding_checks(job: Job) -> CheckResults:
     """Secrets and protected paths. These run whatever the change's size, and whatever the policy ignores."""
     results, change = CheckResults(), job.change
     results.run("secret", partial(check_secrets, change), change.files)
+    results.findings = naming_cells(change, results.findings)
     results.run("protected-path", partial(_check_protected_paths, job), change.files)
     return results
+
+
+def naming_cells(change: Change, findings: Iterable[Finding]) -> list[Finding]:
+    """The findings, with the cell's number in the title of each that is in a notebook."""
+
+    def named(finding: Finding) -> Finding:
+        file = change.by_path.get(finding.path)
+        notebook = file and file.latest.notebook
+        cell = notebook and notebook.cell_at(finding.line)
+        return replace(finding, title=f"{finding.title} (cell {cell})") if cell else finding
+
+    return list(map(named, findings))
 
 
 def _check_protected_paths(job: Job, files: list[FileChange]) -> list[Finding]:
@@ -97,7 +111,8 @@ def limit_passed(job: Job) -> str | None:
                 f"{printable(file.path)} is {TOO_LARGE}, so it cannot be checked. "
                 f"Leave it out, or first commit a {POLICY_FILE} that lists it under `ignore`."
             )
-        lines += 0 if is_lock_file(file.path) else sum(len(edit.old) + len(edit.new) for edit in file.edits)
+        if not is_lock_file(file.path):
+            lines += sum(len(edit.old) + len(edit.new) for edit in file.reviewed_edits)
         if lines > limits.max_lines:
             return f"The change has more changed lines than `limits.maxLines`, {limits.max_lines:,}. {remedy}"
     return None

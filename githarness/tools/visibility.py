@@ -80,10 +80,14 @@ def _unreadable(file: FileChange, is_required: bool) -> tuple[FileState, str] | 
         return "checked", "content unchanged"
     elif not version.is_text:
         return ("failed", TOO_LARGE) if file.new else ("skipped", f"deleted, and {TOO_LARGE}")
-    elif not file.new and version.size > MOST_CHANGED_CHARACTERS:
+    elif not file.new and version.size > MOST_CHANGED_CHARACTERS and not version.notebook:
         return "skipped", "deleted, and larger than 1 MB"
+    elif file.reviewed_edits:
+        return None
+    elif file.edits:
+        return "checked", "no cell's source changed"
     else:
-        return None if file.edits else ("checked", "empty file")
+        return "checked", "text unchanged" if file.old and file.new else "empty file"
     if is_required and file.new and not file.keeps_content and not is_harmless:
         return "failed", f"No model can read a {kind}. To accept that, list it under `ignore` in the policy."
     return "skipped", kind
@@ -92,11 +96,11 @@ def _unreadable(file: FileChange, is_required: bool) -> tuple[FileState, str] | 
 def _not_worth_reading(file: FileChange, policy: Policy) -> tuple[FileState, str] | None:
     version = file.latest
     # Judged on both versions, so that a change cannot hide a file from review by dressing it up.
-    if is_minified(version.path, version.data) and (
-        file.old is None or is_minified(file.old.path, file.old.data)
+    if is_minified(version.path, version.utf8) and (
+        file.old is None or is_minified(file.old.path, file.old.utf8)
     ):
         return "skipped", "minified code"
-    if file.old and file.old.is_text and is_generated(file.old.data) and is_generated(version.data):
+    if file.old and file.old.is_text and is_generated(file.old.utf8) and is_generated(version.utf8):
         return "skipped", "generated code"
     limits = policy.limits
     if file.only_removes and file in _excess_removals(
@@ -110,7 +114,7 @@ def _not_worth_reading(file: FileChange, policy: Policy) -> tuple[FileState, str
 def _excess_removals(change: Change, ignored: tuple[str, ...], files: int, lines: int) -> set[FileChange]:
     """Removals stop no change, so the limits instead bound how many are reviewed. The smallest come first."""
     sizes = {
-        file: sum(len(edit.old) for edit in file.edits)
+        file: sum(len(edit.old) for edit in file.reviewed_edits)
         for file in change.files
         if file.only_removes and not matches(ignored, file.path)
     }
