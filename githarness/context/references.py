@@ -179,7 +179,7 @@ def _may_touch_a_signature(file: FileChange) -> bool:
     """A quick test that saves parsing a file whose edits all lie inside bodies."""
     assert file.old
     header = re.compile(language_for(file.path).signature_start)
-    lines = file.old.data.removeprefix(b"\xef\xbb\xbf").split(b"\n")
+    lines = file.old.utf8.removeprefix(b"\xef\xbb\xbf").split(b"\n")
     for edit in file.edits:
         start = edit.old.start - 1
         if any(header.match(line[:_LINE_START_BYTES]) for line in lines[start : edit.old.stop - 1]):

@@ -80,7 +80,7 @@ class Source:
     def data(self) -> bytes:
         if self._kept is not None:
             return self._kept
-        data = self.version.data if self.version.size <= syntax.MAX_PARSED_BYTES else b""
+        data = self.version.utf8 if self.version.size <= syntax.MAX_PARSED_BYTES else b""
         self._kept = data if len(data) <= _KEPT_BYTES else None
         return data
 

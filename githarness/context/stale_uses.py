@@ -227,7 +227,7 @@ def _spellings(source: Source, name: str) -> list[str]:
 
 def _adds_include(file: FileChange) -> bool:
     old, new = (
-        set(re.findall(rb"#include *<.+>", version.data if version else b""))
+        set(re.findall(rb"#include *<.+>", version.utf8 if version else b""))
         for version in (file.old, file.new)
     )
     return bool(new - old)

@@ -39,6 +39,7 @@ _CLOSES = r"\}|end\b|fi\b|done\b|esac\b"
 _OUTSIDE_INDENTATION = r"\s*$|#|//|\w+:\s*$"  # blank lines, preprocessor lines, comments and labels
 _HOLDS_STATEMENTS = r"block|body|_list$|statements$|^compound_statement$|^preproc_(if|el)|^ERROR$"
 _LONGEST_LINE = 400
+_LONGEST_DEFINITION = 3000  # lines; reading further would mask all of a large file
 _LONGEST_COMMENT = 20
 _SIGNATURE_LINES = 15
 
@@ -76,7 +77,7 @@ def definitions_around(lines: Sequence[str], line: int) -> list[int]:
     found, depth = [], _indentation(lines[line - 1])
     if pattern(_OUTSIDE_INDENTATION).match(lines[line - 1]):
         depth = _LONGEST_LINE
-    for number in range(line - 1, 0, -1):
+    for number in range(line - 1, max(0, line - _LONGEST_DEFINITION), -1):
         text = lines[number - 1]
         if not depth:
             break

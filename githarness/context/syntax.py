@@ -48,4 +48,4 @@ def parse(version: FileVersion) -> "Node | None":
     name = language_of(version.path)
     if name is None or version.size > MAX_PARSED_BYTES or not version.is_text:
         return None
-    return parse_bytes(name, version.data)
+    return parse_bytes(name, version.utf8)

@@ -3,17 +3,17 @@
 import os
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from io import BytesIO
 from itertools import groupby, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from githarness.file_kinds import is_binary, is_notebook, is_pointer
+from githarness.git.blobs import blob_sizes, read_blobs
 from githarness.git.masked_lines import MaskedLines, text_around
 from githarness.git.notebook import Notebook
 from githarness.git.repository import Repository
@@ -139,7 +139,7 @@ class FileVersion:
         return self.size > _MASKED_WHOLE_BYTES and not is_notebook(self.path)
 
     @cached_property
-    def lines(self) -> list[str]:
+    def lines(self) -> Sequence[str]:
         def masked(text: str) -> str:
             return mask(text, self.known_credentials())
 
@@ -148,7 +148,7 @@ class FileVersion:
         if self.notebook:
             return self.notebook.lines(masked)
         if self.is_large:
-            return cast("list[str]", MaskedLines(split_lines(self.text), masked))
+            return MaskedLines(split_lines(self.text), masked)
         # Masked as a whole, because a few lines from the middle of a key do not look like one.
         return split_lines(masked(self.text))
 
@@ -349,17 +349,13 @@ def _large_blob(repository: Repository, blob_id: str) -> bytes:
 
 
 def _small_blobs(repository: Repository, ids: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    """Read many blobs with two commands, which is far faster than asking for them one by one."""
-    listing = repository.run("cat-file", "--batch-check", stdin="\n".join(dict.fromkeys(ids)).encode())
-    sizes, room = {}, _PRELOADED_BYTES
-    for blob_id, *_, size in map(bytes.split, listing.splitlines()):
-        if size.isdigit() and int(size) <= min(room, _SMALL_BYTES):
-            sizes[blob_id] = int(size)
-            room -= int(size)
-    contents = BytesIO(repository.run("cat-file", "--batch", stdin=b"\n".join(sizes)))
-    for blob_id, length in sizes.items():
-        contents.readline()
-        yield blob_id.decode(), contents.read(length + 1)[:-1]
+    """Read many blobs at once, which is far faster than asking for them one by one."""
+    small, room = [], _PRELOADED_BYTES
+    for blob_id, size in blob_sizes(repository, ids).items():
+        if size <= min(room, _SMALL_BYTES):
+            small.append(blob_id)
+            room -= size
+    return zip(small, read_blobs(repository, small), strict=True)
 
 
 def parse_patch(lines: Iterable[bytes]) -> Iterator[tuple[tuple[str, str], list[Edit]]]:

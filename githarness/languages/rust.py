@@ -61,7 +61,7 @@ class Rust(Language):
 
     def rewrite(self, version: FileVersion) -> bytes | None:
         data, replaced = _ITEM_MACRO.subn(
-            lambda found: found[1] + b"extern".ljust(len(found[2])), version.data
+            lambda found: found[1] + b"extern".ljust(len(found[2])), version.utf8
         )
         return data if replaced else None
 

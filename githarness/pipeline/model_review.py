@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from githarness.git.change import FileChange
 from githarness.llm.errors import ModelError, NoModel, OutOfTime, TooLarge
 from githarness.llm.routing import Route, choose_route
+from githarness.pipeline.checks import naming_cells
 from githarness.pipeline.events import BatchFinished, ReviewPlanned
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run
@@ -87,7 +88,9 @@ class ModelReview:
         elif self.files:
             results |= {file.path: FileResult(file.path, "checked") for file in self.files}
             report.notes.append(f"Only the built-in checks ran: not reviewed by a model. {self.absence}")
-        excluded = any(result.reason == EXCLUDED for result in results.values())
+        excluded = any(
+            result.reason == EXCLUDED or result.state == "failed" for result in self.left_out.values()
+        )
         if self.job.policy.review.require_model and (excluded or (self.files and not self.route)):
             report.reasons.append("model-required")
             report.notes.append(
@@ -109,7 +112,7 @@ class ModelReview:
         run.emit(ReviewPlanned(len(self.files), len(plan.chunks), len(plan.chunks) - len(unseen)))
         if unseen:
             reviewed.add(self._ask(route, unseen, run, cache))
-        report.findings += merged(reviewed.all_findings)
+        report.findings += naming_cells(self.job.change, merged(reviewed.all_findings))
         report.dropped |= reviewed.dropped
         late = OutOfTime(
             f"The review did not finish within the deadline of {self.job.deadline:g} s; "

@@ -51,7 +51,7 @@ Batch = list[Chunk]
 def chunks_of(file: FileChange) -> list[Chunk]:
     # Code that can be parsed gets its enclosing definitions later.
     margin = 2 if is_prose(file.path) else 3 if language_of(file.path) else 8
-    around = (range(edit.new.start - margin, edit.new.stop + margin) for edit in file.edits)
+    around = (range(edit.new.start - margin, edit.new.stop + margin) for edit in file.reviewed_edits)
     return [Chunk(file, part.rows) for part in cut(Chunk(file, diff_rows(file, around)), CHUNK_TOKENS)]
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from hashlib import sha256
+from itertools import pairwise
 
 from githarness import __version__
 from githarness.git.change import FileChange, FileVersion
@@ -16,6 +17,7 @@ from githarness.settings import Mode
 from githarness.tools.listing import changed_characters, heading_of
 from githarness.tools.visibility import MOST_CHANGED_CHARACTERS, Visibility
 
+_LINES_ABOVE = 500  # in a large file, whose lines are masked as they are read
 TOO_MUCH_TEXT = (
     "Its changed lines hold more than 1 MB of text, too much to send to a model. "
     "Split the change, or list the file under `ignore` in the policy."
@@ -94,7 +96,13 @@ def _blocks_around(file: FileChange) -> dict[int, str]:
     """For each edited line, a digest of the lines that open the blocks around its edit, told by indentation."""
     edits, found = {edit.new.start: edit for edit in file.edits}, dict[int, str]()
     opened = [(-1, "")]
-    for number, line in enumerate([*(file.new.lines if file.new else ()), ""], 1):
+    lines = file.new.lines if file.new else []
+    reach = _LINES_ABOVE if file.latest.is_large else len(lines)
+    starts = [0, *edits]
+    for number in (
+        n for last, start in pairwise(starts) for n in range(max(last, start - reach - 1) + 1, start + 1)
+    ):
+        line = lines[number - 1] if number <= len(lines) else ""
         if edit := edits.get(number):
             found |= dict.fromkeys(edit.new or [number], opened[-1][1])
         if (code := line.lstrip())[:1].isalpha():

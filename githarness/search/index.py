@@ -196,12 +196,12 @@ def read_document(version: FileVersion) -> tuple[Document, Postings]:
     return Document(chunks, list(dict.fromkeys(imports))), postings
 
 
-def passage(lines: list[str], span: range) -> str:
+def passage(lines: Sequence[str], span: range) -> str:
     """The text that stands for a chunk when it is embedded."""
     return " ".join(" ".join(lines[span.start - 1 : span.stop - 1]).split())[:_EMBEDDED_CHARACTERS]
 
 
-def _spans(outline: Outline, lines: list[str]) -> list[range]:
+def _spans(outline: Outline, lines: Sequence[str]) -> list[range]:
     """Each function with the comment above it, and the rest of the file in between; long ones in pieces."""
     cuts = {1, len(lines) + 1}
     for definition in outline.definitions:

@@ -29,11 +29,15 @@ class Row(NamedTuple):
 def diff_rows(file: FileChange, around: Iterable[range]) -> list[Row]:
     """Every changed line, with the unchanged lines that `around` names."""
     old, new = (version.lines if version else [] for version in (file.old_if_lines_removed, file.new))
-    shown = file.added_lines.union(
+    shown = {line for edit in file.reviewed_edits for line in edit.new}.union(
         *(range(max(span.start, 1), min(span.stop, len(new) + 1)) for span in around)
     )
-    rows = [Row("-", edit.new.start, old[line - 1], line) for edit in file.edits for line in edit.old]
+    rows = [
+        Row("-", edit.new.start, old[line - 1], line) for edit in file.reviewed_edits for line in edit.old
+    ]
     rows += [Row("+" if line in file.added_lines else " ", line, new[line - 1]) for line in shown]
+    if file.new and file.new.notebook:
+        rows = [row for row in rows if row.mark == "-" or row.line in file.new.notebook.source_lines]
     rows.sort(key=lambda row: (row.line, row.mark != "-"))
     return [part for row in rows for part in _wrapped(row)]
 
@@ -43,8 +47,8 @@ def changed_characters(file: FileChange) -> int:
     old, new = (
         split_lines(version.text) if version else [] for version in (file.old_if_lines_removed, file.new)
     )
-    changed = [old[line - 1] for edit in file.edits for line in edit.old]
-    changed += [new[line - 1] for edit in file.edits for line in edit.new]
+    changed = [old[line - 1] for edit in file.reviewed_edits for line in edit.old]
+    changed += [new[line - 1] for edit in file.reviewed_edits for line in edit.new]
     return sum(len(_ENCODED_DATA.sub("", line) if len(line) > _ROW_CHARACTERS else line) for line in changed)
 
 
@@ -89,7 +93,7 @@ def _wrapped(row: Row) -> Iterator[Row]:
 
 def file_diff(file: FileChange) -> str:
     """A file's edits with three lines around each, as in `git diff`."""
-    around = (range(edit.new.start - 3, edit.new.stop + 3) for edit in file.edits)
+    around = (range(edit.new.start - 3, edit.new.stop + 3) for edit in file.reviewed_edits)
     return render(heading_of(file), diff_rows(file, around))
 
 

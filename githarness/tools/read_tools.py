@@ -151,7 +151,7 @@ class GitDiff(Tool):
             diffs.append(file_diff(file))
             room -= len(diffs[-1])
             if file.new:
-                reader.log(file.new, [edit.new for edit in file.edits])
+                reader.log(file.new, [edit.new for edit in file.reviewed_edits])
         return "\n\n".join(diffs) or "No changes there."
 
 
@@ -239,12 +239,16 @@ def _shown_whole(
 ) -> str:
     """As many of these lines as fit in one result, and where to read on."""
     stop = wanted.start
-    for line in wanted[:_LINES_PER_READ]:
+    lines = sorted(version.notebook.source_lines.intersection(wanted)) if version.notebook else wanted
+    for line in lines[:_LINES_PER_READ]:
         stop, characters = line + 1, characters - min(len(version.lines[line - 1]), 1000) - 6
         if characters < 0:
             break
-    shown = reader.show(version, [range(wanted.start, stop)], heading)
-    return shown if stop >= wanted.stop else f"{shown}\nIt goes on: read lines {stop} to {wanted.stop - 1}."
+    shown = reader.show(
+        version, (range(line, line + 1) for line in lines[:_LINES_PER_READ] if line < stop), heading
+    )
+    is_whole = not lines or stop > lines[-1]
+    return shown if is_whole else f"{shown}\nIt goes on: read lines {stop} to {wanted.stop - 1}."
 
 
 def _defining(matches: Sequence[LineMatch], name: str) -> list[LineMatch]:

@@ -5,19 +5,19 @@ RE2 takes time in proportion to the text, whatever pattern a model writes.
 """
 
 from bisect import bisect_right
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
 from threading import Lock
 from typing import Any, NamedTuple
 
+from githarness.file_kinds import is_notebook
 from githarness.git.blobs import blob_sizes, read_blobs
 from githarness.git.change import MAX_FILE_BYTES, FileVersion
 from githarness.git.repository import Repository
+from githarness.text import PROBE_BYTES, wide_encoding
 
 _SEGMENT_BYTES = 4 << 20
 _KEPT_SEGMENTS = 16  # the rest of a larger tree is read again for each search
-_BINARY_PROBE_BYTES = 8000
 
 
 class _Segment(NamedTuple):
@@ -80,9 +80,9 @@ class TreeText:
         for version, data in zip(
             group, read_blobs(self._repository, [version.id for version in group]), strict=True
         ):
-            if version.path.endswith(".ipynb") or data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            if is_notebook(version.path) or wide_encoding(data):
                 encoded.append(version.path)
-            elif data.count(0, 0, _BINARY_PROBE_BYTES) < 5:
+            elif data.count(0, 0, PROBE_BYTES) < 5:
                 texts[version.path] = data.replace(b"\r\n", b"\n") + b"\n"
         return _Segment(
             list(texts), list(accumulate(map(len, texts.values()))), b"".join(texts.values()), encoded

@@ -142,7 +142,7 @@ def check_both_ways(repository, before, after):
         default_policy = load_policy(Change(repository, *[repository.empty_tree] * 2, "pr", None))
         findings = [finding for check in CODE_CHECKS.values() for finding in check(change, change.files)]
         findings += [*check_secrets(change), *check_pushed_secrets(Push("refs/heads/after", change, [head]))]
-        findings += [edit.finding for edit in protected_edits(change, default_policy, set())]
+        findings += [edit.finding for edit in protected_edits(change.files, default_policy, set())]
         assert all(finding.line >= 1 and finding.path in before | after for finding in findings)
 
 

@@ -353,7 +353,7 @@ def test_a_required_review_fails_on_code_that_it_cannot_read(project, model, pat
     set_policy(project, review={"requireModel": True})
     project.stage({path: content})
     report = project.report()
-    assert states(report)[path][0] == "failed"
+    assert (report["exit"], report["reasons"], states(report)[path][0]) == (3, ["model-required"], "failed")
     assert "`ignore`" in states(report)[path][1]
 
 

@@ -126,6 +126,8 @@ def test_a_notebook_is_reviewed_as_code_on_the_lines_of_its_json(project, model)
     report = project.report()
     assert places(report) == [("a.ipynb", line_of(saved, BUG))]
     assert (report["findings"][0]["code"], report["findings"][0]["suggestion"]) == (f"    {BUG}", None)
+    assert report["findings"][0]["title"].endswith("(cell 2)")
+    assert f"\n{line_of(saved, 'epoch 1')}+" not in model.all_text
     assert '+print("é")' in model.all_text
     assert "+# %% cell 2 (code)" in model.all_text
 

@@ -104,7 +104,7 @@ class TestItem:
 class TestFile:
     def __init__(self, version: FileVersion, language: TestConventions, root: "Node") -> None:
         self.version, self.language = version, language
-        self.data, self.text = version.data, version.text
+        self.data, self.text = version.utf8, version.text
         self.root = TestItem(self, None, "suite", "", root, None)
         self.items: list[TestItem] = []
         stack = [(root, self.root, 0)]
