@@ -31,6 +31,8 @@ def isolated_user(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
     for variable, tool in (("GOCACHE", "go-build"), ("PIP_CACHE_DIR", "pip"), ("UV_CACHE_DIR", "uv")):
         monkeypatch.setenv(variable, os.environ.get(variable) or str(user_cache_path(tool)))
+    # Compiling the secret scanner's rules takes seconds.
+    monkeypatch.setenv("KF_RULE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "rules"))
     monkeypatch.setenv("GITHARNESS_CONTEXT_SEMANTIC", "false")  # or each test would download the model
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("PRE_COMMIT_HOME", str(home / "pre-commit"))

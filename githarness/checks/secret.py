@@ -6,33 +6,53 @@ from dataclasses import replace
 from functools import cache
 
 from githarness.findings import Excerpt, Finding, finding_id
-from githarness.git.change import Change, FileChange, FileVersion
+from githarness.git.change import MAX_FILE_BYTES, Change, FileChange, FileVersion
 from githarness.git.pushing import NewBlob, Push
 from githarness.secrets import Secret, find_secrets
 from githarness.text import decode
 
 _LARGEST_BINARY_READ = 256 * 1024
-_LARGEST_READ_WHOLE = 1024 * 1024
-_MARGIN_LINES = 500  # more than the longest private key has
+_LARGEST_SCANNED = 64 * 1024 * 1024
+_WITHOUT_COMMENTS = (
+    ".json",
+    ".jsonl",
+    ".ipynb",
+    ".har",
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".log",
+    ".pem",
+    ".key",
+    ".properties",
+)
 
 
 def check_secrets(change: Change, files: Iterable[FileChange] | None = None) -> Iterator[Finding]:
     """The credentials that `files` gain; by default, all the files of the change."""
 
     @cache
-    def committed_before() -> set[tuple[str, bool]]:
-        found: set[tuple[str, bool]] = set()
-        for old in (file.old for file in change.files if file.old):
+    def old_texts() -> list[tuple[str, str]]:
+        return [(file.old.path, _text_of(file.old)) for file in change.files if file.old]
+
+    def was_committed(secret: Secret) -> bool:
+        first_line = secret.value.partition("\n")[0]
+        for path, text in old_texts():
+            if first_line not in text:
+                continue
+            holding = {number for number, line in enumerate(text.split("\n"), 1) if first_line in line}
             # A file that crashes the scanner excuses nothing, and must not hide another file's credential.
             with suppress(Exception):
-                found.update((secret.value, secret.allowed) for secret in secrets_in(old))
-        return found
+                found = find_secrets(text, path, holding)
+                if any((old.value, old.allowed) == (secret.value, secret.allowed) for old in found):
+                    return True
+        return False
 
     for file in change.files if files is None else files:
         first_of_each = {(secret.value, secret.allowed): secret for secret in reversed(_added_secrets(file))}
         for secret in first_of_each.values():
             # A credential that only moved was leaked by an earlier commit, so stopping this one fixes nothing.
-            if (secret.value, secret.allowed) in committed_before():
+            if was_committed(secret):
                 continue
             if not secret.allowed:
                 yield _finding(file, secret)
@@ -44,33 +64,44 @@ def _added_secrets(file: FileChange) -> list[Secret]:
     if file.new is None:
         return []
     # The path decides what counts as a secret, so a renamed file is read whole.
-    if len(file.paths) > 1 or not file.new.is_text:
+    if file.old is None or len(file.paths) > 1:
         return secrets_in(file.new)
-    is_large = file.new.size > _LARGEST_READ_WHOLE
-    found = find_secrets(_near_edits(file), file.path) if is_large else secrets_in(file.new)
-    # An allow comment may stand on the line before.
-    return [
-        secret
-        for secret in found
-        if not file.added_lines.isdisjoint(range(secret.line - secret.allowed, secret.end_line + 1))
-    ]
+    if not file.new.is_text:
+        return _secrets_on_new_lines(file.new, [file.old])
+    return find_secrets(file.new.text, file.path, file.added_lines) if file.added_lines else []
 
 
-def _near_edits(file: FileChange) -> str:
-    """The new text, with the lines far from any edit left empty."""
-    lines = file.latest.text.split("\n")
-    kept, reached = [""] * len(lines), 0
-    for edit in file.edits:
-        start, reached = max(reached, edit.new.start - _MARGIN_LINES), edit.new.stop + _MARGIN_LINES
-        kept[start:reached] = lines[start:reached]
-    return "\n".join(kept)
+def _secrets_on_new_lines(version: FileVersion, earlier: list[FileVersion]) -> list[Secret]:
+    """Without asking git for a diff: a line is new if no earlier version has it."""
+    if not earlier:
+        return secrets_in(version)
+    text, known = _text_of(version), {line for old in earlier for line in _text_of(old).split("\n")}
+    new_lines = {number for number, line in enumerate(text.split("\n"), 1) if line not in known}
+    return find_secrets(text, version.path, new_lines)
 
 
 def secrets_in(version: FileVersion) -> list[Secret]:
+    return find_secrets(_text_of(version), version.path)
+
+
+def _text_of(version: FileVersion) -> str:
     if version.size <= _LARGEST_BINARY_READ and version.is_binary:
-        # Without its NULs, UTF-16 and the strings inside other formats read as text.
-        return find_secrets(decode(version.data.replace(b"\0", b"")), version.path)
-    return find_secrets(version.text, version.path)
+        # Without its NULs, the strings inside a binary format read as text.
+        return decode(version.data.replace(b"\0", b""))
+    if MAX_FILE_BYTES < version.size <= _LARGEST_SCANNED and not version.is_binary:
+        return decode(version.data)
+    return version.text
+
+
+def too_large_to_scan(versions: Iterable[FileVersion]) -> dict[str, str]:
+    """By path, why the file could not be checked."""
+    why = (
+        f"It is larger than {_LARGEST_SCANNED // 2**20} MiB, so it was not scanned for credentials. "
+        "Take it out of every commit that holds it, or store it outside git."
+    )
+    return {
+        version.path: why for version in versions if version.size > _LARGEST_SCANNED and not version.is_binary
+    }
 
 
 def _finding(file: FileChange, secret: Secret) -> Finding:
@@ -79,8 +110,12 @@ def _finding(file: FileChange, secret: Secret) -> Finding:
     with suppress(Exception):
         # Neighbouring lines are left out: they may hold another credential that no pattern knows.
         code = tuple(file.latest.lines[secret.line - 1 : secret.line])
+    secret_id = finding_id("secret", file.path, secret.value)
+    remedy = f"run `githarness dismiss {secret_id} --reason WHY`"
+    if file.latest.is_text and not file.path.lower().endswith(_WITHOUT_COMMENTS):
+        remedy = f"add a `githarness:allow` comment to the line, or {remedy}"
     return Finding(
-        id=finding_id("secret", file.path, secret.value),
+        id=secret_id,
         rule="secret",
         severity="critical",
         path=file.path,
@@ -88,7 +123,7 @@ def _finding(file: FileChange, secret: Secret) -> Finding:
         end_line=secret.end_line,
         title=f"Credential added: {secret.kind}",
         detail="Take it out and read it from the environment or a secret store; if it has left this machine, "
-        "revoke it. If it is not a secret, add a `githarness:allow` comment to the line.",
+        f"revoke it. If it is not a secret, {remedy}.",
         excerpt=Excerpt(secret.line, code, range(secret.line, secret.line + 1)) if code else None,
     )
 
@@ -124,17 +159,16 @@ def check_pushed_secrets(push: Push, blobs: Iterable[NewBlob] | None = None) -> 
 
 
 def _suspects(change: Change, blobs: Iterable[NewBlob]) -> dict[str, set[str]]:
-    """By commit, the files that gain a credential. Each version of a file is read once."""
+    """By commit, the files that gain a credential."""
 
-    @cache
-    def values(path: str, blob_id: str) -> frozenset[str]:
-        secrets = secrets_in(change.version(path, blob_id))
-        return frozenset(secret.value for secret in secrets if not secret.allowed)
+    def values(secrets: list[Secret]) -> set[str]:
+        return {secret.value for secret in secrets if not secret.allowed}
 
     suspects: dict[str, set[str]] = {}
     for blob in blobs:
-        held = values(blob.path, blob.id)
-        if held and held.difference(*(values(blob.path, blob_id) for blob_id in blob.earlier)):
+        earlier = [change.version(blob.path, blob_id) for blob_id in blob.earlier]
+        held = values(_secrets_on_new_lines(change.version(blob.path, blob.id), earlier))
+        if held and held.difference(*(values(secrets_in(old)) for old in earlier)):
             suspects.setdefault(blob.commit, set()).add(blob.path)
     return suspects
 

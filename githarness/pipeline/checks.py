@@ -9,7 +9,7 @@ from typing import Any
 
 from githarness import __version__
 from githarness.checks.registry import CODE_CHECKS, CheckResults
-from githarness.checks.secret import check_pushed_secrets, check_secrets
+from githarness.checks.secret import check_pushed_secrets, check_secrets, too_large_to_scan
 from githarness.file_kinds import is_lock_file
 from githarness.findings import Excerpt, Finding
 from githarness.git.change import MAX_FILE_BYTES, Change, FileChange
@@ -28,6 +28,8 @@ def guarding_checks(job: Job) -> CheckResults:
     results, change = CheckResults(), job.change
     results.run("secret", partial(check_secrets, change), change.files)
     results.findings = naming_cells(change, results.findings)
+    written = (file.new for file in change.files if file.new and not file.keeps_content)
+    results.failures |= too_large_to_scan(written)
     results.run("protected-path", partial(_check_protected_paths, job), change.files)
     return results
 
@@ -50,8 +52,9 @@ def _check_protected_paths(job: Job, files: list[FileChange]) -> list[Finding]:
 
 def pushed_secret_checks(push: Push) -> CheckResults:
     """Secrets in any commit of the push. A path that fails may be one that the last commit no longer has."""
-    results = CheckResults()
-    results.run("secret", partial(check_pushed_secrets, push), push.new_blobs())
+    results, blobs = CheckResults(), list(push.new_blobs())
+    results.run("secret", partial(check_pushed_secrets, push), blobs)
+    results.failures |= too_large_to_scan(push.change.version(blob.path, blob.id) for blob in blobs)
     return results
 
 

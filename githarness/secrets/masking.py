@@ -2,11 +2,12 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from functools import lru_cache
 
+from githarness.secrets.literals import RANDOM
 from githarness.secrets.scanning import scan
-from githarness.secrets.values import MASK
+from githarness.secrets.values import MASK, SecretMatch
 from githarness.text import pattern, shared_length
 
 __all__ = ["MASK", "credentials_in", "mask"]
@@ -32,21 +33,25 @@ def mask(text: str, known: Set[str] = frozenset()) -> str:
 
 def credentials_in(text: str) -> set[str]:
     """The values distinctive enough to be masked in other texts too, where nothing else may mark them."""
-    values = (text[start:end] for start, end in _spans(text))
     return {
         value
-        for value in values
+        for value in _named_values(text)
         if len(value) >= _SHORTEST_VARIABLE and not pattern(r"[a-z_.-]+").fullmatch(value)
     }
 
 
-def _spans(text: str) -> list[tuple[int, int]]:
-    return [span for found in scan(text) for span in found.pieces or [(found.start, found.end)]]
+def _named_values(text: str) -> set[str]:
+    """Values that are known by their place. Those known by their looks are found again wherever they stand."""
+    return {text[start:end] for start, end in _spans(found for found in scan(text) if found.kind != RANDOM)}
+
+
+def _spans(matches: Iterable[SecretMatch]) -> list[tuple[int, int]]:
+    return [span for found in matches for span in found.pieces or [(found.start, found.end)]]
 
 
 def _mask_once(text: str, known: Set[str]) -> str:
-    spans = _spans(text)
-    own = {text[start:end] for start, end in spans} | _own_credentials()
+    spans = _spans(scan(text))
+    own = _named_values(text) | _own_credentials()
     for values in (_Values(own - known), _known_values(frozenset(known))):
         spans += (span for span in values.occurrences(text) if not _is_inside_a_name(text, *span))
     parts, reached = [], 0
@@ -65,7 +70,7 @@ def _own_credentials() -> set[str]:
 
 def _is_inside_a_name(text: str, start: int, end: int) -> bool:
     """A short password may be a word, and a word may be part of an unrelated name."""
-    if end - start >= _SHORTEST_VARIABLE or not text[start:end].isalpha():
+    if end - start >= _SHORTEST_VARIABLE or not text[start:end].isidentifier():
         return False
     before, after = text[max(0, start - 7) : start], text[end : end + 2]
     return bool(pattern(r"(?:(?<!\\)\w|\w\.|import )\Z").search(before) or pattern(r"\.?\w|\(").match(after))

@@ -34,12 +34,12 @@ def private_keys(text: str) -> Iterator[SecretMatch]:
             if pieces := _body(text, marker.end(), limit):
                 whole = sum(end - start for start, end in pieces) >= _SMALLEST_KEY
                 stops = Stops.OUTSIDE_SAMPLES if whole else Stops.NOWHERE
-                yield SecretMatch(_KIND, stops, marker.start(), pieces[-1][1], pieces)
+                yield SecretMatch(_KIND, stops, marker.start(), pieces[-1][1], pieces, is_final=True)
         elif marker[1] == "END" and not (previous and previous[1] == "BEGIN"):
             # An excerpt that starts inside a key.
             start = max(previous.end() if previous else 0, marker.start() - _LARGEST_KEY)
             if pieces := _body(text, start, marker.start(), room=_LARGEST_KEY):
-                yield SecretMatch(_KIND, Stops.NOWHERE, pieces[0][0], pieces[-1][1], pieces)
+                yield SecretMatch(_KIND, Stops.NOWHERE, pieces[0][0], pieces[-1][1], pieces, is_final=True)
 
 
 def _body(text: str, start: int, limit: int, room: int = _HEADERS_ROOM) -> tuple[tuple[int, int], ...]:
@@ -85,4 +85,4 @@ def _encoded_keys(text: str) -> Iterator[SecretMatch]:
     """A whole PEM file in base64, as Kubernetes stores it."""
     for match in pattern(r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{80,}=*").finditer(text):
         if b"PRIVATE KEY" in a2b_base64(match[0][:64]):
-            yield SecretMatch(_KIND, Stops.OUTSIDE_SAMPLES, *match.span())
+            yield SecretMatch(_KIND, Stops.OUTSIDE_SAMPLES, *match.span(), is_final=True)

@@ -2,16 +2,34 @@
 
 from binascii import a2b_base64
 from enum import Enum
+from functools import cache
+from itertools import pairwise, product
+from string import ascii_letters, digits
 from typing import NamedTuple
 
 from githarness.text import pattern
 
 MASK = "[masked-secret]"
+# A line break and the indentation after it, with the number and diff mark of a listing's row.
+NEXT_LINE = r"\r?\n(?:\d{0,9}+[ \t+-]{1,80}+)?+"
+CONSTANT = r"[A-Z][A-Z\d]{0,13}(?:_[A-Z\d]{1,14})+"
 _SAMPLE = 200  # characters that are enough to judge by
+# Each letter, then the letters that usually follow it in words and identifiers.
+_FOLLOWERS = (
+    "abcdfgiklmnprstuvxy baeilorsuy cacehiklmoprstu dadeilnorsuy eabcdefgilmnopqrstvwxy fadefilorstuy "
+    "gaeghilnorsu haeiortu iabcdefglmnoprstvxz je keis ladefilopstuy mabeilmopsu nacdefgiklmnopstuv "
+    "oabcdfgiklmnoprstuvwx pacdehiloprstuy qu racdefgiklmnoprstuvy sacefhiklmopstuvwy tacdefhilmoprstuwxy "
+    "uabcdefgilmnprst vaeio waehinors xceipt ynpst ze"
+)
 _STAND_IN = (
     r"example|sample|placeholder|change[-_]?(?:me|this|it)|replace|redacted|dummy|insert|foobar|deadbeef"
-    r"|not[-_]?(?:a[-_]?)?real|xxxxx|123456|abcdef|qwerty|a1b2c3|1a2b3c|\*\*\*|\.\.\.|…|(.)\1{7}"
+    r"|not[-_]?(?:a[-_]?)?real|xxxxx|123456|abcdef|qwerty|a1b2c3|1a2b3c|abc123|\*\*\*|\.\.\.|…|(.)\1{7}"
     r"|(?<![a-z0-9])(?:your|fake|mock|todo|insecure)"
+)
+# A value that says what it is, or where it goes, was typed to show the reader.
+_SELF_DESCRIBING = (
+    r"(?i)p[a@4][s$5]{2}[w\d]|s[e3]cr[e3]t|test|api.?key|token|mot.?de.?passe|contrase|senha|kennwort|wachtwoord"
+    r"|parola|haslo|geheim|clave|chave|schl(?:ue|u)ssel|votre|aqui"
 )
 # Parts of the keys printed in vendors' manuals, where no word gives them away.
 _DOCUMENTED = (
@@ -21,19 +39,34 @@ _DOCUMENTED = (
 )
 _REFERENCE = (
     r"^\$[A-Za-z_][A-Z0-9_]*$|^\$[a-z_][A-Za-z_]*\d?$|\$\{|\$\([A-Z_]+\)|^\$\("
-    r"|\{\{|\{%|[#%]\{\w|%\([a-zA-Z_]+\)s|^%\w+%$|^%[sv]$"
+    r"|\{\{|\{%|[#%]\{\w|%\([a-zA-Z_]+\)s|^%\w+%$|^%[sv]$|^@Microsoft\.KeyVault"
     r"|\{[\w.\[\]'\"()!:]*\}|^<.*>$|^\[.*\]$|^__\w+__$|^@\w+@$|^ENC[\[(]|^\$env:|^(?:vault|env|arn|op|file):"
 )
-_HASH = r"\$(?:2[abxy]?|[156y]|apr1|argon2\w*|scrypt|pbkdf2[\w-]*)\$|(?:sha\d+|md5|pbkdf2\w*|scrypt)[:$=-]"
+_HASH = (
+    r"\$(?:2[abxy]?|[156yph]|apr1|argon2\w*|scrypt|pbkdf2[\w-]*)\$"
+    r"|(?:scram-)?(?:sha-?\d+|md5|pbkdf2\w*|scrypt)[:$=-]"
+)
+# SOPS, Jasypt, dotenvx, EJSON, Ansible, Maven, Jenkins, AWS KMS, sealed secrets, OpenSSL, Fernet and ASP.NET.
+_CIPHERTEXT = (
+    r"(?i:enc(?:rypted)?[\[(:]|ej\[|\$ansible_vault)|\{[\w+/=]+\}|(?:AQIC|AQEC|Ag[A-D]|Ci[QR])[\w+/]{100}"
+    r"|U2FsdGVkX1|gAAAAA|AQAAAA"
+)
+_PUBLIC = r"pk[_.-]|pub(?:lic|key)?[_-]|pub[0-9a-f]{32}$|phc_|sb_publishable_|0x[0-9a-fA-F]{40}$|ssh-|age1|AAAA[BCE]"
 _EVERYDAY = (
     r"(?:my|test|super|top|new|old|db)?[-_]?(?:pass(?:w(?:or)?d)?|secret|token|admin|root|user(?:name)?|guest"
     r"|test(?:ing)?|postgres|mysql|redis|mongo|default|foo|bar|none|null|true|false|string|required|optional)"
 )
+_LOCATION = (
+    r"\w{1,12}://|[.~]{1,2}/|[A-Z]:\\|/?[a-z_.-]{3,}(?:/[a-z_.-]+){2}|(?:/[a-z_.-]+){2}|[\w/.@-]+\.[a-z]{2,4}$"
+    r"|[\w.-]+:[\w.-]*\d+\.\d|[~^<>=v]*\d+\.\d+\.\d|[\w:.-]+/[\w.-]+[#@][0-9a-f]{7,40}$"  # dependencies
+)
+# What tells a regular expression, a format or a piece of code from a password with symbols.
+_SYNTAX = r"\\[wdsxub.(\[]|\[\^?\w-\w|\(\?|\.[*+]|%[-.\d]*l*[sdux](?:\W|$)|%0\d[dux]|%\w[-/:]%\w|\(\)|&\w+[=;]|\?\w+="
 
 
 class Stops(Enum):
     ANYWHERE = "anywhere"
-    OUTSIDE_SAMPLES = "outside tests, fixtures and examples"
+    OUTSIDE_SAMPLES = "outside tests, examples, documentation, translations and lock files"
     IN_CONFIGURATION = "outside samples and source code, where an unquoted value is an expression"
     NOWHERE = "nowhere"
 
@@ -45,59 +78,114 @@ class SecretMatch(NamedTuple):
     end: int
     # A private key is masked piece by piece, so that its lines and their quotes survive.
     pieces: tuple[tuple[int, int], ...] = ()
+    is_final: bool = False  # no other detector may overrule `stops`
 
 
 def is_reference(value: str) -> bool:
     """A template or variable that stands where the credential will go."""
-    return MASK[:-1] in value or bool(pattern(_REFERENCE).search(value[:_SAMPLE]))
-
-
-def is_stand_in(value: str) -> bool:
-    """Typed by hand to show a credential's shape, published by a vendor, or a hash."""
-    sample = value[:_SAMPLE].lower()
-    if len(set(sample)) < 6 or pattern(_STAND_IN).search(sample) or pattern(_HASH).match(sample):
-        return True
-    return any(part in value for part in _DOCUMENTED) or _encodes_weak_text(value)
-
-
-def _encodes_weak_text(value: str) -> bool:
-    """Base64 makes even `user:password` look random."""
-    if len(value) % 4 or not pattern(r"[A-Za-z0-9+/]{8,200}={0,2}").fullmatch(value):
-        return False
-    decoded = a2b_base64(value).decode("ascii", "replace")
-    password = decoded.rstrip(":\n").rpartition(":")[2]
-    readable = pattern(r"[ -~]+\n?").fullmatch(decoded)
-    return bool(readable) and not is_random(password) and not is_strong_password(password)
+    return MASK[:-1] in value or (bool(pattern(_REFERENCE).search(value[:_SAMPLE])) and not is_noise(value))
 
 
 def is_everyday_word(value: str) -> bool:
     return bool(pattern(_EVERYDAY).fullmatch(value.lower()))
 
 
+def is_location(value: str) -> bool:
+    """An address, a path or a package."""
+    return bool(pattern(_LOCATION).match(value[:300]))
+
+
+def is_harmless(value: str) -> bool:
+    """Typed by hand to show a credential's shape, public, hashed or encrypted."""
+    sample = value[:_SAMPLE].lower()
+    if len(set(sample)) < 6 or pattern(_STAND_IN).search(sample) or pattern(_HASH).match(sample):
+        return True
+    if pattern(_CIPHERTEXT).match(value) or pattern(_PUBLIC).match(value):
+        return True
+    if plain := decoded_text(value):
+        parts = pattern(r"[^\s:@\"'/;=]+").findall(plain)
+        return not any(is_sure(part) for part in [plain.strip().rpartition(":")[2], *parts])
+    return any(part in value for part in _DOCUMENTED)
+
+
+def decoded_text(value: str) -> str | None:
+    """The text that the value is the base64 of. Even `user:password` looks random in that form."""
+    if len(value) % 4 or not pattern(r"[A-Za-z0-9+/]{8,4000}={0,2}").fullmatch(value):
+        return None
+    decoded = a2b_base64(value).decode("ascii", "replace")
+    return decoded if pattern(r"[ -~\s]+").fullmatch(decoded) else None
+
+
+def is_sure(value: str) -> bool:
+    """Whether a value that stands where a password goes is a real one."""
+    return is_generated(value, 12) and not is_harmless(value)
+
+
+def is_generated(value: str, shortest: int = 16) -> bool:
+    """A random value or a strong password."""
+    if is_location(value) or pattern(CONSTANT).fullmatch(value):
+        return False
+    if pattern(r"[\w+/=.~:|%-]+").fullmatch(value) and is_random(value, shortest):
+        return bool(pattern(r"[A-Za-z0-9]{8}|(?:[A-Za-z0-9]{4,7}[-_]){3}").search(value))
+    return is_noise(value) or is_strong_password(value)
+
+
 def is_random(value: str, shortest: int = 16) -> bool:
     """Made by a generator, not from words."""
-    if len(value) < shortest:
-        return False
-    pieces = pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+").findall(value[:_SAMPLE])
-    size = sum(map(len, pieces))
-    if size < 0.6 * min(len(value), _SAMPLE):
-        return False
-    in_words = sum(len(piece) for piece in pieces if _is_pronounceable(piece.lower())) / size
-    capitals = sum(map(str.isupper, "".join(pieces))) / size
-    choppy = size < 2.9 * len(pieces)
-    jumbled = value.isalnum() and 0.3 < capitals < 0.75
-    return in_words < (0.9 if jumbled else 0.7 if choppy else 0.5)
+    return len(value) >= shortest and randomness(value) >= 0.36
 
 
-def _is_pronounceable(piece: str) -> bool:
-    vowels = sum(map(piece.count, "aeiouy"))
-    return 3 <= len(piece) <= 6 * vowels and not pattern(r"[^aeiouy]{5}|q[^ul]|j[^aeious]").search(piece)
+def randomness(value: str) -> float:
+    """The share of neighbouring characters that words would not put together: about 0.15 for a name, 0.65 by chance."""
+    # Hexadecimal has few letters, and those go well together.
+    if pattern(r"(?i)(?=.*\d.*\d)(?=.*[a-f].*[a-f])[0-9a-f]{12,}").fullmatch(value[:_SAMPLE]):
+        return 1
+    surprise = _surprise()
+    scores = [surprise[pair] for pair in pairwise(value[:_SAMPLE]) if pair in surprise]
+    return sum(scores) / len(scores) if len(scores) >= 5 else 0
+
+
+@cache
+def _surprise() -> dict[tuple[str, str], float]:
+    usual = {letters[0] + follower for letters in _FOLLOWERS.split() for follower in letters[1:]}
+    table: dict[tuple[str, str], float] = dict.fromkeys(
+        [*product(ascii_letters, digits), *product(digits, ascii_letters)], 1
+    )
+    for first, second in product(ascii_letters, repeat=2):
+        starts_word = first.islower() and second.isupper()
+        table[first, second] = 0.6 if starts_word else float((first + second).lower() not in usual)
+    return table
+
+
+def is_noise(value: str) -> bool:
+    """Drawn from letters, digits and symbols alike, as the keys of WordPress and Django are."""
+    sample = value[:_SAMPLE]
+    if len(sample) < 12 or not sample.isascii() or sample.count(" ") > len(sample) // 14:
+        return False
+    if len(sample) < 32 and (sample.islower() or sample.isupper()):
+        return False
+    symbols = pattern(r"[^\w ]").findall(sample)
+    varied = len(set(symbols)) >= max(3, 0.4 * len(symbols)) and len(set(sample)) >= min(
+        0.5 * len(sample), 36
+    )
+    code = r"^\$\{\w|^\\\"|\\[wds]|\[\^?(?:a-|A-|0-)|(?i:secret|token|passw|://)|[A-Za-z0-9]{32}"
+    return varied and randomness(sample) >= 0.45 and not pattern(code).search(sample)
 
 
 def is_strong_password(value: str) -> bool:
-    if len(value) < 10 or not value.isascii() or " " in value:
+    if not 10 <= len(value) <= _SAMPLE or not pattern(r"[!-~]+").fullmatch(value):
         return False
-    mixed = all(pattern(kind).search(value) for kind in ("[a-z]", "[A-Z]", r"\d"))
-    if pattern(r"(?i)p[a@4][s$5]{2}w|s[e3]cr[e3]t|test").search(value):
+    kinds = sum(bool(pattern(kind).search(value)) for kind in ("[a-z]", "[A-Z]", r"\d"))
+    if kinds < 2 or pattern(_SELF_DESCRIBING).search(value) or pattern(_SYNTAX).search(value):
         return False
-    return mixed and (bool(pattern(r"[!@#$%^&*?~+]").search(value)) or is_random(value, 12))
+    if pattern(r"[!@#$%^&*?~+]").search(value):
+        return kinds == 3 or randomness(value) >= 0.5
+    return kinds == 3 and randomness(value) >= 0.45
+
+
+def is_chosen_password(value: str) -> bool:
+    """Words and digits in both cases, as a person makes up to satisfy a password rule."""
+    shaped = pattern(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d.*\d|.*[a-z]\d[a-z])[\w.-]{10,64}").fullmatch(value[:65])
+    return (
+        bool(shaped) and not pattern(_SELF_DESCRIBING + "|pass|pwd").search(value) and not is_location(value)
+    )

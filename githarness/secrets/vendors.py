@@ -1,174 +1,148 @@
-"""Credentials with a known format: vendors' tokens, and those in URLs, headers and command lines."""
+"""Tokens whose format names their vendor."""
 
+from base64 import urlsafe_b64decode
 from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
-from githarness.secrets.values import (
-    SecretMatch,
-    Stops,
-    is_everyday_word,
-    is_random,
-    is_reference,
-    is_stand_in,
-    is_strong_password,
-)
+from githarness.secrets.values import SecretMatch, Stops, is_harmless, is_random
 from githarness.text import pattern
 
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
 _ALNUM = "[A-Za-z0-9]"
-_HEX = "[0-9a-f]"
-_URL64 = r"[\w-]"
 _BASE64 = "[A-Za-z0-9+/]"
-
-# Kind, the literal the token starts with, the rest. The first row to claim a token names it.
-# A repeat that something must follow is bounded, so that a failed match costs a constant.
+_AWS_ID, _GOOGLE_KEY = "AWS access key", "Google API key"
+# Kingfisher lacks these formats, reports them only beside a second value, or knows only some of their lengths.
 _FORMATS = (
-    ("AWS access key", "AKIA", "[A-Z0-9]{16}"),
-    ("AWS access key", "ASIA", "[A-Z0-9]{16}"),
-    ("AWS Bedrock key", "ABSK", _BASE64 + "{100,}=*"),
-    ("GitHub token", "gh", f"[pousr]_{_ALNUM}{{36,}}"),
-    ("GitHub token", "github_pat_", r"\w{50,}"),
-    ("GitLab token", "gl", rf"(?:pat|dt|rt|ptt|cbt|oas|agent|soat)-{_URL64}{{20,}}(?:\.\w+)*"),
-    ("Slack token", "xox", r"[abeprs]-\d[A-Za-z0-9-]{20,}"),
-    ("Slack token", "xapp-", r"\d-[A-Za-z0-9-]{30,}"),
-    ("Slack webhook", "hooks.slack.com/", r"(?:services|workflows|triggers)/[A-Z0-9/]{16,60}/\w{20,}"),
-    ("Discord webhook", "discord", rf"(?:app)?\.com/api/webhooks/\d{{17,20}}/{_URL64}{{60,}}"),
-    ("Stripe key", "sk_", f"(?:live|test)_{_ALNUM}{{20,}}"),
-    ("Stripe key", "rk_", f"(?:live|test)_{_ALNUM}{{20,}}"),
-    ("Stripe webhook secret", "whsec_", _BASE64 + "{32,}=*"),
-    ("Anthropic API key", "sk-", f"ant-{_URL64}{{32,}}"),
-    ("OpenRouter API key", "sk-", f"or-v1-{_HEX}{{48,}}"),
-    ("DeepSeek API key", "sk-", _HEX + "{32}"),
-    ("OpenAI API key", "sk-", f"(?:(?:proj|svcacct|admin|None)-{_URL64}{{32,}}|{_ALNUM}{{32,}})"),
-    ("Groq API key", "gsk_", _ALNUM + "{48,}"),
-    ("xAI API key", "xai-", _ALNUM + "{60,}"),
-    ("Perplexity API key", "pplx-", _ALNUM + "{40,}"),
-    ("Replicate token", "r8_", _ALNUM + "{37}"),
-    ("Hugging Face token", "hf_", _ALNUM + "{34,}"),
-    ("Google API key", "AIza", _URL64 + "{35}"),
-    ("Google OAuth secret", "GOCSPX-", _URL64 + "{28}"),
-    ("Google OAuth token", "ya29.", r"[\w.-]{40,}"),
-    ("Azure storage key", "AccountKey=", f"(?P<value>{_BASE64}{{86}}==)"),
-    ("Azure access key", "SharedAccessKey=", f"(?P<value>{_BASE64}{{43}}=)"),
-    ("npm token", "npm_", _ALNUM + "{36}"),
-    ("PyPI token", "pypi-", f"Ag{_URL64}{{50,}}"),
-    ("RubyGems key", "rubygems_", _HEX + "{48}"),
-    ("Docker Hub token", "dckr_", f"[po]at_{_URL64}{{27,}}"),
-    ("SendGrid key", "SG.", rf"{_URL64}{{22}}\.{_URL64}{{43}}"),
-    ("Twilio key", "SK", _HEX + "{32}"),
-    ("Shopify token", "shp", f"(?:at|ca|pa|ss)_{_HEX}{{32}}"),
-    ("Square token", "sq0", f"(?:atp|csp)-{_URL64}{{22,}}"),
-    ("DigitalOcean token", "dop_v1_", _HEX + "{64}"),
-    ("Databricks token", "dapi", _HEX + "{32}"),
-    ("Vault token", "hvs.", _URL64 + "{24,}"),
-    ("Grafana token", "glsa_", r"\w{41}"),
-    ("Sentry token", "sntry", r"[su]_[\w+/=]{60,}"),
-    ("Linear API key", "lin_api_", _ALNUM + "{40}"),
-    ("Postman key", "PMAK-", f"{_HEX}{{24}}-{_HEX}{{34}}"),
-    ("Atlassian token", "ATATT3", r"[\w=-]{100,}"),
-    ("Supabase key", "sb_secret_", _URL64 + "{30,}"),
-    ("age secret key", "AGE-SECRET-KEY-1", "[A-Z0-9]{58}"),
+    ("GitHub token", rf"gh[pousr]_{_ALNUM}{{36,}}|github_pat_\w{{50,}}"),
+    ("Slack token", r"(?:xox[abeprs]|xapp)-\d[A-Za-z0-9-]{20,}"),
+    ("Slack webhook", r"hooks\.slack\.com/(?:services|workflows|triggers)/[A-Z0-9/]{16,60}/\w{20,}"),
+    ("Discord webhook", r"discord(?:app)?\.com/api/webhooks/\d{17,20}/[\w-]{60,}"),
+    ("Stripe webhook secret", f"whsec_{_BASE64}{{32,}}=*"),
+    ("Anthropic API key", r"sk-ant-[\w-]{32,}"),
+    ("OpenAI API key", rf"sk-(?:(?:proj|svcacct|admin|None)-[\w-]{{32,}}|{_ALNUM}{{40,}})"),
+    ("Hugging Face token", f"hf_{_ALNUM}{{34,}}"),
+    ("PyPI token", r"pypi-Ag[\w-]{50,}"),
+    (_GOOGLE_KEY, r"AIza[\w-]{35}"),
+    ("Google OAuth credential", r"GOCSPX-[\w-]{28}|ya29\.[\w.-]{40,}"),
+    ("Azure key", f"(?<=AccountKey=){_BASE64}{{86}}==|(?<=SharedAccessKey=){_BASE64}{{43}}="),
+    ("Azure client secret", r"[\w~.-]{3}\dQ~[\w~.-]{31,34}"),
+    ("Telegram bot token", r"\d{8,10}:AA[\w-]{32,33}"),
+    ("JSON web token", r"eyJ[\w-]{10,}+\.eyJ[\w-]{4,}+\.[\w-]{16,}"),
 )
-# Kind, a literal inside the token, the whole token.
-_INFIXED = (
-    ("Telegram bot token", ":AA", rf"(?<!\d)\d{{8,10}}:AA{_URL64}{{32,33}}(?!{_URL64})"),
-    ("Azure client secret", "Q~", r"(?<![\w~.-])[\w~.-]{3}\dQ~[\w~.-]{31,34}(?![\w~.-])"),
+# A token may also follow an escape, such as a string's \n, a URL's %3D or a terminal code.
+_WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\d[mJK])|(?<=/bot))"
+_ANY_FORMAT = f"{_WORD_START}(?:{'|'.join(f'({source})' for _, source in _FORMATS)})(?!{_ALNUM})"
+# Google's keys for web pages and apps are published with them, and restricted by their caller.
+_CLIENT_SETTINGS = (
+    r"(?i)auth_?domain|firebase|current_key|GOOGLE_APP_ID|GCM_SENDER|messagingSenderId|com\.google\.android"
+    r"|maps/(?:api/js|embed)|GMSServices|google_maps_key|_PUBLIC_"
 )
-_JWT = r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.eyJ[\w-]{4,}+\.[\w-]{16,}"
-_JWT_SAMPLE_SUBJECT = ".eyJzdWIiOiIxMjM0NTY3ODkw"
-_URL = r"://(?:[^\s:/@\"'`]{0,200}+:(?P<password>[^\s/\"'`]{1,300})|(?P<token>[\w-]{20,300}+))@(?P<host>[\w.${\[-]+)"
-_LOCAL_HOST = r"localhost|127\.|0\.0\.0\.0|(?:.*\.)?example\.\w+$|.*\.(?:test|invalid|example)$"
-_HEADERS = (
-    ("bearer ", r"bearer +([\w.~+/-]{8,}+=*)"),
-    ("basic ", r"basic +([a-z0-9+/]{8,}+=*)"),
-    (
-        "authorization",
-        r"authorization[\"'\]]{0,2} ?[:=,] ?[\"']?(?:token|bot|api-?key|key) +([\w.~+/-]{8,}+=*)",
-    ),
+_SAYS_IT_IS_SECRET = (
+    rf"(?:[a-z]{{1,12}}[_-]){{0,2}}(?:[a-z]?sk|secret|pat|tkn|token|api|key|live)[_-]"
+    rf"(?:[a-z\d]{{1,8}}[_-]){{0,2}}{_ALNUM}{{24}}"
 )
-_COMMANDS = (
-    ("curl ", r" (?:-u|--user) [\"']?[\w.@-]{1,80}:([^\s\"'`]{4,})"),
-    ("mysql", r"mysql\w{0,8} [^\n]{0,120}? -p[\"']?([^\s\"'`]{4,})"),
-    ("--", r"--(?:password|token|api-key|client-secret) [\"']?([^\s\"'`-][^\s\"'`]{5,})"),
-    ("identified by", r"identified by '([^\s']{4,})'"),
-    ("password '", r" password '([^\s']{4,})'"),
+# Kingfisher's rules for values that are public by design, or that the other detectors judge with their context.
+_IGNORED_RULES = (
+    r"client-id|pub(?:lic)?-key|project-api-key$|(?:client|mobile)-sdk|browser-api|configcat"
+    r"|generic|jwt|mongodb-conn"
 )
+_LONGEST_TOKEN = 2000
+_NEARBY = 400
 
 
-def vendor_tokens(text: str) -> Iterator[SecretMatch]:
-    # Every token is a long unbroken run, and most source files hold few of those.
-    runs = " ".join(run for run in text.split() if len(run) >= 20)
-    for kind, prefix, rest in _FORMATS:
-        if prefix not in runs:
+def common_tokens(text: str, literals: list[SecretMatch]) -> Iterator[SecretMatch]:
+    """Only the words around random literals are searched."""
+    reached = 0
+    for literal in literals:
+        if literal.end <= reached:
             continue
-        for match in pattern(f"{prefix.replace('.', '[.]')}(?:{rest})(?!{_ALNUM})").finditer(text):
-            if _starts_a_word(text, match.start()):
-                start, end = match.span(match.lastgroup or 0)
+        start, end = _word_around(text, literal)
+        for match in pattern(_ANY_FORMAT).finditer(text, max(start, reached), end):
+            kind = _FORMATS[(match.lastindex or 1) - 1][0]
+            nearby = max(0, match.start() - _NEARBY), match.end() + _NEARBY
+            is_public = kind == _GOOGLE_KEY and pattern(_CLIENT_SETTINGS).search(text, *nearby)
+            stops = Stops.NOWHERE if is_public else _stops(match[0])
+            yield SecretMatch(kind, stops, *match.span(), is_final=True)
+        reached = end
+
+
+def aws_pairs(text: str) -> Iterator[SecretMatch]:
+    """Key ids, which are short enough to look like words, and the secret halves beside them."""
+    for key_id in pattern(r"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])").finditer(text) if "IA" in text else ():
+        if not pattern(_WORD_START).match(text, key_id.start()):
+            continue
+        stops = _stops(key_id[0])
+        yield SecretMatch(_AWS_ID, stops, *key_id.span(), is_final=True)
+        nearby = max(0, key_id.start() - _NEARBY), key_id.end() + _NEARBY
+        for half in pattern(rf"(?<![\w+/])(?![0-9a-f]{{40}}){_BASE64}{{40}}(?![\w+/=])").finditer(
+            text, *nearby
+        ):
+            if is_random(half[0]):
                 yield SecretMatch(
-                    kind,
-                    _stops(text[start:end], text[match.start() + len(prefix) : end]),
-                    start,
-                    end,
+                    "AWS secret key", Stops.NOWHERE if is_harmless(half[0]) else stops, *half.span()
                 )
-    for kind, infix, whole in _INFIXED:
-        if infix in runs:
-            for match in pattern(whole).finditer(text):
-                yield SecretMatch(kind, _stops(match[0], match[0]), *match.span())
-    if "eyJ" in runs:
-        for match in pattern(_JWT).finditer(text):
-            sample = _JWT_SAMPLE_SUBJECT in match[0] or not is_random(match[0].rpartition(".")[2])
-            yield SecretMatch(
-                "JSON web token", Stops.NOWHERE if sample else Stops.OUTSIDE_SAMPLES, *match.span()
-            )
 
 
-def _starts_a_word(text: str, start: int) -> bool:
-    """Also true after an escape, such as a string's \\n, a URL's %3D or a terminal code."""
-    before = text[max(0, start - 8) : start]
-    return not pattern(_ALNUM).match(before[-1:]) or bool(
-        pattern(r"(?:\\[nrt]|%[0-9A-F]{2}|\[[\d;?]*[A-Za-z])\Z").search(before)
-    )
+def _word_around(text: str, literal: SecretMatch) -> tuple[int, int]:
+    before = text[max(0, literal.start - 200) : literal.start]
+    word = pattern(r"[^\s\"'`<>(),;]{0,200}")
+    left, right = word.match(before[::-1]), word.match(text, literal.end)
+    return literal.start - (left.end() if left else 0), right.end() if right else literal.end
 
 
-def _stops(token: str, body: str) -> Stops:
-    # Short tokens can be pronounceable by chance, so only plain lower-case words are let through.
-    wordy = not is_random(body) and bool(pattern(r"[a-z]{3}[-_][a-z]{3,12}[-_][a-z]{3}").search(body))
-    return Stops.NOWHERE if wordy or is_stand_in(token) else Stops.ANYWHERE
+def _stops(token: str) -> Stops:
+    if token.startswith("eyJ"):
+        _, claims, signature = [*token.split("."), "", ""][:3]
+        said = urlsafe_b64decode(claims[: len(claims) // 4 * 4])
+        # The subject of jwt.io's example, and the role and issuer of the keys that Supabase publishes.
+        public = any(mark in said for mark in (b'"1234567890"', b'"anon"', b"supabase-demo"))
+        return Stops.NOWHERE if public or not is_random(signature) else Stops.OUTSIDE_SAMPLES
+    return Stops.NOWHERE if is_harmless(token) else Stops.ANYWHERE
 
 
-def protocol_credentials(text: str, lowered: str) -> Iterator[SecretMatch]:
-    if "://" in text and "@" in text:
-        yield from _in_urls(text)
-    for literal, source in _HEADERS:
-        for start, end in _spans(lowered, literal, source):
-            value = text[start:end]
-            if is_random(value, 12) or (is_random(value, 8) and value.endswith("=")):
-                sure = len(value) >= 20 and not is_stand_in(value) and not value.startswith("eyJ")
-                in_header = literal == "bearer " or "auth" in lowered[max(0, start - 60) : start]
-                yield SecretMatch("authorization header", _protocol_stops(sure and in_header), start, end)
-    for literal, source in _COMMANDS:
-        for start, end in _spans(lowered, literal, source):
-            value = text[start:end]
-            if not is_reference(value) and not pattern(r"[A-Za-z][a-z_.,-]*|[A-Z_]+").fullmatch(value):
-                yield SecretMatch("password in a command", _protocol_stops(_is_sure(value)), start, end)
+def library_token(text: str, literal: SecretMatch) -> SecretMatch | None:
+    """The literal as a vendor's token, if it is one. Loading the rules takes 0.2 s, so masking does without."""
+    value = text[literal.start : literal.end]
+    if len(value) > _LONGEST_TOKEN or is_harmless(value):
+        return None
+    start, end = _word_around(text, literal)
+    word = text[start:end]
+    # Bare hexadecimal has no prefix that could name a vendor.
+    if "hook" not in word and pattern(r"[0-9a-f-]+").fullmatch(value):
+        return None
+    for candidate, offset in ((value, literal.start), (word, start)):
+        for kind, first, last in _kingfisher_matches(candidate):
+            # A short prefix turns up by chance inside long base64.
+            covers = min(offset + last, literal.end) - max(offset + first, literal.start)
+            if covers >= len(value) / 2 or (covers > 0 and "://" in word):
+                return literal._replace(kind=kind, stops=Stops.ANYWHERE)
+    if pattern(_SAYS_IT_IS_SECRET).match(value) and not pattern(
+        r"[a-z_-]*(?:key|api)[_-][0-9a-f]{40,}"
+    ).fullmatch(value):
+        return literal._replace(kind="API token", stops=Stops.OUTSIDE_SAMPLES)
+    return None
 
 
-def _spans(lowered: str, literal: str, source: str) -> list[tuple[int, int]]:
-    return [match.span(1) for match in pattern(source).finditer(lowered)] if literal in lowered else []
+@lru_cache(maxsize=4096)
+def _kingfisher_matches(word: str) -> list[tuple[str, int, int]]:
+    return [
+        (_kind(finding.rule_id), finding.location["start_offset"], finding.location["end_offset"])
+        for finding in _scanner().scan(word.encode("ascii", "replace") + b"\n")
+        if finding.visible and not pattern(_IGNORED_RULES).search(finding.rule_id)
+    ]
 
 
-def _in_urls(text: str) -> Iterator[SecretMatch]:
-    for match in pattern(_URL).finditer(text):
-        group = "password" if match["password"] else "token"
-        value = match[group]
-        if is_reference(value) or is_everyday_word(value) or (group == "token" and not is_random(value)):
-            continue
-        # A user name alone may be public, as in a Sentry address.
-        sure = group == "password" and _is_sure(value) and not pattern(_LOCAL_HOST).match(match["host"][:255])
-        yield SecretMatch("password in a URL", _protocol_stops(sure), *match.span(group))
+def _kind(rule_id: str) -> str:
+    """`betterleaks.doppler-api-token.1` becomes `doppler api token`."""
+    return pattern(r"^\w+\.(?:secrets/)?|\.\d+$").sub("", rule_id).replace("-", " ")
 
 
-def _is_sure(value: str) -> bool:
-    return (is_random(value, 14) or is_strong_password(value)) and not is_stand_in(value)
+@cache
+def _scanner() -> "Scanner":
+    # Scanning is offline. The library's validation, which calls vendors, is a separate class.
+    from kingfisher_sdk import Scanner
 
-
-def _protocol_stops(sure: bool) -> Stops:
-    return Stops.OUTSIDE_SAMPLES if sure else Stops.NOWHERE
+    return Scanner(base64=False)

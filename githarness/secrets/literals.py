@@ -1,0 +1,111 @@
+"""Values that look random, whatever they are called. They are masked, but stop nothing by their looks alone."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from string import ascii_letters, digits
+
+from githarness.secrets.values import (
+    SecretMatch,
+    Stops,
+    is_location,
+    is_noise,
+    is_reference,
+    is_strong_password,
+    randomness,
+)
+from githarness.text import pattern
+
+RANDOM = "random value"
+_SHORTEST = 16
+# Most names in code have none of these, which is quicker to see than to score them.
+_UNLIKE_WORDS = r"\d[A-Za-z]|[a-z][A-Z][a-z]?[A-Z\d]|[A-Z]{2}[a-z]{1,2}[A-Z\d]|[a-z]{18}|[A-Z]{18}"
+_RUN_BYTES = (ascii_letters + digits + "+/_-").encode()
+# With every character of a run turned into x, runs are found by a plain search, several times faster.
+_SHAPES = bytes(ord("x" if byte in _RUN_BYTES else " ") for byte in range(256))
+_RUN = "x" * _SHORTEST + "x*"
+# The end of an escape or terminal code, a listing's row number and mark, and the words that start a path.
+_LEAD = r"(?:(?<=\\)[nrt]|(?<=%)[0-9A-F]{2}|(?<=\x1b\[)\d*[A-Za-z]|(?<=\d;)\d+m|(?<![^\n])\d*[+-])?[+-]*"
+_PATH = r"(?:(?<=[.:])/*[a-z]+/|(?<=[.:])//)?(?:/?(?:[a-z]{4,}(?:[-_][a-z]+)*|api|v\d)/)*"
+_DOTTED_PART = r"[.~]+(?=[\w-]*[A-Z\d])[\w-]++(?![(.][a-z(])"
+_HEX_OR_UUID = r"(?:0x)?[0-9a-fA-F-]+"
+_HASH_WORD = (
+    r"(?:sha(?:\d|sum|\b|_)|md5|hash|digest|checksum|integrity|fingerprint|thumbprint|commit|revision|\brev\b"
+    r"|\bref\b|etag|\bblob\b|\btree\b|[ug]uid|\bh1:|\buses:)[^\n,;]{0,60}\Z"
+)
+_TELLING_WORD = r"(?:pass|pwd|secret|token|key|auth|cred|login|hook)[^\n,;]{0,40}\Z"
+_QUOTED_WITH_SYMBOL = r"{0}(?=[^\s\"'!@#$%^&*?~]{{0,40}}+[!@#$%^&*?~])((?:(?!{0})[!-~]){{10,128}}+)(?={0})"
+
+
+def random_literals(text: str, lowered: str) -> Iterator[SecretMatch]:
+    shapes = lowered.encode().translate(_SHAPES).decode()
+    reached = 0
+    for run in pattern(_RUN).finditer(shapes):
+        start, end = run.span()
+        if not _looks_random(text[start:end]) or start < reached:
+            continue
+        lead = pattern(_LEAD + _PATH).match(text, start, end)
+        start = lead.end() if lead else start
+        if _looks_random(text[start:end]) and not _is_hash_or_id(text, lowered, start, end):
+            start, reached = _whole_token(text, start, end, reached)
+            yield SecretMatch(RANDOM, Stops.NOWHERE, start, reached)
+    for quote in "\"'":
+        for quoted in pattern(_QUOTED_WITH_SYMBOL.format(quote)).finditer(text):
+            if _looks_like_a_password(quoted[1]):
+                yield SecretMatch(RANDOM, Stops.NOWHERE, *quoted.span(1))
+
+
+@lru_cache(maxsize=16384)
+def _looks_random(run: str) -> bool:
+    run = run[:2000]
+    if len(run) < _SHORTEST or not pattern(_UNLIKE_WORDS).search(run):
+        return False
+    if pattern(r"(?i)abcdefg|01234567|^ghsa-|^0x[0-9a-f]{1,16}u?l*$").search(run):
+        return False
+    if pattern(r"[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-){3}[0-9a-fA-F]{12}").search(run):
+        return len(set(run)) > 8
+    stretches = pattern(r"[A-Za-z0-9]{9,}").findall(run)
+    changes_often = len(pattern(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])").findall(run)) >= len(run) / 5
+    return any(map(_is_jumbled, {run if changes_often else "", "-".join(stretches), *stretches}))
+
+
+def _is_jumbled(letters: str) -> bool:
+    """The shorter the text, the likelier that abbreviations in a name add up to a high score."""
+    if len(letters) < 14 or len(set(letters)) < 8:
+        return False
+    return randomness(letters) >= (0.36 if len(letters) >= 30 else 0.42 if len(letters) >= 20 else 0.5)
+
+
+@lru_cache(maxsize=1024)
+def _looks_like_a_password(value: str) -> bool:
+    if is_reference(value) or is_location(value) or not pattern(r"\d").search(value):
+        return False
+    if len(value) >= 20 and is_noise(value):
+        return not pattern(r"%[\dA-F]{2}.*%[\dA-F]{2}|[=:].*[&;,].*[=:].*[&;,].*[=:]|\\|@tcp\(").search(value)
+    return is_strong_password(value) and not pattern(r"[\\/<>=:;,(\[{]").search(value)
+
+
+def _is_hash_or_id(text: str, lowered: str, start: int, end: int) -> bool:
+    value, before = text[start:end], lowered[max(0, start - 80) : start]
+    if pattern(r"sha\d+-").match(value) or before.endswith("h1:"):
+        return True
+    if pattern(r"/(?:commits?|blob|tree|compare|archive|raw)/[0-9a-f]{40}").search(before[-9:] + value[:300]):
+        return True
+    if not pattern(_HEX_OR_UUID).fullmatch(value):
+        return False
+    if pattern(_HASH_WORD).search(before):
+        return True
+    if pattern(_TELLING_WORD).search(before) or len(value) not in (32, 36, 40, 64):
+        return False
+    # Messages and logs name commits and requests all the time, but do not quote or assign them.
+    fills_line = before[-1:] in ("", "\n") and text.startswith(("\n", "\r"), end)
+    return not (fills_line or pattern(r"(?:[\"'>]|[=:] ?)\Z").search(before))
+
+
+def _whole_token(text: str, start: int, end: int, earliest: int) -> tuple[int, int]:
+    """With its padding, and the other parts of a token such as `dp.pt.…`."""
+    if after := pattern(rf"(?:{_DOTTED_PART})*+(?:={{1,2}}(?![\w\"'=]\w))?").match(text, end):
+        end = after.end()
+    before = pattern(r"(?<![\w\\%\[-])(?:\w[\w-]{0,15}[.~]){1,3}\Z").search(
+        text, max(earliest, start - 40), start
+    )
+    return before.start() if before else start, end

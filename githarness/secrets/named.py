@@ -1,0 +1,257 @@
+"""Values given to names such as `password`, `client_secret` or `apiKey`, and to calls that log in."""
+
+from collections.abc import Iterator
+
+from githarness.secrets.names import KEYWORDS, Kind, kind_of
+from githarness.secrets.pairs import Link, Value, literals_from, values_of
+from githarness.secrets.values import (
+    CONSTANT,
+    MASK,
+    NEXT_LINE,
+    SecretMatch,
+    Stops,
+    decoded_text,
+    is_chosen_password,
+    is_everyday_word,
+    is_generated,
+    is_harmless,
+    is_location,
+    is_noise,
+    is_random,
+    is_reference,
+    is_strong_password,
+    is_sure,
+)
+from githarness.text import pattern
+
+# The rest of a name, if a value can follow it within a few lines. Most names in code fail this quick test.
+_REST = (
+    r"[\w-]{0,40}+(?=[^\n\"'`]{0,100}+[\"'`]"
+    r"|[ \t]*+(?:[:=<>?+|\t\r\n]|\(\s*\n|\]\r?\n|, ?value|[,;][\w ,;]{0,300}+[\r\n]|\S{0,40}?\d)|[\w ,]{0,300}+\)\s*values| \S{12})"
+)
+_LOGIN_CALL = (
+    ("login", r"login\w{0,12}\("),
+    ("connect", r"connect(?:ion)?\("),
+    ("auth", r"auth(?:enticat\w+|provider)?(?:\(| ?[=:] ?[(\[])"),
+    ("cred", r"credentials?\w{0,8}(?:\.\w+)?\("),
+    ("pdo(", r"pdo\("),
+    ("mysqli(", r"mysqli\("),
+    ("sequelize(", r"sequelize\("),
+    ("bind", r"bind(?:_s)?\("),
+)
+_EXPRESSION = (
+    r"[-!&*+@$~:(\[{]{0,3}[A-Za-z_]\w*+(?:(?:\??\.|->|::)[A-Za-z_]\w*+)*+"
+    r"(?:[(\[{<](?:.*[(\[{<)\]}>,;:]|[\w.*]*|.*[\"'].*)|[)\]},;:]+|(?:\.|->|::)\w*)$"
+    r"|[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)+[,)!?]*$|[(\[{<=]|[&*$@][A-Za-z_][\w.]*$|!\d|.*,[\w$]{1,40}:"
+)
+_TYPE = (
+    r"(?:u?int|float|[uif]|bytes|base|utf)\d+|boolean|number|integer|object|unknown|undefined"
+    r"|inherit|disabled|enabled|(?:\w*_)?password\d"
+)
+_KUBERNETES_DATA = rf"(?:data|stringData):[ \t]*((?:{NEXT_LINE}(?<=  )[^\n]*+)+)"
+
+
+def named_values(text: str, lowered: str) -> Iterator[SecretMatch]:
+    long_word = range(0)
+    for name, start, end in _names(text, lowered):
+        if end in long_word or not (kind := kind_of(name)):
+            continue
+        for value in values_of(text, start, end):
+            # Reading a long word again for each name in it would take quadratic time.
+            if value.link in (Link.BARE, Link.SETTING):
+                long_word = range(value.start, value.end - 300)
+            if found := _judge(kind, name, text, value):
+                yield found
+    yield from _in_login_calls(text, lowered)
+    if "kind: Secret" in text:
+        yield from _in_kubernetes_secrets(text)
+
+
+def _names(text: str, lowered: str) -> Iterator[tuple[str, int, int]]:
+    ends = {
+        match.end(): match.start()
+        for keyword in KEYWORDS
+        if keyword in lowered
+        for match in pattern(keyword + _REST).finditer(lowered)
+    }
+    for end, inside in sorted(ends.items()):
+        before = lowered[max(0, inside - 48) : inside]
+        start = inside - len(before) + len(before.rstrip("abcdefghijklmnopqrstuvwxyz0123456789_-"))
+        if text[start:end] == "key":  # in properties files, dots join the words of a name
+            dotted = pattern(r"\b(?:api|secret|access|private|signing)\.\Z").search(
+                lowered, max(0, start - 9), start
+            )
+            start = dotted.start() if dotted else start
+        if text[start:end] != MASK[1:-1]:
+            yield text[start:end], start, end
+
+
+def _judge(kind: Kind, name: str, text: str, value: Value) -> SecretMatch | None:
+    start, end, link = value
+    content = text[start:end]
+    if link == Link.BARE:
+        if pattern(_EXPRESSION).match(content[:300]) and not _is_literal_after_all(content):
+            return None
+        content = content.rstrip(",)]}")
+        end = start + len(content)
+    if len(content) < 4 or is_reference(content) or is_everyday_word(content):
+        return None
+    if is_generated(content, 12 if kind == Kind.PASSWORD else 16) or (
+        kind == Kind.PASSWORD
+        and link not in (Link.NEXT, Link.LOOSE)
+        and is_chosen_password(content)
+        and _is_text(text, value)
+    ):
+        if kind == Kind.DOUBTFUL or not _is_convincing(content) or _is_public(name, text, start, end):
+            return SecretMatch(kind, Stops.NOWHERE, start, end)
+        if pattern(r"(?i)aws.?secret|secret.?access.?key").search(name) and len(content) == 40:
+            return SecretMatch("AWS secret key", Stops.ANYWHERE, start, end)
+        return SecretMatch(
+            kind, Stops.IN_CONFIGURATION if link == Link.BARE else Stops.OUTSIDE_SAMPLES, start, end
+        )
+    # Most things that are called a key hold a plain word.
+    if kind == Kind.DOUBTFUL or pattern(r"(?i)(?<!api|ret|ess)(?<!api.|ret.|ess.)key$").search(name):
+        return None
+    if link == Link.LOOSE or pattern(CONSTANT).fullmatch(content):
+        return None
+    is_weak = _is_weak_bare if link in (Link.BARE, Link.SETTING) else _is_weak_quoted
+    if is_location(content) or not is_weak(kind, name, text, Value(start, end, link)):
+        return None
+    return SecretMatch(kind, Stops.NOWHERE, start, end)
+
+
+def _is_literal_after_all(word: str) -> bool:
+    """Whether a bare word that reads like an expression ends a YAML mapping, or is a password with brackets."""
+    if pattern(r"[\w+/=-]{20,}[,}]").fullmatch(word):
+        return is_random(word)
+    return is_noise(word) or (is_strong_password(word) and bool(pattern(r"\w[!@#$%^~]+\w").search(word)))
+
+
+def _is_text(text: str, value: Value) -> bool:
+    """A bare word may be a variable, unless it ends a line of YAML or of a properties file."""
+    if value.link != Link.BARE:
+        return True
+    operator = text[max(0, value.start - 2) : value.start]
+    return operator != "= " and _ends_line(text, value.end)
+
+
+def _ends_line(text: str, end: int) -> bool:
+    return bool(pattern(r"[ \t]{0,80}(?:[\r\n#\\]|\Z)").match(text, end))
+
+
+def _is_convincing(value: str) -> bool:
+    # JSON web tokens have a detector of their own.
+    if is_harmless(value) or pattern(r"eyJ[\w-]+\.").match(value) or not pattern("[A-Za-z]").search(value):
+        return False
+    if pattern(r"(?=(?:.*-)?[a-z]{4,}-)(?:[a-z\d]{1,10}-)+[a-z\d]{1,10}").fullmatch(
+        value[:200]
+    ):  # a resource's name
+        return False
+    # Words in another language, as in a placeholder, can score as random. They have no digits among them.
+    words = pattern(r"[A-Za-z]+\d*(?:[-_.][A-Za-z]*\d*)+|[a-z]+|[A-Z]+|(?:[A-Z]?[a-z]{2,}){2,}").fullmatch(
+        value[:200]
+    )
+    return (
+        not words
+        or is_chosen_password(value)
+        or bool(pattern(r"[A-Za-z]{24}").search(value) and is_random(value))
+    )
+
+
+def _is_public(name: str, text: str, start: int, end: int) -> bool:
+    """A checksum, the fingerprint of a PGP key, or the key of a widget in a web page."""
+    if pattern(r"checksum\W[\w-]+\W+\Z").search(text, max(0, start - 60), start):
+        return True
+    if name.lower().endswith("key") and pattern(r"[0-9A-F]{16}|[0-9A-F]{40}").fullmatch(text, start, end):
+        return "sign" in name.lower()
+    widget = pattern(r"indexName|cf-beacon|(?i:docsearch|mixpanel|bugsnag|amplitude)")
+    return name in ("apiKey", "token") and bool(widget.search(text, max(0, start - 150), end + 150))
+
+
+def _is_weak_quoted(kind: Kind, name: str, text: str, value: Value) -> bool:
+    """Whether a literal that a person typed is a credential, as opposed to a label or a message."""
+    content = text[value.start : value.end]
+    if " " in content:
+        if (
+            kind != Kind.PASSWORD
+            or value.link == Link.NEXT
+            or pattern(r"(?i)passw|^[\s,)+]|[\s:.]$").search(content)
+        ):
+            return False
+        assigned = "=" in text[max(0, value.start - 4) : value.start]
+        return (
+            "phrase" in name.lower() or (assigned and content.islower()) or is_sure(content.replace(" ", ""))
+        )
+    if pattern(r"[A-Za-z_.:/-]+").fullmatch(content):
+        label = pattern(r"(?i)pass|pwd|secret|token|key|auth|cred|^[_.:/-]|[_.:/-]$").search(content)
+        return kind == Kind.PASSWORD and not label and value.link == Link.QUOTED
+    if not pattern(r"[A-Za-z0-9]{3}").search(content) or pattern(r"^[,)+.%]|\\[wdsn]").search(content):
+        return False
+    if value.link == Link.NEXT:
+        return kind == Kind.PASSWORD and _is_coined(content)
+    return kind == Kind.PASSWORD or _is_coined(content)
+
+
+def _is_coined(value: str) -> bool:
+    technical = pattern(r"[A-Z\d_]+$|(?i:utf|sha|base|latin|iso|aes|[hre]s)-?\d|.*[/=(]").match(value)
+    return (
+        len(value) >= 6 and not technical and bool(pattern(r"\d|[A-Za-z][!@#$%^&*]+[A-Za-z]").search(value))
+    )
+
+
+def _is_weak_bare(kind: Kind, name: str, text: str, value: Value) -> bool:
+    """Whether an unquoted word is a credential, as opposed to a variable or a type."""
+    content, is_setting = text[value.start : value.end], value.link == Link.SETTING
+    if len(content) < 5 or (pattern(_EXPRESSION).match(content[:300]) and not is_sure(content)):
+        return False
+    if not is_setting and (pattern(_TYPE).fullmatch(content) or not _ends_line(text, value.end)):
+        return False
+    if pattern(r"[A-Za-z_.,/-]+").fullmatch(content):
+        before = text[max(0, value.start - 120) : value.start]
+        in_settings = pattern(r"(?:\A|\n)[\d \t+-]*[\w.-]+(?:: +|=)\Z").search(before)
+        plain = (
+            not content.isupper() if is_setting else in_settings and pattern(r"[a-z-]{6,}").fullmatch(content)
+        )
+        return kind == Kind.PASSWORD and bool(plain) and "pass" not in content.lower()
+    if kind == Kind.PASSWORD:
+        return bool(pattern(r"[A-Za-z0-9]{3}").search(content))
+    return (is_setting and name.isupper()) or (
+        len(content) >= 8 and bool(pattern(r"\d.*\d").search(content[:80]))
+    )
+
+
+def _in_login_calls(text: str, lowered: str) -> Iterator[SecretMatch]:
+    """The password is one of the arguments after the first."""
+    for literal, source in _LOGIN_CALL:
+        for call in pattern(source).finditer(lowered) if literal in lowered else ():
+            for start, end, _ in literals_from(text, call.end() - 1):
+                content = text[start:end]
+                follows_another = pattern(r",\s*(?:\d*[+-]\s+)?\w?[\"']\Z").search(text, call.end(), start)
+                if not follows_another or is_reference(content) or is_location(content) or " " in content:
+                    continue
+                # Ids of clients and tenants stand beside secrets, and are usually UUIDs.
+                if is_sure(content) and not pattern(r"[0-9a-f-]{36}").fullmatch(content):
+                    yield SecretMatch(Kind.PASSWORD, Stops.OUTSIDE_SAMPLES, start, end)
+                elif _is_coined(content) and pattern(r"[A-Za-z]{3}").search(content):
+                    yield SecretMatch(Kind.PASSWORD, Stops.NOWHERE, start, end)
+
+
+def _in_kubernetes_secrets(text: str) -> Iterator[SecretMatch]:
+    """Every value of a Secret is one, whatever its name."""
+    for document in pattern(r"(?s)(?:(?!\n\d*[ +-]?---).)+").finditer(text):
+        if not pattern(r"kind: Secret\s").search(document[0] + "\n"):
+            continue
+        for block in pattern(r"\b" + _KUBERNETES_DATA).finditer(text, *document.span()):
+            for entry in pattern(r"([\w.-]+): +[\"']?([^\s\"']{6,})[\"']?\r?(?:\n|\Z)").finditer(
+                text, *block.span(1)
+            ):
+                name, content = entry.groups()
+                if not is_reference(content):
+                    public = pattern(r"(?i)(?:id|user|name|host|crt|cert|pub)$").search(name)
+                    sure = (
+                        not public
+                        and not is_harmless(content)
+                        and (decoded_text(content) or is_sure(content))
+                    )
+                    stops = Stops.OUTSIDE_SAMPLES if sure else Stops.NOWHERE
+                    yield SecretMatch("value of a Kubernetes Secret", stops, *entry.span(2))
