@@ -27,7 +27,8 @@ from githarness.text import pattern
 # The rest of a name, if a value can follow it within a few lines. Most names in code fail this quick test.
 _REST = (
     r"[\w-]{0,40}+(?=[^\n\"'`]{0,100}+[\"'`]"
-    r"|[ \t]*+(?:[:=<>?+|\t\r\n]|\(\s*\n|\]\r?\n|, ?value|[,;][\w ,;]{0,300}+[\r\n]|\S{0,40}?\d)|[\w ,]{0,300}+\)\s*values| \S{12})"
+    r"|[ \t]*+(?:[:=<>?+|\t\r\n]|\(\s*\n|\]\r?\n|, ?value|[,;][\w ,;]{0,300}+[\r\n]|\S{0,40}?\d)"
+    r"|[\w ,]{0,300}+\)\s*values| \S{12})"
 )
 _LOGIN_CALL = (
     ("login", r"login\w{0,12}\("),

@@ -22,6 +22,7 @@ _FORMATS = (
     ("Discord webhook", r"discord(?:app)?\.com/api/webhooks/\d{17,20}/[\w-]{60,}"),
     ("Stripe webhook secret", f"whsec_{_BASE64}{{32,}}=*"),
     ("Anthropic API key", r"sk-ant-[\w-]{32,}"),
+    ("DeepSeek API key", "sk-[0-9a-f]{32}"),
     ("OpenAI API key", rf"sk-(?:(?:proj|svcacct|admin|None)-[\w-]{{32,}}|{_ALNUM}{{40,}})"),
     ("Hugging Face token", f"hf_{_ALNUM}{{34,}}"),
     ("PyPI token", r"pypi-Ag[\w-]{50,}"),

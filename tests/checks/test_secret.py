@@ -56,7 +56,9 @@ def test_a_file_too_large_to_scan_fails_at_the_commit_and_in_any_pushed_commit(p
     assert "not scanned for credentials" in why
 
 
-@pytest.mark.parametrize(("added", "loads"), [("total = 1\n", False), (f'f("{fake.random_text(30, 1)}")\n', True)])
+@pytest.mark.parametrize(
+    ("added", "loads"), [("total = 1\n", False), (f'f("{fake.random_text(30, 1)}")\n', True)]
+)
 def test_the_library_is_loaded_only_for_a_new_random_value(project, added, loads):
     old = f'f("{fake.random_text(30)}")\n'
     project.commit({"app.py": old})
