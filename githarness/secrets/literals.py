@@ -72,6 +72,12 @@ def _is_jumbled(letters: str) -> bool:
     """The shorter the text, the likelier that abbreviations in a name add up to a high score."""
     if len(letters) < 14 or len(set(letters)) < 8:
         return False
+    # By chance, letters can go well together. Their case still changes more often than that of words.
+    lower_case = pattern(r"[a-z]+").findall(letters[:200])
+    if letters.isalnum() and len(letters) >= 20 and len(lower_case) >= 4 and not letters.islower():
+        short_words = sum(map(len, lower_case)) <= 2.7 * len(lower_case)
+        if short_words and randomness(letters) >= 0.26:
+            return True
     return randomness(letters) >= (0.36 if len(letters) >= 30 else 0.42 if len(letters) >= 20 else 0.5)
 
 
@@ -105,7 +111,7 @@ def _whole_token(text: str, start: int, end: int, earliest: int) -> tuple[int, i
     """With its padding, and the other parts of a token such as `dp.pt.…`."""
     if after := pattern(rf"(?:{_DOTTED_PART})*+(?:={{1,2}}(?![\w\"'=]\w))?").match(text, end):
         end = after.end()
-    before = pattern(r"(?<![\w\\%\[-])(?:\w[\w-]{0,15}[.~]){1,3}\Z").search(
-        text, max(earliest, start - 40), start
+    before = pattern(r"(?<![\w\\%\[-])(?:\w[\w-]{0,30}[.~]){1,3}\Z").search(
+        text, max(earliest, start - 80), start
     )
     return before.start() if before else start, end
