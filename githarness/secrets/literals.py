@@ -43,6 +43,8 @@ def random_literals(text: str, lowered: str) -> Iterator[SecretMatch]:
         start, end = run.span()
         if not _looks_random(text[start:end]) or start < reached:
             continue
+        if text.startswith("(", end) and text[start:end].isidentifier():  # a function's name
+            continue
         lead = pattern(_LEAD + _PATH).match(text, start, end)
         start = lead.end() if lead else start
         if _looks_random(text[start:end]) and not _is_hash_or_id(text, lowered, start, end):
@@ -59,7 +61,7 @@ def _looks_random(run: str) -> bool:
     run = run[:2000]
     if len(run) < _SHORTEST or not pattern(_UNLIKE_WORDS).search(run):
         return False
-    if pattern(r"(?i)abcdefg|01234567|^ghsa-|^0x[0-9a-f]{1,16}u?l*$").search(run):
+    if pattern(r"(?i)abcdefg|01234567|^ghsa-|^0x[0-9a-f_]{1,19}u?l*$").search(run):
         return False
     if pattern(r"[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-){3}[0-9a-fA-F]{12}").search(run):
         return len(set(run)) > 8

@@ -47,7 +47,11 @@ _EXPRESSION = (
 )
 _TYPE = (
     r"(?:u?int|float|[uif]|bytes|base|utf)\d+|boolean|number|integer|object|unknown|undefined"
-    r"|inherit|disabled|enabled|(?:\w*_)?password\d"
+    r"|0x[0-9a-fA-F]{1,16}|inherit|disabled|enabled|(?:\w*_)?password\d"
+)
+# Under other names, such as `sort_key` or `oauth`, a value that is not random is an ordinary word.
+_CERTAINLY_SECRET = (
+    r"(?i)secret|token|cred|(?:api|access|auth|app|master|signing|encryption).?key|(?:^|[_-]|master)auth$"
 )
 _KUBERNETES_DATA = rf"(?:data|stringData):[ \t]*((?:{NEXT_LINE}(?<=  )[^\n]*+)+)"
 
@@ -110,8 +114,7 @@ def _judge(kind: Kind, name: str, text: str, value: Value) -> SecretMatch | None
         return SecretMatch(
             kind, Stops.IN_CONFIGURATION if link == Link.BARE else Stops.OUTSIDE_SAMPLES, start, end
         )
-    # Most things that are called a key hold a plain word.
-    if kind == Kind.DOUBTFUL or pattern(r"(?i)(?<!api|ret|ess)(?<!api.|ret.|ess.)key$").search(name):
+    if kind == Kind.DOUBTFUL or (kind == Kind.SECRET and not pattern(_CERTAINLY_SECRET).search(name)):
         return None
     if link == Link.LOOSE or pattern(CONSTANT).fullmatch(content):
         return None
@@ -183,7 +186,7 @@ def _is_weak_quoted(kind: Kind, name: str, text: str, value: Value) -> bool:
         return (
             "phrase" in name.lower() or (assigned and content.islower()) or is_sure(content.replace(" ", ""))
         )
-    if pattern(r"[A-Za-z_.:/-]+").fullmatch(content):
+    if pattern(r"[A-Za-z_.:/=-]+").fullmatch(content):
         label = pattern(r"(?i)pass|pwd|secret|token|key|auth|cred|^[_.:/-]|[_.:/-]$").search(content)
         return kind == Kind.PASSWORD and not label and value.link == Link.QUOTED
     if not pattern(r"[A-Za-z0-9]{3}").search(content) or pattern(r"^[,)+.%]|\\[wdsn]").search(content):

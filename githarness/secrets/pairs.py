@@ -169,6 +169,8 @@ def literals_from(text: str, start: int, depth: int = 0) -> Iterator[Value]:
             if not depth or step[0] == ";":
                 return
             is_labelled = is_default = False
+        elif step[0].isidentifier():
+            is_default = False
         if count == _MOST_LITERALS:
             return
 

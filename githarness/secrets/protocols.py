@@ -35,7 +35,7 @@ _OPTIONS = (
 )
 # A word that the text must hold, and the statement.
 _STATEMENTS = (
-    ("identified ", r"identified (?:with \w+ )?by " + _WORD),
+    ("identified ", r"identified (?:with \w+ )?by (?=[\"']|\S{1,200};)" + _WORD),
     ("password '", r"password '([^\s']{4,})'"),
     ("@tcp(", r":([^\s:\"'`]{4,200})@tcp\("),
     ("oracle:", r"oracle:\w+:\w+/([^\s\"'`]{4,200})@"),
