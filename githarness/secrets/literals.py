@@ -33,7 +33,10 @@ _HASH_WORD = (
     r"|\bref\b|etag|\bblob\b|\btree\b|[ug]uid|\bh1:|\buses:)[^\n,;]{0,60}\Z"
 )
 _TELLING_WORD = r"(?:pass|pwd|secret|token|key|auth|cred|login|hook)[^\n,;]{0,40}\Z"
-_QUOTED_WITH_SYMBOL = r"{0}(?=[^\s\"'!@#$%^&*?~]{{0,40}}+[!@#$%^&*?~])((?:(?!{0})[!-~]){{10,128}}+)(?={0})"
+_SYMBOL_IN_A_WORD = r"[!@#$%^&*?~](?<=[A-Za-z0-9].)"
+_BARE_PASSWORD = (
+    r"(?<![^\s\"':=,/])[A-Za-z0-9][\w-]*+[!@#$%^&*][\w!@#$%^&*?+~-]*?(?=@[\w.-]+[:/]|[\s\"'\\]|\Z)"
+)
 
 
 def random_literals(text: str, lowered: str) -> Iterator[SecretMatch]:
@@ -50,10 +53,31 @@ def random_literals(text: str, lowered: str) -> Iterator[SecretMatch]:
         if _looks_random(text[start:end]) and not _is_hash_or_id(text, lowered, start, end):
             start, reached = _whole_token(text, start, end, reached)
             yield SecretMatch(RANDOM, Stops.NOWHERE, start, reached)
-    for quote in "\"'":
-        for quoted in pattern(_QUOTED_WITH_SYMBOL.format(quote)).finditer(text):
-            if _looks_like_a_password(quoted[1]):
-                yield SecretMatch(RANDOM, Stops.NOWHERE, *quoted.span(1))
+    yield from _with_symbols(text, lowered)
+
+
+def _with_symbols(text: str, lowered: str) -> Iterator[SecretMatch]:
+    """Passwords: a whole quoted string, or a word in a line of settings."""
+    position = 0
+    while symbol := pattern(_SYMBOL_IN_A_WORD).search(text, position):
+        start, position = word_around(text, symbol.start(), symbol.end(), r"[^\s\"']")
+        if position - start < 10 or not pattern(r"\d").search(text, start, position):
+            continue
+        is_quoted = text[start - 1 : start] == text[position : position + 1] in ("'", '"')
+        if is_quoted and _looks_like_a_password(text[start:position]):
+            yield SecretMatch(RANDOM, Stops.NOWHERE, start, position)
+            continue
+        for word in pattern(_BARE_PASSWORD).finditer(text, start, position):
+            is_told = pattern(_TELLING_WORD).search(lowered, max(0, word.start() - 50), word.start())
+            if _looks_like_a_password(word[0]) and (is_told or randomness(word[0]) >= 0.5):
+                yield SecretMatch(RANDOM, Stops.NOWHERE, *word.span())
+
+
+def word_around(text: str, start: int, end: int, character: str) -> tuple[int, int]:
+    """The span, widened on both sides by up to 200 characters that match `character`."""
+    word = pattern(character + "{0,200}")
+    left, right = word.match(text[max(0, start - 200) : start][::-1]), word.match(text, end)
+    return start - (left.end() if left else 0), right.end() if right else end
 
 
 @lru_cache(maxsize=16384)
@@ -104,9 +128,13 @@ def _is_hash_or_id(text: str, lowered: str, start: int, end: int) -> bool:
         return True
     if pattern(_TELLING_WORD).search(before) or len(value) not in (32, 36, 40, 64):
         return False
-    # Messages and logs name commits and requests all the time, but do not quote or assign them.
+    if len(value) < 40:
+        return len(value) == len(text) or bool(
+            pattern(r"\b(?:id|run|request|delivery)\W{1,4}\Z").search(before)
+        )
+    # Messages and logs name commits all the time, but do not quote or assign them.
     fills_line = before[-1:] in ("", "\n") and text.startswith(("\n", "\r"), end)
-    return not (fills_line or pattern(r"(?:[\"'>]|[=:] ?)\Z").search(before))
+    return not (fills_line or pattern(r"(?:[\"'>/]|[=:] ?| -\w )\Z").search(before))
 
 
 def _whole_token(text: str, start: int, end: int, earliest: int) -> tuple[int, int]:

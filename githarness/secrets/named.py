@@ -18,6 +18,7 @@ from githarness.secrets.values import (
     is_location,
     is_noise,
     is_random,
+    is_real_password,
     is_reference,
     is_strong_password,
     is_sure,
@@ -37,9 +38,12 @@ _LOGIN_CALL = (
     ("cred", r"credentials?\w{0,8}(?:\.\w+)?\("),
     ("pdo(", r"pdo\("),
     ("mysqli(", r"mysqli\("),
+    ("wifi.begin(", r"wifi\.begin\("),
     ("sequelize(", r"sequelize\("),
     ("bind", r"bind(?:_s)?\("),
 )
+# Calls whose key may be any argument.
+_KEYED_CALL = r"fernet\(|secretkeyspec\(|jwt\.(?:sign|encode)\(|hmac(?:\.new|256)?\("
 _EXPRESSION = (
     r"[-!&*+@$~:(\[{]{0,3}[A-Za-z_]\w*+(?:(?:\??\.|->|::)[A-Za-z_]\w*+)*+"
     r"(?:[(\[{<](?:.*[(\[{<)\]}>,;:]|[\w.*]*|.*[\"'].*)|[)\]},;:]+|(?:\.|->|::)\w*)$"
@@ -53,6 +57,7 @@ _TYPE = (
 _CERTAINLY_SECRET = (
     r"(?i)secret|token|cred|(?:api|access|auth|app|master|signing|encryption).?key|(?:^|[_-]|master)auth$"
 )
+_ABOUT_A_SECRET_KEY = r"(?:jwt|encryption|cipher)\w*[\"']?\s*:[^}]*\Z|https://\S*[?&]\Z"
 _KUBERNETES_DATA = rf"(?:data|stringData):[ \t]*((?:{NEXT_LINE}(?<=  )[^\n]*+)+)"
 
 
@@ -68,6 +73,7 @@ def named_values(text: str, lowered: str) -> Iterator[SecretMatch]:
             if found := _judge(kind, name, text, value):
                 yield found
     yield from _in_login_calls(text, lowered)
+    yield from _in_keyed_calls(text, lowered)
     if "kind: Secret" in text:
         yield from _in_kubernetes_secrets(text)
 
@@ -82,11 +88,13 @@ def _names(text: str, lowered: str) -> Iterator[tuple[str, int, int]]:
     for end, inside in sorted(ends.items()):
         before = lowered[max(0, inside - 48) : inside]
         start = inside - len(before) + len(before.rstrip("abcdefghijklmnopqrstuvwxyz0123456789_-"))
-        if text[start:end] == "key":  # in properties files, dots join the words of a name
+        if lowered[start:end] == "key":  # what kind of key it is may be said just before
             dotted = pattern(r"\b(?:api|secret|access|private|signing)\.\Z").search(
                 lowered, max(0, start - 9), start
             )
             start = dotted.start() if dotted else start
+            if not dotted and pattern(_ABOUT_A_SECRET_KEY).search(lowered, max(0, start - 120), start):
+                yield "secret_key", start, end
         if text[start:end] != MASK[1:-1]:
             yield text[start:end], start, end
 
@@ -108,6 +116,9 @@ def _judge(kind: Kind, name: str, text: str, value: Value) -> SecretMatch | None
         and _is_text(text, value)
     ):
         if kind == Kind.DOUBTFUL or not _is_convincing(content) or _is_public(name, text, start, end):
+            return SecretMatch(kind, Stops.NOWHERE, start, end)
+        # The arguments of something called `auth` are mostly ids.
+        if name.lower() in ("auth", "auth0") and link in (Link.NEXT, Link.LOOSE):
             return SecretMatch(kind, Stops.NOWHERE, start, end)
         if pattern(r"(?i)aws.?secret|secret.?access.?key").search(name) and len(content) == 40:
             return SecretMatch("AWS secret key", Stops.ANYWHERE, start, end)
@@ -165,6 +176,10 @@ def _is_convincing(value: str) -> bool:
 def _is_public(name: str, text: str, start: int, end: int) -> bool:
     """A checksum, the fingerprint of a PGP key, or the key of a widget in a web page."""
     if pattern(r"checksum\W[\w-]+\W+\Z").search(text, max(0, start - 60), start):
+        return True
+    if pattern(r"/[\w-]+[\"']: ?[\"'][0-9a-f]{32,}\Z").search(
+        text, max(0, start - 60), end
+    ):  # by a file's path
         return True
     if name.lower().endswith("key") and pattern(r"[0-9A-F]{16}|[0-9A-F]{40}").fullmatch(text, start, end):
         return "sign" in name.lower()
@@ -231,13 +246,21 @@ def _in_login_calls(text: str, lowered: str) -> Iterator[SecretMatch]:
             for start, end, _ in literals_from(text, call.end() - 1):
                 content = text[start:end]
                 follows_another = pattern(r",\s*(?:\d*[+-]\s+)?\w?[\"']\Z").search(text, call.end(), start)
-                if not follows_another or is_reference(content) or is_location(content) or " " in content:
+                if not follows_another or is_reference(content) or is_location(content):
                     continue
                 # Ids of clients and tenants stand beside secrets, and are usually UUIDs.
-                if is_sure(content) and not pattern(r"[0-9a-f-]{36}").fullmatch(content):
+                if is_real_password(content) and not pattern(r"[0-9a-f-]{36}").fullmatch(content):
                     yield SecretMatch(Kind.PASSWORD, Stops.OUTSIDE_SAMPLES, start, end)
-                elif _is_coined(content) and pattern(r"[A-Za-z]{3}").search(content):
+                elif " " not in content and _is_coined(content) and pattern(r"[A-Za-z]{3}").search(content):
                     yield SecretMatch(Kind.PASSWORD, Stops.NOWHERE, start, end)
+
+
+def _in_keyed_calls(text: str, lowered: str) -> Iterator[SecretMatch]:
+    if any(word in lowered for word in ("fernet(", "keyspec(", "jwt.", "hmac")):
+        for call in pattern(_KEYED_CALL).finditer(lowered):
+            for start, end, _ in literals_from(text, call.end() - 1):
+                if end - start >= 16 and is_sure(text[start:end]):
+                    yield SecretMatch(Kind.SECRET, Stops.OUTSIDE_SAMPLES, start, end)
 
 
 def _in_kubernetes_secrets(text: str) -> Iterator[SecretMatch]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from githarness.text import pattern
 
 # One of these is in every name that `kind_of` knows.
-KEYWORDS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "salt", "securestring")
+KEYWORDS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "salt", "securestring", "psk", "mnemonic")
 
 
 class Kind(StrEnum):
@@ -21,7 +21,7 @@ _QUALIFIERS = (
 )
 _PASSWORD = (
     r"(?:password|passwd|pass_?phrase|(?:_|store|key|require|db|ssh)pass|pwd|_(?:db|root|bind)?pw"
-    r"|_secure_string)s?"
+    r"|_psk|_mnemonic|_secure_string)s?"
 )
 _SECRET = (
     r"(?:secret|token|credential|_cred|auth|_authorization|_secret_id|(?:api|access|secret|private|auth|app|client"
@@ -32,10 +32,12 @@ _NOT_SECRET = (
     r"_(?:public|pub|publishable|anon|page|next|continuation|csrf|xsrf|sync|hashed|encrypted|sealed|cancel"
     r"|verification|example|sample|dummy|fake|mock|test|mixpanel|docsearch)_|_(?:site|search(?:_only)?(?:_api)?)_?key"
     r"|^_(?:get|find|load|read|fetch|delete|remove|revoke|has|is|check|validate|verify|parse|decode|existing)_"
+    r"|_(?:forgot|show|hide|enter|invalid|wrong)_|_client_token$|^_tokens$"
 )
 # Keys that are not credentials.
 _OTHER_KEY = (
-    r"(?:^|cache|primary|foreign|partition|sort|row|object|s_3|file|idempotency|routing|dedup\w*|unique|gpg|pgp"
+    r"(?:^|cache|primary|foreign|partition|sort|row|object|s_3|file|idempotency|vapid|application_server|"
+    r"write|pusher|signature|redis|product|_m|dedup\w*|unique|gpg|pgp"
     r"|apt|repo|host|storage|lock|map|index|item|message|translation|project|instrumentation|socket|kms|captcha|verify|\d)_keys?$"
 )
 # A name that ends so tells something about a credential, and does not hold it.

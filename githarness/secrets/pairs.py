@@ -34,7 +34,7 @@ _QUOTED = (
 # Between a name and its operator stand the end of its quotes, a type, a size or accessors.
 _DECLARATION = (
     r"(?:\\?[\"'`][\])]?"
-    r"|\]?(?::?(?:[\w&*.?|\[\]<> ]|'[a-z]+ |\{[ a-z;]+\}){1,50}?(?==)(?<![A-Za-z0-9]{20}))??)"
+    r"|\]?(?::?(?:[\w&*.?|\[\]<> ]|'[a-z]+ |\(\d+\)|\{[ a-z;]+\}){1,50}?(?==)(?<![A-Za-z0-9]{20}))??)"
 )
 _OPERATOR = r"[ \t]{0,40}+(?:=>|<<?-|(?:[:?!+.]{1,3}|\|\||&&)?={1,3}|:(?!:)-?)"
 # The value may start on the next line, if it is quoted, or if it is one long word as in a YAML block.
@@ -74,7 +74,7 @@ def values_of(text: str, start: int, end: int) -> Iterator[Value]:
     direct = _direct_value(text, start, end, lead)
     if direct:
         yield direct
-    if not direct or direct.link == Link.BARE:
+    if not direct or direct.link in (Link.BARE, Link.LOOSE):
         yield from _in_expression(text, end, lead)
     if not direct:
         yield from _in_sibling_field(text, start, end, lead)
@@ -94,9 +94,7 @@ def _direct_value(text: str, start: int, end: int, lead: str) -> Value | None:
     is_directive = spaced and (text[start] == "-" or pattern(_BEFORE_DIRECTIVE).search(lead))
     if quoted := pattern(_QUOTED).match(text, binding.end()):
         return Value(*_inside(quoted), Link.QUOTED if assignment or is_directive else Link.NEXT)
-    if (spaced and not is_directive) or (
-        binding[0] == ":" and lead.endswith("/")
-    ):  # prose, or an image's tag
+    if binding[0] == ":" and lead.endswith("/"):  # an image's tag
         return None
     in_list = binding[0] == "=" and bool(pattern(r"(?:[?&;]|; |\w=[^\s,]* )\Z").search(lead))
     if in_list:  # a query or a connection string
@@ -110,7 +108,10 @@ def _direct_value(text: str, start: int, end: int, lead: str) -> Value | None:
         return None
     value_end = bare.start() + len(bare[0].rstrip(_CLOSERS))
     if spaced:
-        return Value(bare.start(), value_end, Link.BARE)
+        is_word = pattern(r"[\w+/!@#$%^&*-]{10,}=*").fullmatch(bare[0])
+        if is_directive or (is_word and not pattern(r"[ \t]*[=(;]").match(text, bare.end())):
+            return Value(bare.start(), value_end, Link.BARE if is_directive else Link.LOOSE)
+        return None
     is_setting = in_list or (binding[0] == "=" and (text[start:end].isupper() or text[start] == "-"))
     return Value(
         bare.start(), value_end if is_setting else bare.end(), Link.SETTING if is_setting else Link.BARE

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from githarness.secrets.values import (
     SecretMatch,
     Stops,
-    is_chosen_password,
     is_everyday_word,
-    is_harmless,
     is_random,
+    is_real_password,
     is_reference,
     is_sure,
 )
@@ -27,11 +26,12 @@ _WORD = r"[\"']?((?<=')[^\s']{4,200}|(?<=\")[^\s\"]{4,200}|[^\s\"'`-][^\s\"'`]{3
 _OPTIONS = (
     (
         r"p ?",
-        r"mysql|mariadb|sshpass|\blogin\b|mongo|sqlcmd|\bbcp\b|\bosql|7z|zip|ipmitool|influx|cqlsh|mosquitto",
+        r"sshpass|\blogin\b|mongo|sqlcmd|\bbcp\b|\bosql|7z|zip|ipmitool|influx|cqlsh|mosquitto",
     ),
+    (r"p", r"mysql|mariadb"),
     (r"a ", r"redis-cli|valkey-cli"),
     (r"w ", r"\bldap[a-z]+"),
-    (r"(?:u|-user|-auth|a)[ =]?[\"']?[\w.@\\-]{0,80}[:%]", r"curl|http|smbclient|wget"),
+    (r"(?:u|-user|-auth|a)[ =]?[\"']?[\w.@\\-]{0,80}[:%,]", r"curl|http|smbclient|wget|lftp"),
 )
 # A word that the text must hold, and the statement.
 _STATEMENTS = (
@@ -44,6 +44,7 @@ _STATEMENTS = (
     ("net use", r"net use(?:r \S+|[^\n]{0,200}/user:\S+) " + _WORD),
     ("rabbitmqctl", r"rabbitmqctl (?:add_user|change_password) \S+ " + _WORD),
     ("echo ", r"echo (?:-n )?[\"']?(?:\w+:)?([^\s\"'`]{4,200})[\"']? ?\|[^\n]{0,120}(?:passw|sudo -s|login)"),
+    ("&sig=", r"&sig=([\w%+/=]{32,200})"),
     (":5432:", r":5432:[\w*-]+:[\w*-]+:(\S{4,200})"),
 )
 
@@ -63,8 +64,8 @@ def protocol_credentials(text: str, lowered: str) -> Iterator[SecretMatch]:
     for start, end in _in_commands(lowered):
         value = text[start:end]
         plain = pattern(r"[A-Za-z][a-z_.,-]*|[A-Z_]+|[\d:.]+|[$/].*").fullmatch(value)
-        if not is_reference(value) and (not plain or _is_real(value)):
-            yield SecretMatch("password in a command", _stops(_is_real(value)), start, end)
+        if not is_reference(value) and (not plain or is_real_password(value)):
+            yield SecretMatch("password in a command", _stops(is_real_password(value)), start, end)
 
 
 def _in_commands(lowered: str) -> Iterator[tuple[int, int]]:
@@ -92,12 +93,12 @@ def _in_urls(text: str) -> Iterator[SecretMatch]:
         if is_reference(value) or is_everyday_word(value) or (group == "token" and not is_random(value)):
             continue
         # A user name alone may be public, as in a Sentry address.
-        sure = group == "password" and _is_real(value) and not pattern(_LOCAL_HOST).match(match["host"][:255])
+        sure = (
+            (group == "password" or match["host"] == "github.com")
+            and is_real_password(value)
+            and not pattern(_LOCAL_HOST).match(match["host"][:255])
+        )
         yield SecretMatch("password in a URL", _stops(sure), *match.span(group))
-
-
-def _is_real(password: str) -> bool:
-    return is_sure(password) or (is_chosen_password(password) and not is_harmless(password))
 
 
 def _stops(sure: bool) -> Stops:

@@ -29,7 +29,7 @@ _STAND_IN = (
 # A value that says what it is, or where it goes, was typed to show the reader.
 _SELF_DESCRIBING = (
     r"(?i)p[a@4][s$5]{2}[w\d]|s[e3]cr[e3]t|test|api.?key|token|mot.?de.?passe|contrase|senha|kennwort|wachtwoord"
-    r"|parola|haslo|geheim|clave|chave|schl(?:ue|u)ssel|votre|aqui"
+    r"|parola|haslo|geheim|clave|chave|schl(?:ue|u)ssel|votre|aqui|sifre|cambia|changez|troca"
 )
 # Parts of the keys printed in vendors' manuals, where no word gives them away.
 _DOCUMENTED = (
@@ -43,7 +43,7 @@ _REFERENCE = (
     r"|\{[\w.\[\]'\"()!:]*\}|^<.*>$|^\[.*\]$|^__\w+__$|^@\w+@$|^ENC[\[(]|^\$env:|^(?:vault|env|arn|op|file):"
 )
 _HASH = (
-    r"\$(?:2[abxy]?|[156yph]|apr1|argon2\w*|scrypt|pbkdf2[\w-]*)\$"
+    r"\*[0-9a-f]{40}$|\$(?:2[abxy]?|[156yph]|apr1|argon2\w*|scrypt|pbkdf2[\w-]*)\$"
     r"|(?:scram-)?(?:sha-?\d+|md5|pbkdf2\w*|scrypt)[:$=-]"
 )
 # SOPS, Jasypt, dotenvx, EJSON, Ansible, Maven, Jenkins, AWS KMS, sealed secrets, OpenSSL, Fernet and ASP.NET.
@@ -51,7 +51,10 @@ _CIPHERTEXT = (
     r"(?i:enc(?:rypted)?[\[(:]|ej\[|\$ansible_vault)|\{[\w+/=]+\}|(?:AQIC|AQEC|Ag[A-D]|Ci[QR])[\w+/]{100}"
     r"|U2FsdGVkX1|gAAAAA|AQAAAA"
 )
-_PUBLIC = r"pk[_.-]|pub(?:lic|key)?[_-]|pub[0-9a-f]{32}$|phc_|sb_publishable_|0x[0-9a-fA-F]{40}$|ssh-|age1|AAAA[BCE]"
+_PUBLIC = (
+    r"pk[_.-]|pub(?:lic|key)?[_-]|pub[0-9a-f]{32}$|phc_|sb_publishable_|0x[0-9a-fA-F]{40}$|ssh-|age1|AAAA[BCE]"
+    r"|B[\w-]{86}$|[a-z]+-0[0-9a-f]{16}$"
+)
 _EVERYDAY = (
     r"(?:my|test|super|top|new|old|db)?[-_]?(?:pass(?:w(?:or)?d)?|secret|token|admin|root|user(?:name)?|guest"
     r"|test(?:ing)?|postgres|mysql|redis|mongo|default|foo|bar|none|null|true|false|string|required|optional)"
@@ -121,6 +124,10 @@ def is_sure(value: str) -> bool:
     return is_generated(value, 12) and not is_harmless(value)
 
 
+def is_real_password(value: str) -> bool:
+    return is_sure(value) or (is_chosen_password(value) and not is_harmless(value))
+
+
 def is_generated(value: str, shortest: int = 16) -> bool:
     """A random value or a strong password."""
     if is_location(value) or pattern(CONSTANT).fullmatch(value):
@@ -184,8 +191,12 @@ def is_strong_password(value: str) -> bool:
 
 
 def is_chosen_password(value: str) -> bool:
-    """Words and digits in both cases, as a person makes up to satisfy a password rule."""
-    shaped = pattern(r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d.*\d|.*[a-z]\d[a-z])[\w.-]{10,64}").fullmatch(value[:65])
-    return (
-        bool(shaped) and not pattern(_SELF_DESCRIBING + "|pass|pwd").search(value) and not is_location(value)
+    """Words with digits and capitals or symbols, as a person makes up to satisfy a rule, or a mail app's letters."""
+    if pattern(r"[a-z]{4}(?:[ -]?[a-z]{4}){3}").fullmatch(value):
+        return randomness(value) >= 0.4
+    shapes = (
+        r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d.*\d|.*[a-z]\d[a-z])[\w.-]{10,64}"
+        r"|(?=.*[a-z]{3})(?=.*\d)(?=.*[!@#$*])[a-z][\w!@#$*-]{11,63}"
     )
+    is_label = pattern(_SELF_DESCRIBING + "|pass|pwd").search(value[:65])
+    return bool(pattern(shapes).fullmatch(value)) and not is_label and not is_location(value)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from githarness.secrets.literals import word_around
 from githarness.secrets.values import SecretMatch, Stops, is_harmless, is_random
 from githarness.text import pattern
 
@@ -20,6 +21,7 @@ _FORMATS = (
     ("Slack token", r"(?:xox[abeprs]|xapp)-\d[A-Za-z0-9-]{20,}"),
     ("Slack webhook", r"hooks\.slack\.com/(?:services|workflows|triggers)/[A-Z0-9/]{16,60}/\w{20,}"),
     ("Discord webhook", r"discord(?:app)?\.com/api/webhooks/\d{17,20}/[\w-]{60,}"),
+    ("Discord bot token", r"[MNO][TDjz][\w-]{22,24}\.[\w-]{6}\.[\w-]{27,38}"),
     ("Stripe webhook secret", f"whsec_{_BASE64}{{32,}}=*"),
     ("Anthropic API key", r"sk-ant-[\w-]{32,}"),
     ("DeepSeek API key", "sk-[0-9a-f]{32}"),
@@ -50,6 +52,7 @@ _IGNORED_RULES = (
     r"client-id|pub(?:lic)?-key|project-api-key$|(?:client|mobile)-sdk|browser-api|configcat"
     r"|generic|jwt|mongodb-conn"
 )
+_IN_A_WORD = r"[^\s\"'`<>(),;]"
 _LONGEST_TOKEN = 2000
 _NEARBY = 400
 
@@ -60,7 +63,7 @@ def common_tokens(text: str, literals: list[SecretMatch]) -> Iterator[SecretMatc
     for literal in literals:
         if literal.end <= reached:
             continue
-        start, end = _word_around(text, literal)
+        start, end = word_around(text, literal.start, literal.end, _IN_A_WORD)
         for match in pattern(_ANY_FORMAT).finditer(text, max(start, reached), end):
             kind = _FORMATS[(match.lastindex or 1) - 1][0]
             nearby = max(0, match.start() - _NEARBY), match.end() + _NEARBY
@@ -87,13 +90,6 @@ def aws_pairs(text: str) -> Iterator[SecretMatch]:
                 )
 
 
-def _word_around(text: str, literal: SecretMatch) -> tuple[int, int]:
-    before = text[max(0, literal.start - 200) : literal.start]
-    word = pattern(r"[^\s\"'`<>(),;]{0,200}")
-    left, right = word.match(before[::-1]), word.match(text, literal.end)
-    return literal.start - (left.end() if left else 0), right.end() if right else literal.end
-
-
 def _stops(token: str) -> Stops:
     if token.startswith("eyJ"):
         _, claims, signature = [*token.split("."), "", ""][:3]
@@ -109,7 +105,7 @@ def library_token(text: str, literal: SecretMatch) -> SecretMatch | None:
     value = text[literal.start : literal.end]
     if len(value) > _LONGEST_TOKEN or is_harmless(value):
         return None
-    start, end = _word_around(text, literal)
+    start, end = word_around(text, literal.start, literal.end, _IN_A_WORD)
     word = text[start:end]
     # Bare hexadecimal has no prefix that could name a vendor.
     if "hook" not in word and pattern(r"[0-9a-f-]+").fullmatch(value):

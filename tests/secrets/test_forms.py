@@ -121,6 +121,12 @@ TOKEN_FORMS = [
     ("web.config", '<add key="ApiKey" value="§" />'),
     ("App.config", '<setting name="ApiKey" serializeAs="String">\n  <value>§</value>\n</setting>'),
     ("Info.plist", "<key>ClientSecret</key>\n<string>§</string>"),
+    ("a.sh", "ngrok config add-authtoken §"),
+    ("a.py", 'cipher = Fernet(b"§")'),
+    ("a.js", 'jwt.sign(claims, "§", options)'),
+    ("a.py", 'get("https://corp.io/v1?city=Oslo&key=§")'),
+    ("appsettings.json", '{"Jwt": {\n  "Key": "§"\n}}'),
+    ("a.sql", "DECLARE @ApiKey NVARCHAR(100) = N'§';"),
     ("keys.csv", "service,api_key,owner\nshop,§,ann"),
 ]
 PASSWORD_FORMS = [
@@ -251,6 +257,9 @@ def test_a_random_literal_is_masked_but_stops_nothing(template):
         f'"integrity": "sha512-{fake.random_text(86)}=="',
         "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, x509.ParsePKCS8PrivateKey(der)",
         "12+nghttp2_session_mem_recv2(h2, buf)",
+        "func LinkSetVfVlanQosProto(link Link) error {",
+        "NL80211_ATTR_SAE_PASSWORD = 0x115",
+        'if key == "PWD" || key == "HOME" {',
         "hash *= 0x9e3779b97f4a7c15ULL;",
         'alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"',
         'valid = re.compile("^[A-Za-z0-9]+$")',
@@ -259,6 +268,11 @@ def test_a_random_literal_is_masked_but_stops_nothing(template):
 )
 def test_hashes_names_and_constants_stay_readable(line):
     assert mask(line + "\n") == line + "\n"
+
+
+@pytest.mark.parametrize("template", ["stats auth admin:§", "[mail.corp.net]:587 ann@corp.net:§", 'open("h", "§")'])
+def test_a_strong_password_is_masked_wherever_it_stands(template):
+    assert mask(template.replace("§", fake.strong_password())) == template.replace("§", MASK)
 
 
 def supabase_key(role):
@@ -300,6 +314,9 @@ LOOK_ALIKES = [
     ("a.py", f'auth = {{"client_id": "{RANDOM}", "scope": "read"}}'),
     ("a.py", f'token = fetch(tenant="{UUID}")'),
     ("a.py", f'idempotency_key = "{UUID}"'),
+    ("a.js", f'const VAPID_KEY = "B{fake.random_text(86)}"'),
+    ("a.py", f'auth = Auth0("shop.auth0.com", "{RANDOM}")'),
+    ("hashes.json", f'"src/auth": "{HEX}"'),
     ("a.py", f'KMS_KEY = "{UUID}"'),
     ("a.yaml", f"- name: API_TOKEN\n  valueFrom: {{}}\n- name: BUILD\n  value: {RANDOM}"),
     ("a.json", f'[{{"name": "API_TOKEN"}}, {{"name": "BUILD", "value": "{RANDOM}"}}]'),

@@ -140,6 +140,7 @@ FRAGMENTS = [
         "&",
     ),
     *("Bearer ", "hunter2", MASK, fake.aws_key(), fake.strong_password(), fake.random_text(40), fake.jwt()),
+    *("login(", ",", ")", "<", ">", "name", "value", "12+", ".", "-p ", "kind: Secret\ndata:\n  a: "),
     *fake.private_key(size=100).splitlines(),
 ]
 TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=20).map("".join)
