@@ -109,7 +109,8 @@ def _is_jumbled(letters: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _looks_like_a_password(value: str) -> bool:
-    if is_reference(value) or is_location(value) or not pattern(r"\d").search(value):
+    is_pinned = pattern(r"[@#](?:[0-9a-f]{7,}|v?\d+)$").search(value) and value.islower()  # checkout@v4
+    if is_pinned or is_reference(value) or is_location(value) or not pattern(r"\d").search(value):
         return False
     if len(value) >= 20 and is_noise(value):
         return not pattern(r"%[\dA-F]{2}.*%[\dA-F]{2}|[=:].*[&;,].*[=:].*[&;,].*[=:]|\\|@tcp\(").search(value)

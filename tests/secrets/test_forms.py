@@ -270,7 +270,9 @@ def test_hashes_names_and_constants_stay_readable(line):
     assert mask(line + "\n") == line + "\n"
 
 
-@pytest.mark.parametrize("template", ["stats auth admin:§", "[mail.corp.net]:587 ann@corp.net:§", 'open("h", "§")'])
+@pytest.mark.parametrize(
+    "template", ["stats auth admin:§", "[mail.corp.net]:587 ann@corp.net:§", 'open("h", "§")']
+)
 def test_a_strong_password_is_masked_wherever_it_stands(template):
     assert mask(template.replace("§", fake.strong_password())) == template.replace("§", MASK)
 
