@@ -9,7 +9,7 @@ from githarness.findings import Excerpt, Finding, finding_id
 from githarness.git.change import MAX_FILE_BYTES, Change, FileChange, FileVersion
 from githarness.git.pushing import NewBlob, Push
 from githarness.secrets import Secret, find_secrets
-from githarness.text import decode
+from githarness.text import decode, wide_encoding
 
 _LARGEST_BINARY_READ = 256 * 1024
 _LARGEST_SCANNED = 64 * 1024 * 1024
@@ -89,7 +89,7 @@ def _text_of(version: FileVersion) -> str:
         # Without its NULs, the strings inside a binary format read as text.
         return decode(version.data.replace(b"\0", b""))
     if MAX_FILE_BYTES < version.size <= _LARGEST_SCANNED and not version.is_binary:
-        return decode(version.data)
+        return decode(version.data, wide_encoding(version.data))
     return version.text
 
 
