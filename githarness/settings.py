@@ -18,7 +18,7 @@ from pydantic import (
 
 from githarness.errors import UsageError
 from githarness.text import decode
-from githarness.validation import Pattern, Table, validate
+from githarness.validation import Patterns, Table, validate
 
 SETTINGS_FILES = ("githarness.toml", "context.toml")
 
@@ -64,8 +64,8 @@ class ReviewSettings(Table):
 class ContextSettings(Table):
     max_files: NonNegativeInt = 20
     max_tokens: PositiveInt = 180_000
-    always_include: list[Pattern] = []
-    always_exclude: list[Pattern] = []
+    always_include: Patterns = []
+    always_exclude: Patterns = []
     semantic: bool = True
 
 

@@ -1,5 +1,6 @@
 """Checking what users write, with errors that name the file and the key."""
 
+import re
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -14,22 +15,40 @@ class Table(BaseModel):
 
 T = TypeVar("T", bound=Table)
 
+# Any other backslash is a Windows separator: `billing\**` would match only a name with a star in it.
+_ESCAPE = re.compile(r"\\\[[^/\\]*\\\]|(?:^|(?<=/))\\[\[!#]|\\[ \]]")
+_NOT_IN_REPOSITORY = re.compile(r"^[A-Za-z]:/|^~/|//|(^|/)\.\.?(/|$)")
+_UNCLOSED_BRACKET = re.compile(r"\[[^\]]*$")
+
 
 def _usable_pattern(pattern: str) -> str:
     # Each of these would be accepted as a pattern and then silently match nothing.
-    cleaned = pattern.strip().removeprefix("./")
-    if not cleaned or cleaned.startswith("#"):
+    sign, glob = ("!", pattern.strip()[1:]) if pattern.strip().startswith("!") else ("", pattern.strip())
+    if not glob.removeprefix("./").strip("/") or pattern.strip().startswith("#"):
         raise ValueError("this pattern matches nothing")
-    if any(character not in "[]*?!# " for character in [rest[:1] or "/" for rest in cleaned.split("\\")[1:]]):
+    if "\\" in _ESCAPE.sub("", glob):
         raise ValueError("separate folders with / instead of \\")
-    if "{" in cleaned and "," in cleaned:
+    if "{" in glob and "," in glob:
         raise ValueError("braces are not expanded; list each pattern separately")
-    cleaned = f"/{cleaned}" if pattern.strip().startswith("./") else cleaned
-    compile_patterns((cleaned,))
-    return cleaned
+    glob = glob[1:] if glob.startswith("./") else glob
+    if _NOT_IN_REPOSITORY.search(glob):
+        raise ValueError(
+            "name a path from the top of the repository, without a drive, `~`, `.`, `..` or `//`"
+        )
+    if _UNCLOSED_BRACKET.search(_ESCAPE.sub("", glob)):
+        raise ValueError("a `[` is never closed")
+    compile_patterns((sign + glob,))
+    return sign + glob
+
+
+def _not_only_exceptions(patterns: list[str]) -> list[str]:
+    if patterns and all(pattern.startswith("!") for pattern in patterns):
+        raise ValueError(f"`{patterns[0]}` is an exception, so it must follow the pattern that it narrows")
+    return patterns
 
 
 Pattern = Annotated[str, AfterValidator(_usable_pattern)]
+Patterns = Annotated[list[Pattern], AfterValidator(_not_only_exceptions)]
 
 
 def validate(table: type[T], data: object, source: str, *, strict: bool = True) -> T:

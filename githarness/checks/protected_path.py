@@ -37,11 +37,11 @@ class ProtectedEdit:
     @property
     def content(self) -> str:
         """What an approval is bound to."""
-        return _identity(self.new)
+        return identity(self.new)
 
     @property
     def replaced(self) -> str:
-        return _identity(self.old)
+        return identity(self.old)
 
     @cached_property
     def problem(self) -> str | None:
@@ -141,5 +141,5 @@ def _is_exempt(edit: ProtectedEdit, loaded_policy: LoadedPolicy) -> bool:
     )
 
 
-def _identity(version: FileVersion | None) -> str:
+def identity(version: FileVersion | None) -> str:
     return f"{version.mode}:{version.id}" if version else ABSENT

@@ -3,12 +3,15 @@ import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
-from githarness.cli.ui.output import progress_listener, show_review
+from githarness.cli.ui.output import progress_line, progress_listener, show_review
+from githarness.errors import UsageError
 from githarness.git import selectors
+from githarness.git.change import Change
 from githarness.git.repository import Repository
 from githarness.hooks import environment as probe
 from githarness.hooks.environment import skipped_parts
@@ -18,11 +21,15 @@ from githarness.pipeline.run import Run
 from githarness.pipeline.sequence import review_change
 from githarness.pipeline.verdict import hook_exit_code
 from githarness.report.model import Report
+from githarness.review.intent import Intent
+from githarness.secrets import mask
+from githarness.settings import SETTINGS_FILES, load_settings
 from githarness.text import printable
 
 if TYPE_CHECKING:
     from githarness.git.pushing import Push
     from githarness.git.remotes import Remote
+    from githarness.hooks.push_input import PushInput
     from githarness.pipeline.push import PushedRef
 
 
@@ -49,29 +56,60 @@ def pre_commit() -> None:
 @click.argument("url", required=False)
 def pre_push(remote: str | None, url: str | None) -> None:
     """Run the gates, the review and the agents on a push."""
+    from githarness.git.pushing import for_pushing
+    from githarness.hooks import install, push_input
+
+    by_framework = remote is None and "PRE_COMMIT" in os.environ
+    if by_framework and install.has_own_push_hook(Repository.find()):
+        click.echo("githarness: its own pre-push hook judges this push.")
+        return
     if probe.answer("pre-push"):
         return
-    from githarness.git.pushing import outgoing
-    from githarness.hooks import push_input as handover
-    from githarness.pipeline.push import judge_push
-
-    repository, skip = Repository.find().scratch(), skipped_parts()
-    if remote is None and "PRE_COMMIT" in os.environ:
-        told = handover.from_framework(repository)
+    repository = Repository.find()
+    if by_framework:
+        told = push_input.from_framework(for_pushing(repository))
     else:
         lines = [] if sys.stdin.isatty() else map(os.fsdecode, sys.stdin.buffer)
-        told = handover.from_git(repository, remote or "origin", lines)
-    pushes = outgoing(told.remote, told.updates)
+        told = push_input.from_git(for_pushing(repository), remote or "origin", url, lines)
+    if not told.updates:
+        click.echo("githarness: this push sends no new commit.")
+        return
+    _judge(told)
+    if install.owes_lfs_upload(repository):
+        from githarness.git import lfs
+
+        with progress_line() as show_activity:
+            show_activity("uploading the files in Git LFS")
+            for address in [told.url] if told.url else told.remote.push_urls:
+                lfs.upload(repository, told.remote.name or address, address, told.updates)
+
+
+def _judge(told: "PushInput") -> None:
+    """Returns only if git may go on."""
+    from githarness.git.destination import Destination
+    from githarness.git.pushing import outgoing
+    from githarness.pipeline.push import judge_push
+
+    skip = skipped_parts()
+    with progress_line() as show_activity:
+        show_activity("asking the remote what it has")
+        destination = Destination(told.remote, told.url)
+        pushes = outgoing(destination, told.updates)
     if not pushes:
         for line in told.gaps or ["this push sends no new commit."]:
             click.echo(f"githarness: {printable(line)}")
         return
-    jobs = [Job.of(push.change) for push in pushes]
+    jobs = [replace(Job.of(push.change), intent=Intent(branch=push.branch)) for push in pushes]
     if not any(map(unapproved_edits, jobs[1:])) and not _is_on(jobs[0], "pre_push"):
         return
     with progress_listener() as listener:
         report = judge_push(pushes, jobs, skip, _run_agents, listener)
     report.notes += told.gaps
+    if destination.problem:
+        report.notes.append(
+            "The remote did not say what it has, so commits that are already there may have been judged too. "
+            + mask(destination.problem)
+        )
     # A proposal is for `githarness apply` to show; nobody reads a diff in the middle of a push.
     report.proposal = report.proposal and replace(report.proposal, diff="")
     _finish(jobs, report, "The push goes ahead.")
@@ -88,19 +126,32 @@ def _run_agents(refs: Sequence["PushedRef"], run: Run) -> None:
 def _draft_command(remote: "Remote", pushes: list["Push"]) -> str | None:
     from githarness.git.remotes import current_branch
 
-    branches = [push.branch for push in pushes if push.branch and push.branch != remote.default_branch]
-    if not branches or not remote.default_branch:
+    default = remote.default_branch
+    branches = [push.branch for push in pushes if push.branch not in (None, default) and push.has_new_code]
+    if not branches or not default:
         return None
     named = [] if current_branch(remote.repository) in branches else branches[:1]
-    return shlex.join(["githarness", "draft", *named])
+    return shlex.join(["githarness", "draft", *filter(None, named)])
 
 
 def _is_on(job: Job, key: str) -> bool:
-    """A change cannot turn a hook off for itself."""
+    """The repository's settings turn a hook off only from the base, so no edit does so for itself."""
     if getattr(job.settings.hooks, key) or unapproved_edits(job):
         return True
-    click.echo(f"githarness: not reviewed, since {job.settings.origin(f'hooks.{key}')} turns this hook off.")
+    origin = job.settings.origin(f"hooks.{key}")
+    if origin in SETTINGS_FILES and not _is_off_at_base(job.change, key):
+        where = "committed" if job.change.stage == "commit" else "on the remote's default branch"
+        click.echo(f"githarness: {origin} turns this hook off once that is {where}. Until then it runs.")
+        return True
+    click.echo(f"githarness: not reviewed, since {origin} turns this hook off.")
     return False
+
+
+def _is_off_at_base(change: Change, key: str) -> bool:
+    try:
+        return not getattr(load_settings(partial(change.repository.read_file, change.trusted)).hooks, key)
+    except UsageError:
+        return False  # broken settings turn nothing off
 
 
 def _finish(jobs: list[Job], report: Report, going_ahead: str) -> None:

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 _REPORT = (
     "Name at most one change. The default is what is staged; pass worktree=true for edits that are not. "
     "Returns the JSON report: `status` is SUCCEEDED, FAILED or BLOCKED (undecided, which is not a pass), "
-    "and `files` lists what was looked at. Only a person can approve a change or dismiss a finding."
+    "`files` lists what was looked at, and `notes` says what was not. "
+    "Only a person can approve a change or dismiss a finding."
 )
 _TOOLS = {
     "review": f"Review a git change for defects, secrets and weakened tests. {_REPORT}",

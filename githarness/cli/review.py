@@ -22,6 +22,10 @@ from githarness.text import printable
 
 _PROOF_SECONDS = 600
 
+_approved_option = click.option(
+    "--approved", is_flag=True, help="For a range in CI: the code host has a person's approval."
+)
+
 
 @click.command()
 @selects_change
@@ -40,7 +44,7 @@ _PROOF_SECONDS = 600
     metavar="SECONDS",
     help="Stop waiting for the model after this long.",
 )
-@click.option("--approved", is_flag=True, help="For a range in CI: the code host has a person's approval.")
+@_approved_option
 @click.option(
     "--prove", is_flag=True, help="Try to show each Critical or Major finding with a test, in the sandbox."
 )
@@ -61,16 +65,18 @@ def review(
 
     Exits 0 if it passes, 1 if it fails, 2 on a usage error and 3 if it could not be decided.
     """
-    if approved and change.stage != "pr":
-        raise UsageError("--approved is for `A..B` and `--base`. For a commit, run `githarness approve`.")
-    job = Job.of(change, {"review.mode": mode, "review.deadline": deadline}, fail_on)
+    job = _under_approval(
+        Job.of(change, {"review.mode": mode, "review.deadline": deadline}, fail_on), approved
+    )
     job = replace(job, uses_cache=not no_cache, usual_deadline=_PROOF_SECONDS if prove else None)
     model_off_by = "--no-model" if no_model else None
     if dry_run:
         from githarness.pipeline.dry_run import preview
         from githarness.report import data, terminal
 
-        click.echo((data if output == "json" else terminal).render_preview(preview(job, model_off_by)))
+        planned = preview(job, model_off_by)
+        planned.notes += _if_empty(change)
+        click.echo((data if output == "json" else terminal).render_preview(planned))
         return
     with progress_listener() as listener:
         report = review_change(
@@ -82,10 +88,7 @@ def review(
         )
     if output == "text" and report.proposal:  # its tests are shown under their findings
         report.proposal.diff = ""
-    if output == "text" and not change.files and not names_a_change():
-        report.notes.append(
-            "Nothing is staged. Add `--worktree` for your edits, or `HEAD` for the last commit."
-        )
+    report.notes += _if_empty(change)
     show_review(report, output)
     sys.exit(EXIT_CODES[report.status])
 
@@ -93,14 +96,15 @@ def review(
 @click.command()
 @selects_change
 @format_option(*RENDERERS)
-def gates(change: Change, output: str) -> None:
+@_approved_option
+def gates(change: Change, output: str, approved: bool) -> None:
     """Run the policy's gates, such as your tests.
 
     They run on a copy of what is staged, unless you name another change. Exits 0 if they pass, 1 if a
     required one fails, 2 on a usage error and 3 if one could not run.
     """
     with progress_listener() as listener:
-        report = check_gates(Job.of(change), listener)
+        report = check_gates(_under_approval(Job.of(change), approved), listener)
     show(report, output)
     sys.exit(EXIT_CODES[report.status])
 
@@ -121,6 +125,23 @@ def draft(branch: str | None, base: str | None, opens: bool) -> None:
         click.echo(f"Opened as a draft: {printable(open_draft(written))}")
     else:
         click.echo(f"{written.title}\n\n{written.body}")
+
+
+def _under_approval(job: Job, approved: bool) -> Job:
+    if approved and job.change.stage != "pr":
+        raise UsageError("--approved is for `A..B` and `--base`. For a commit, run `githarness approve`.")
+    return job.with_approved_policy() if approved else job
+
+
+def _if_empty(change: Change) -> list[str]:
+    """A pass on an empty change says nothing of the code, which its reader must be told."""
+    if change.files:
+        return []
+    if names_a_change() and not click.get_current_context().params["staged"]:
+        return ["This change is empty, so no file was looked at."]
+    return [
+        "Nothing is staged, so no file was looked at. Add `--worktree` for your edits, or `HEAD` for the last commit."
+    ]
 
 
 def _prove(job: Job, run: Run) -> None:

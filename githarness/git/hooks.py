@@ -46,6 +46,22 @@ def run_hook(repository: Repository, hook: str, arguments: Sequence[str] = ()) -
     repository.run("hook", "run", hook, "--", *arguments)
 
 
+def refs_of_push(repository: Repository, arguments: Sequence[str]) -> list[tuple[str, str]]:
+    """Each local and remote ref that `git push` with these arguments would move."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    options = (
+        "--dry-run",
+        "--porcelain",
+        "--no-quiet",
+        "--no-verify",
+        "--no-signed",
+        "--no-recurse-submodules",
+    )
+    listing = repository.text("push", *arguments[:end], *options, *arguments[end:], ok=(0, 1))
+    moves = (line.split("\t")[1] for line in listing.splitlines() if line[:2] in (" \t", "+\t", "*\t"))
+    return [move.rpartition(":")[::2] for move in moves]
+
+
 def dry_run_push(repository: Repository) -> None:
     """Have git call the pre-push hook for HEAD. The push goes to the repository itself and writes nothing."""
     options = ("--dry-run", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")

@@ -1,8 +1,8 @@
 """What this clone knows of a remote as last fetched, and fetching more from origin."""
 
 import os
-import re
 from base64 import b64encode
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,7 @@ from githarness.errors import UsageError
 from githarness.git.repository import GitError, Repository
 
 BRANCHES = "refs/heads/"
+TAGS = "refs/tags/"
 _DEPTHS = (64, 1024, 2**31 - 1)
 
 
@@ -41,6 +42,11 @@ class Remote:
     def url(self) -> str:
         return self.repository.text("remote", "get-url", "--", self.name) if self.name else ""
 
+    @property
+    def push_urls(self) -> list[str]:
+        command = ("remote", "get-url", "--push", "--all", "--")
+        return self.repository.text(*command, self.name).splitlines() if self.name else []
+
     @cached_property
     def tips(self) -> dict[str, str]:
         """Each branch's commit."""
@@ -48,9 +54,7 @@ class Remote:
 
     @property
     def default_branch(self) -> str | None:
-        """The branch that the remote's HEAD names, else `main`, else `master`."""
-        stated = [target for name, _, target in self._refs if name == "HEAD"]
-        return next((name for name in (*stated, "main", "master") if name in self.tips), None)
+        return choose_default([target for name, _, target in self._refs if name == "HEAD"], self.tips)
 
     @property
     def default_tip(self) -> str | None:
@@ -65,6 +69,27 @@ class Remote:
         return [
             [field.removeprefix(prefix) for field in line.split(":")] for line in listing.split("\n") if line
         ]
+
+
+def choose_default(stated: Sequence[str], branches: Container[str]) -> str | None:
+    """The branch that a remote's HEAD names, else `main`, else `master`."""
+    return next((name for name in (*stated, "main", "master") if name in branches), None)
+
+
+def default_tips(repository: Repository) -> list[str]:
+    """The commit of each remote's default branch."""
+    remotes = (Remote(repository, name) for name in repository.text("remote").split())
+    return [remote.default_tip for remote in remotes if remote.default_tip]
+
+
+def merge_base(repository: Repository, one: str, other: str) -> str | None:
+    return repository.text("merge-base", one, other, ok=(0, 1)) or None
+
+
+def shallow_commits(repository: Repository) -> set[str]:
+    """The commits at which a shallow clone's history is cut."""
+    shallow = repository.common_dir / "shallow"
+    return set(shallow.read_text().split()) if shallow.exists() else set()
 
 
 def current_branch(repository: Repository) -> str | None:
@@ -87,12 +112,8 @@ class Fetcher:
                 self._env[f"GIT_CONFIG_VALUE_{number}"] = value
 
     def tip(self, branch: str) -> str | None:
-        ref = BRANCHES + branch
         with suppress(GitError):
-            for line in self._repository.using(self._env).text("ls-remote", "origin", ref).splitlines():
-                commit, name = line.split("\t")
-                if name == ref:
-                    return commit
+            return self._listed(BRANCHES + branch)
         return None
 
     def branch_tip(self, name: str) -> str:
@@ -101,9 +122,8 @@ class Fetcher:
         raise UsageError(f"The repository has no branch `{name}`. Push it first.")
 
     def default_tip(self) -> str:
-        listing = self._repository.run("ls-remote", "origin", "HEAD", env=self._env)
-        if found := re.search(rb"^(\w+)\tHEAD$", listing, re.MULTILINE):
-            return found[1].decode()
+        if commit := self._listed("HEAD"):
+            return commit
         raise UsageError("The repository has no default branch yet. Push one first.")
 
     def connect(self, base: str, head: str) -> None:
@@ -111,9 +131,23 @@ class Fetcher:
         for depth in _DEPTHS:
             if self._are_connected(base, head):
                 return
-            deepen = [f"--depth={depth}"] if self._shallow_commits() else []
-            quietly = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
-            self._repository.run("fetch", *quietly, *deepen, "--", "origin", base, head, env=self._env)
+            self._fetch(depth, base, head)
+
+    def fetch_default(self) -> str | None:
+        """The commit of the default branch, if there is one. A shallow clone gets none of its history."""
+        commit = self._listed("HEAD")
+        if commit and not self._repository.commit(commit):
+            self._fetch(1, commit)
+        return commit
+
+    def _listed(self, ref: str) -> str | None:
+        listing = self._repository.using(self._env).text("ls-remote", "origin", ref)
+        return next((line.split()[0] for line in listing.splitlines() if line.endswith(f"\t{ref}")), None)
+
+    def _fetch(self, depth: int, *commits: str) -> None:
+        deepen = [f"--depth={depth}"] if shallow_commits(self._repository) else []
+        quietly = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
+        self._repository.run("fetch", *quietly, *deepen, "--", "origin", *commits, env=self._env)
 
     def _are_connected(self, base: str, head: str) -> bool:
         try:
@@ -121,8 +155,4 @@ class Fetcher:
         except GitError:
             return False
         # Beyond a cut in either side's history there could be a later merge base.
-        return self._shallow_commits().isdisjoint(apart)
-
-    def _shallow_commits(self) -> set[str]:
-        shallow = self._repository.common_dir / "shallow"
-        return set(shallow.read_text().split()) if shallow.exists() else set()
+        return shallow_commits(self._repository).isdisjoint(apart)

@@ -38,7 +38,7 @@ def install(repository: Repository, hook: str) -> list[str]:
     # Other hooks run too often, or change git's behaviour by existing, to forward them just in case.
     present = {path.name for path in original.glob("*-*") if not path.suffix and path.is_file()}
     for name in present.union(_ALWAYS_FORWARDED):
-        if not (private / name).exists():
+        if not (private / name).exists() or scripts.is_outdated_forwarder(private / name):
             scripts.write(private / name, scripts.hook_script(name, forwards=True, reviews=False))
     notes = scripts.discard(private / hook, hook)
     scripts.write(private / hook, scripts.hook_script(hook, forwards=True))

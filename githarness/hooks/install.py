@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from githarness.git import lfs
 from githarness.git.repository import Repository
 from githarness.hooks import hooks_path, managers, scripts
 
@@ -22,9 +23,10 @@ def install(repository: Repository, hook: str) -> list[str]:
 
     if lefthook and managers.is_lefthook_hook(script):
         return [*notes, f"lefthook runs githarness at {hook}."]
-    if managers.is_framework_hook(script) and managers.framework_lists(root, hook):
+    # At a push these two go by tracking refs, and call no hook if those have every commit.
+    if hook == "pre-commit" and managers.is_framework_hook(script) and managers.framework_lists(root, hook):
         return [*notes, f"pre-commit runs githarness at {hook}."]
-    if managers.prek_runs(repository, hook):
+    if hook == "pre-commit" and managers.prek_runs(repository, hook):
         return [*notes, f"prek runs githarness at {hook}."]
     if calls_githarness(script, hook):
         return [*notes, f"Your own hook, {script}, already calls githarness."]
@@ -49,6 +51,10 @@ def uninstall(repository: Repository, hook: str) -> list[str]:
         notes.append(f"Your own hook, {script}, calls githarness. Delete that line to stop the review.")
     if not any(is_installed(repository, name) for name in scripts.FRAMEWORK_IDS):
         scripts.launcher(repository).unlink(missing_ok=True)
+    is_free = hook == "pre-push" and not os.path.lexists(repository.git_path("hooks") / hook)
+    if notes and is_free and lfs.has_content(repository) and lfs.is_available(repository):
+        lfs.install_hooks(repository)
+        notes.append("Installed the hooks of Git LFS, whose files githarness's hook uploaded until now.")
     return notes
 
 
@@ -65,12 +71,32 @@ def is_installed(repository: Repository, hook: str) -> bool:
     return scripts.reviews(script)
 
 
+def has_own_push_hook(repository: Repository) -> bool:
+    """Whether git reaches a push hook of ours that reviews even where the framework lists githarness."""
+    script = repository.git_path("hooks") / "pre-push"
+    own = script.with_suffix(".legacy") if managers.is_framework_hook(script) else script
+    defers = scripts.contains(own, scripts.FRAMEWORK_IDS["pre-push"])
+    return scripts.reviews(own) and os.access(own, os.X_OK) and not defers
+
+
+def owes_lfs_upload(repository: Repository) -> bool:
+    """Whether Git LFS has files here, and none of the user's push hooks uploads them."""
+    if not lfs.has_content(repository):
+        return False
+    original = hooks_path.original_folder(repository)
+    theirs = [original / "pre-push", original / "pre-push.legacy", _earlier_hooks_dir(original) / "pre-push"]
+    return not any(os.access(script, os.X_OK) and _calls(script, "lfs pre-push") for script in theirs)
+
+
 def calls_githarness(script: Path, hook: str) -> bool:
     """Whether this is a hook of the user's own that runs the review."""
+    return _calls(script, f"githarness hook {hook}")
+
+
+def _calls(script: Path, command: str) -> bool:
     if not script.is_file() or scripts.is_ours(script):
         return False
-    call = f"githarness hook {hook}".encode()
-    return any(call in line.partition(b"#")[0] for line in script.read_bytes().splitlines())
+    return any(command.encode() in line.partition(b"#")[0] for line in script.read_bytes().splitlines())
 
 
 def _install_in_hooks_dir(target: Path, hook: str) -> list[str]:

@@ -26,13 +26,16 @@ def command(hook: str) -> str:
     )
 
 
-def hook_script(hook: str, *, forwards: bool = False, reviews: bool = True) -> str:
+def hook_script(hook: str, *, forwards: bool = False, reviews: bool = True, older: bool = False) -> str:
+    """With `older`, the script as the first release wrote it, which `discard` must still recognise."""
     template = templates().get_template("hooks/hook.sh.j2")
     return template.render(
         hook=hook,
         forwards=forwards,
         reviews=reviews,
         reads_input=hook == "pre-push",
+        defers=hook != "pre-push" or older,
+        uploads_lfs=hook == "pre-push" and not older,
         command=command(hook),
         framework_id=FRAMEWORK_IDS.get(hook),
         prek=PREK_PREFIX + hook,
@@ -74,10 +77,17 @@ def reviews(path: Path) -> bool:
     return is_ours(path) and contains(path, _LAUNCHER)
 
 
+def is_outdated_forwarder(path: Path) -> bool:
+    return os.fsdecode(path.read_bytes()) == hook_script(path.name, forwards=True, reviews=False, older=True)
+
+
 def discard(path: Path, hook: str) -> list[str]:
     """Delete a script of ours. One that somebody edited is set aside instead."""
-    written = [hook_script(hook, forwards=True, reviews=False)]
-    written += [hook_script(hook, forwards=forwards) for forwards in (True, False)]
+    written = (
+        hook_script(hook, forwards=forwards, reviews=is_reviewing, older=older)
+        for forwards, is_reviewing in ((True, False), (True, True), (False, True))
+        for older in (False, True)
+    )
     if os.fsdecode(path.read_bytes()) not in written:
         return [set_aside(path)]
     path.unlink()

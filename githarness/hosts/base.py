@@ -31,6 +31,9 @@ class PullRequest:
     is_outsider: bool  # whether its runs get no secrets, as a fork's do
     pushed_at: datetime | None  # the head was pushed no later than this
     files_url: str | None  # followed by `/COMMIT/PATH#L1`, it links to a line
+    branch: str | None = None
+    title: str = ""
+    body: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

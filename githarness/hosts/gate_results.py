@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from githarness.pipeline.gates import is_called_for
 from githarness.pipeline.job import Job
+from githarness.policy.edits import PROPOSED
 from githarness.policy.model import Gate
 from githarness.report.model import GateResult
 from githarness.secrets import mask
@@ -27,9 +28,14 @@ def gates_due(job: Job) -> list[Gate]:
 def completed(job: Job, results: Sequence[GateResult]) -> list[GateResult]:
     """One result for each gate that is due. The policy, not the job that ran the code, says which are required."""
     given, lost = {result.id: result for result in results}, "The gates job reported no result: see its log."
+    if job.loaded_policy.source == "approved":  # the gates ran before the approval, in both of their forms
+        given |= {
+            name.removesuffix(PROPOSED): result for name, result in given.items() if name.endswith(PROPOSED)
+        }
     return [
         replace(
             given.get(gate.id) or GateResult(id=gate.id, status="blocked", attempts=0, reason=lost),
+            id=gate.id,
             required=gate.required,
         )
         for gate in gates_due(job)

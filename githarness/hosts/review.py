@@ -15,14 +15,16 @@ from githarness.hosts.decisions import (
 )
 from githarness.hosts.gate_results import completed, gates_due
 from githarness.hosts.publishing import WAIVABLE, Summary, mark_fixed, post_review, post_summary
-from githarness.hosts.state import Discussion, StoredModelReview
+from githarness.hosts.state import Discussion, PullRequestState, StoredModelReview
 from githarness.hosts.tracking import PullRequestCache
-from githarness.pipeline.decisions import HostDecisions, needs_approval
+from githarness.pipeline.decisions import HostDecisions, needs_approval, unapproved_edits
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
 from githarness.pipeline.run import Run, running
 from githarness.pipeline.sequence import Pipeline, run_pipeline
+from githarness.policy.model import POLICY_FILE
 from githarness.report.model import FileResult, GateResult, Report
+from githarness.review.intent import Intent
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class _PullRequestPipeline(Pipeline):
     def __init__(self, job: Job, run: Run, host: CodeHost, trigger: Trigger) -> None:
         super().__init__(job, run, ("checks", "gates", "model"))
         self.trigger, self.change, self.discussion = trigger, job.change, Discussion(host)
+        pull = self.discussion.pull
+        self.job = self.unapproved_job = replace(job, intent=Intent(pull.branch, pull.title, pull.body))
         self.state = self.discussion.state()
         self.cache = PullRequestCache(self.state, self.change)
         self.decisions = PullRequestDecisions()
@@ -77,14 +81,20 @@ class _PullRequestPipeline(Pipeline):
         return self.discussion.pull.head != self.change.head or self.discussion.pull.is_closed
 
     def run_checks(self) -> None:
+        if edit := _policy_edit(self.job):
+            key = approval_key(edit, self.change)
+            # The checks depend on the policy, and the stored state on them, so this asks on a copy.
+            state = self.state.model_copy(deep=True)
+            if key in self._decisions_on(state, [key]).approved_by:
+                self.job = self.job.with_approved_policy()
         super().run_checks()
         self._read_decisions()
 
     def run_gates(self) -> None:
         """Take the results of the job that ran the gates, or else those stored for this head."""
         if self.trigger.gates is not None:
-            self.state.gates = completed(self.job, self.trigger.gates)
-        self.report.gates = list(self.state.gates or [])
+            self.state.gates = completed(self.unapproved_job, self.trigger.gates)
+        self.report.gates = [] if self.state.gates is None else completed(self.job, self.state.gates)
 
     def ask_model(self) -> None:
         """Have the model review, or take its stored review of this head, or say why there is none."""
@@ -166,9 +176,12 @@ class _PullRequestPipeline(Pipeline):
         return self.decisions.approved_by.get(approval_key(finding, self.change))
 
     def _read_decisions(self) -> None:
-        ask_approval(self.discussion, self.state, self.change.head, _approval_keys(self.job, self.report))
-        snapshot_new_commands(self.discussion, self.state, self.trigger.comment_id)
-        self.decisions = read_decisions(self.discussion, self.state)
+        self.decisions = self._decisions_on(self.state, _approval_keys(self.job, self.report))
+
+    def _decisions_on(self, state: PullRequestState, approval_keys: list[str]) -> PullRequestDecisions:
+        ask_approval(self.discussion, state, self.change.head, approval_keys)
+        snapshot_new_commands(self.discussion, state, self.trigger.comment_id)
+        return read_decisions(self.discussion, state)
 
     def _may_spend(self) -> bool:
         trigger, discussion = self.trigger, self.discussion
@@ -198,6 +211,7 @@ class _PullRequestPipeline(Pipeline):
             failed=[
                 file for file in report.files if file.state != "reviewed" and file.path not in review.left_out
             ],
+            states="".join(file.state[0] for file in report.files),
             unverified=[
                 self.cache.record_of(finding)
                 for finding in report.findings
@@ -209,7 +223,8 @@ class _PullRequestPipeline(Pipeline):
     def _restore_model_review(self, stored: StoredModelReview, review: ModelReview) -> None:
         report, known = self.report, review.left_out | {file.path: file for file in stored.failed}
         report.files = [
-            known.get(file.path) or FileResult(file.path, "reviewed") for file in self.change.files
+            known.get(file.path) or stored.unlisted(file.path, index)
+            for index, file in enumerate(self.change.files)
         ]
         report.reasons += stored.reasons
         report.notes += stored.notes
@@ -222,6 +237,15 @@ class _PullRequestPipeline(Pipeline):
 class _MergeQueuePipeline(Pipeline):
     host: CodeHost | None
     gates: Sequence[GateResult] | None
+
+    def run_checks(self) -> None:
+        super().run_checks()
+        edit = _policy_edit(self.job)
+        if edit and self.host_decisions().approves(edit):
+            self.job = self.job.with_approved_policy()
+            self.report.findings, self.report.reasons, self.report.notes = [], [], []
+            self.is_within_limits = True
+            super().run_checks()
 
     def run_gates(self) -> None:
         self.report.gates = [] if self.gates is None else completed(self.job, self.gates)
@@ -241,6 +265,12 @@ class _MergeQueuePipeline(Pipeline):
             lambda finding: decisions.approves_place(approval_key(finding, job.change), asked),
             decisions.dismissed,
         )
+
+
+def _policy_edit(job: Job) -> Finding | None:
+    """The finding whose approval puts the change's own policy in force."""
+    edits = unapproved_edits(job) if job.loaded_policy.source == "edited" else []
+    return next((edit.finding for edit in edits if edit.path == POLICY_FILE), None)
 
 
 def _approval_keys(job: Job, report: Report) -> list[str]:

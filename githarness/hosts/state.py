@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
-from githarness.findings import Rule, Severity
+from githarness.findings import Place, Rule, Severity
 from githarness.hosts.base import Approval, CodeHost, Comment, PullRequest, Thread
 from githarness.report.model import FileResult, GateResult, Reason, Usage
 
@@ -17,6 +17,8 @@ Kind = Literal["summary", "finding"]
 LONGEST_MARKER = 40_000
 _LARGEST_CONTENT = 4_000_000
 _HEADS_KEPT = 100
+_FAILURES_KEPT = 20
+_NOT_KEPT = "The review job's log says why."
 
 
 class FindingRecord(BaseModel):
@@ -35,6 +37,7 @@ class FindingRecord(BaseModel):
     removed: bool = False
     neighbours: list[str] = []  # hashes of the adjacent lines, where the quote alone is ambiguous
     surroundings: str = ""  # hashes of the lines of code nearby
+    related: list[Place] = []
     fixed_in: str | None = None
 
 
@@ -43,9 +46,25 @@ class StoredModelReview(BaseModel):
 
     reasons: list[Reason] = []
     notes: list[str] = []
-    failed: list[FileResult] = []
+    failed: list[FileResult] = []  # cut short if the state is too large
+    states: str = ""  # the first letter of each changed file's state, which is never cut
     unverified: list[FindingRecord] = []
     label: str | None = None
+
+    def unlisted(self, path: str, index: int) -> FileResult:
+        """The result of a changed file that is not in `failed`."""
+        # A state without `states` does not say which files its cut list leaves out, so none counts as reviewed.
+        letter = self.states[index : index + 1] or ("f" if len(self.failed) == _FAILURES_KEPT else "r")
+        if letter == "r":
+            return FileResult(path, "reviewed")
+        return FileResult(path, "failed" if letter == "f" else "checked", _NOT_KEPT)
+
+
+class ReadCode(BaseModel):
+    """Unchanged code that some chunks' reviews rest on. They hold only while it is all still there."""
+
+    keys: list[str]
+    passages: dict[str, str]  # by path, the fingerprints of its passages
 
 
 class CommandSnapshot(BaseModel):
@@ -65,6 +84,7 @@ class PullRequestState(BaseModel):
     gates: list[GateResult] | None = None
     usage: Usage = Usage()
     reviewed: list[str] = []  # shortened cache keys of the chunks that a model has reviewed
+    read: list[ReadCode] = []
     records: dict[str, FindingRecord] = {}
     bindings: dict[int, CommandSnapshot] = {}  # by the id of the command's comment
     asked_approval: dict[str, list[str]] = {}  # by head, the approval keys that approving it covers
@@ -74,10 +94,20 @@ class PullRequestState(BaseModel):
     def marker(self) -> str:
         """Encode the state, dropping its least valuable parts until it fits in a comment."""
         self.asked_approval = dict(list(self.asked_approval.items())[-_HEADS_KEPT:])
-        marker = mark("summary", self)
-        while len(marker) > LONGEST_MARKER and self._shrink():
-            marker = mark("summary", self)
-        return marker
+        while not self._fits() and self._shrink():
+            pass
+        return mark("summary", self)
+
+    def keep_reviewed(self, keys: list[str]) -> None:
+        """Keep these keys alone, and with each all the code that it rests on."""
+        self.reviewed, kept = keys, set(keys)
+        for code in self.read:
+            code.keys = [key for key in code.keys if key in kept]
+        self.read = [code for code in self.read if code.keys]
+
+    def _fits(self) -> bool:
+        is_readable = len(self.model_dump_json().encode()) <= _LARGEST_CONTENT
+        return is_readable and len(mark("summary", self)) <= LONGEST_MARKER
 
     def _shrink(self) -> bool:
         if wordy := [
@@ -88,9 +118,13 @@ class PullRequestState(BaseModel):
                 for record in wordy
             }
         elif self.reviewed:
-            del self.reviewed[len(self.reviewed) // 2 :]
-        elif self.model and self.model.failed[20:]:
-            self.model.failed, self.model.unverified = self.model.failed[:20], []
+            # The chunks of one batch read the same code, so they are dropped together.
+            by_batch = list(
+                dict.fromkeys([*(key for code in self.read for key in code.keys), *self.reviewed])
+            )
+            self.keep_reviewed(sorted(by_batch[len(by_batch) // 4 + 1 :]))
+        elif self.model and self.model.failed[_FAILURES_KEPT:]:
+            self.model.failed, self.model.unverified = self.model.failed[:_FAILURES_KEPT], []
         elif sum(map(len, self.asked_approval.values())) > 200:
             del self.asked_approval[next(iter(self.asked_approval))]
         elif self.records:  # the gravest open findings are the last to go

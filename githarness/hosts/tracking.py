@@ -3,17 +3,23 @@
 import re
 from collections.abc import Container, Sequence
 from dataclasses import replace
+from functools import cache
 from hashlib import sha256
+from typing import TYPE_CHECKING
 
-from githarness.findings import RANK, Excerpt, Finding
+from githarness.findings import RANK, Excerpt, Finding, Place
 from githarness.git.change import Change
-from githarness.hosts.state import FindingRecord, PullRequestState
+from githarness.hosts.passages import Passages
+from githarness.hosts.state import FindingRecord, PullRequestState, ReadCode
 from githarness.review.anchor import Anchor, QuotedFile
 from githarness.review.batches import Chunk
 from githarness.review.cache import ReviewCache
 from githarness.review.candidates import alike, claim_of
 from githarness.review.replies import ReportedFinding
 from githarness.text import collapse_whitespace, printable, shorten
+
+if TYPE_CHECKING:
+    from githarness.context.snippets import Snippet
 
 _KEY_LENGTH = 16
 _NEARBY_LINES = 6
@@ -26,7 +32,10 @@ class PullRequestCache(ReviewCache):
 
     def __init__(self, state: PullRequestState, change: Change) -> None:
         self._state, self._change = state, change
-        self._reviewed_before = set(state.reviewed)
+        self._passages = cache(self._passages_of)
+        self._read = [code.model_copy(deep=True) for code in state.read]
+        stale = {key for code in state.read if not self._holds(code) for key in code.keys}
+        self._reviewed_before = set(state.reviewed) - stale
         self._reviewed_now: set[str] = set()
         self._still_open: dict[str, Finding] = {}
         self._to_recheck: set[str] = set()
@@ -36,8 +45,8 @@ class PullRequestCache(ReviewCache):
             found = self._find(record) if record.rule == "model" else None
             is_as_reported = found and _surroundings(found[1]) == record.surroundings
             if found and (is_as_reported or not record.fixed_in):  # a fix can be undone
-                self._still_open[record.id] = _finding_at(record, *found)
-                if not is_as_reported:
+                self._still_open[record.id] = finding = self._finding_at(record, *found)
+                if not is_as_reported or len(finding.related) < len(record.related):
                     self._to_recheck.add(record.id)
 
     def get(self, key: str, piece: Chunk) -> Sequence[ReportedFinding] | None:
@@ -50,8 +59,26 @@ class PullRequestCache(ReviewCache):
         """The open findings whose nearby code changed, since a defect is often fixed beside its line."""
         return [claim_of(finding) for finding in self._to_recheck_in(piece)]
 
-    def put(self, key: str, piece: Chunk, findings: Sequence[Finding], context: object, read: object) -> None:
-        self._reviewed_now.add(key[:_KEY_LENGTH])
+    def put(
+        self,
+        key: str,
+        piece: Chunk,
+        findings: Sequence[Finding],
+        context: Sequence["Snippet"],
+        read: Sequence["Snippet"],
+    ) -> None:
+        key = key[:_KEY_LENGTH]
+        self._reviewed_now.add(key)
+        for code in self._read:
+            code.keys = [other for other in code.keys if other != key]
+        places = [
+            (place.path, range(place.line, place.line + 1))
+            for finding in findings
+            for place in finding.related
+        ]
+        # What tools served is the same for a whole batch, so it is kept apart from the chunk's own context.
+        self._keep(key, self._spans(read))
+        self._keep(key, [*self._spans(context), *places])
         self._rechecked.update(finding.id for finding in self._to_recheck_in(piece))
 
     def reconcile(self, fresh: Sequence[Finding]) -> list[Finding]:
@@ -75,7 +102,8 @@ class PullRequestCache(ReviewCache):
         """Record these as open and the others as fixed, except a check's in a file on which a check crashed."""
         state = self._state
         if model_ran:
-            state.reviewed = sorted(self._reviewed_now)
+            state.read = self._read
+            state.keep_reviewed(sorted(self._reviewed_now))
         awaiting = self._to_recheck - self._rechecked
         records = {
             id: record.model_copy(update={"fixed_in": record.fixed_in or self._change.head})
@@ -86,7 +114,8 @@ class PullRequestCache(ReviewCache):
             if finding.evidence != "unverified":
                 records[finding.id] = record = self.record_of(finding)
                 if finding.id in awaiting:
-                    record.surroundings = state.records[finding.id].surroundings
+                    earlier = state.records[finding.id]
+                    record.surroundings, record.related = earlier.surroundings, earlier.related
         state.records = dict(sorted((state.records | records).items()))
 
     def record_of(self, finding: Finding) -> FindingRecord:
@@ -95,7 +124,7 @@ class PullRequestCache(ReviewCache):
             id=finding.id,
             rule=finding.rule,
             severity=finding.severity,
-            path=finding.path.encode(errors="replace").decode(),
+            path=_storable(finding.path),
             line=finding.line,
             title=printable(finding.title),
         )
@@ -106,12 +135,57 @@ class PullRequestCache(ReviewCache):
             record.detail, record.suggestion = shorten(finding.detail, 600), finding.suggestion
             record.quote, record.removed = claim_of(finding).quote, excerpt.removed
             record.surroundings = _surroundings(anchor)
+            record.related = [
+                Place(_storable(place.path), place.line, _storable(place.code)) for place in finding.related
+            ]
             record.neighbours = _neighbours(anchor) if len(_occurrences(target, record)) > 1 else []
         return record
 
     def finding_of(self, record: FindingRecord) -> Finding | None:
         found = self._find(record)
-        return _finding_at(record, *found) if found else None
+        return self._finding_at(record, *found) if found else None
+
+    def _finding_at(self, record: FindingRecord, target: QuotedFile, anchor: Anchor) -> Finding:
+        related = tuple(filter(None, map(self._place_now, record.related)))
+        return replace(_finding_at(record, target, anchor), related=related)
+
+    def _place_now(self, place: Place) -> Place | None:
+        """Where the head has this line, if it still does."""
+        version = self._change.version_in(self._change.head, self._renamed.get(place.path, place.path))
+        anchor = version and QuotedFile(version).locate(place.code.removesuffix("…"), place.line)
+        return replace(place, path=anchor.version.path, line=anchor.span.start) if anchor else None
+
+    def _spans(self, snippets: Sequence["Snippet"]) -> list[tuple[str, range]]:
+        """The lines that were read from the head. The base's are settled by the chunk's key."""
+        return [
+            (snippet.version.path, span)
+            for snippet in snippets
+            if (now := self._change.version_in(self._change.head, snippet.version.path))
+            and now.id == snippet.version.id
+            for span in snippet.spans
+        ]
+
+    def _keep(self, key: str, spans: Sequence[tuple[str, range]]) -> None:
+        fingerprints: dict[str, set[str]] = {}
+        for path, span in spans:
+            if fingerprint := self._passages(path).fingerprint(span):
+                fingerprints.setdefault(_storable(path), set()).add(fingerprint)
+        passages = {path: " ".join(sorted(found)) for path, found in fingerprints.items()}
+        if same := next((code for code in self._read if code.passages == passages), None):
+            same.keys.append(key)
+        elif passages:
+            self._read.append(ReadCode(keys=[key], passages=passages))
+
+    def _holds(self, code: ReadCode) -> bool:
+        return all(
+            self._passages(path).holds(fingerprint)
+            for path, fingerprints in code.passages.items()
+            for fingerprint in fingerprints.split()
+        )
+
+    def _passages_of(self, path: str) -> Passages:
+        version = self._change.version_in(self._change.head, path)
+        return Passages(version.lines if version else [])
 
     def _same_defect(self, earlier: Finding, fresh: Finding) -> bool:
         gap = max(earlier.line - fresh.end_line, fresh.line - earlier.end_line)
@@ -155,6 +229,10 @@ class PullRequestCache(ReviewCache):
             return QuotedFile(file.latest, file)
         version = self._change.version_in(self._change.head, path)
         return QuotedFile(version) if version else None
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _occurrences(target: QuotedFile, record: FindingRecord) -> list[Anchor]:

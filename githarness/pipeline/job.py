@@ -1,17 +1,19 @@
 """A change together with the rules and settings that it is judged under."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from githarness.checks.protected_path import identity
 from githarness.findings import RANK, Threshold
 from githarness.git.change import Change, ReviewPoint
 from githarness.policy.loading import LoadedPolicy, load_policy
-from githarness.policy.model import Policy
+from githarness.policy.model import POLICY_FILE, Policy
 from githarness.prompt_library import load_prompt, read_override
 from githarness.review.intent import Intent
 from githarness.settings import ReadFile, Settings, files_in, load_settings
+from githarness.state.decisions import LocalDecisions
 
 _DEADLINE_SECONDS: dict[ReviewPoint, float] = {"commit": 300, "push": 600, "pr": 900}
 
@@ -32,8 +34,15 @@ class Job:
 
     @classmethod
     def of(
-        cls, change: Change, flags: Mapping[str, Any] | None = None, fail_on: Threshold | None = None
+        cls,
+        change: Change,
+        flags: Mapping[str, Any] | None = None,
+        fail_on: Threshold | None = None,
+        *,
+        trusts_clone: bool = True,
+        default_branch: str | None = None,
     ) -> "Job":
+        """`default_branch` is that branch's commit, where no tracking ref names it."""
         repository = change.repository
         # A pull request's author does not get to configure its review.
         read = (
@@ -41,7 +50,16 @@ class Job:
             if change.stage == "pr"
             else files_in(repository.root)
         )
-        return cls(change, load_policy(change), load_settings(read, flags), read, fail_on)
+        loaded_policy = load_policy(change, [default_branch])
+        if trusts_clone and _is_approved_in_clone(change, loaded_policy):
+            loaded_policy = loaded_policy.approved()
+        return cls(
+            change, loaded_policy, load_settings(read, flags), read, fail_on, trusts_clone=trusts_clone
+        )
+
+    def with_approved_policy(self) -> "Job":
+        """The job once a person has approved the change's edit to the policy."""
+        return replace(self, loaded_policy=self.loaded_policy.approved())
 
     @property
     def policy(self) -> Policy:
@@ -71,3 +89,15 @@ class Job:
 
     def read_override(self, file_name: str) -> bytes | None:
         return read_override(file_name, self.settings, self.change.repository.root, self.read_repository_file)
+
+
+def _is_approved_in_clone(change: Change, loaded_policy: LoadedPolicy) -> bool:
+    if loaded_policy.source != "edited":
+        return False
+    decisions = LocalDecisions(change.repository.state_dir)
+    # An approval given at a commit or for an earlier push of the branch starts from the fork.
+    edited, *earlier = (
+        identity(next(change.versions_in(tree, POLICY_FILE.__eq__), None))
+        for tree in (change.head, change.base, loaded_policy.fork or change.base)
+    )
+    return any(decisions.approves(POLICY_FILE, edited, replaced) for replaced in earlier)

@@ -3,10 +3,13 @@
 import shlex
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import starmap
 
+from githarness.checks.secret_in_message import Message, check_messages
 from githarness.git.pushing import Push, upcoming
+from githarness.git.remotes import merge_base
 from githarness.git.repository import Repository
-from githarness.pipeline.checks import pushed_secret_checks
+from githarness.pipeline.checks import limit_passed, pushed_secret_checks
 from githarness.pipeline.draft import save_push_record
 from githarness.pipeline.events import Listener, ignore
 from githarness.pipeline.job import Job
@@ -24,9 +27,11 @@ class PushedRef(Pipeline):
 
     def run_checks(self) -> None:
         """Also scan every pushed commit, since a secret that a later commit removes is still published."""
+        self._take_limits_of_first_policy()
         super().run_checks()
         with self.run.checking():
             results = pushed_secret_checks(self.push)
+            results.run("secret", check_messages, starmap(Message, self.push.messages()))
         in_history = {finding.id: finding for finding in results.findings}
         self.report.findings = [
             replace(finding, detail=in_history.pop(finding.id).detail)
@@ -36,14 +41,23 @@ class PushedRef(Pipeline):
         ]
         self.add_check_results(replace(results, findings=list(in_history.values())))
 
+    def _take_limits_of_first_policy(self) -> None:
+        """Where the remote has no policy, the only place to raise a limit is the push that passes it."""
+        loaded = self.job.loaded_policy
+        if loaded.source == "set-up" and loaded.proposed and limit_passed(self.job):
+            own = {"limits": loaded.proposed.limits, "ignore": loaded.proposed.ignore}
+            self.job = replace(
+                self.job, loaded_policy=loaded._replace(policy=loaded.policy.model_copy(update=own))
+            )
+
     def run_gates(self) -> None:
-        report = self.report
-        if not self.push.has_new_code or not any("push" in gate.on for gate in self.job.policy.gates):
+        report, gated = self.report, self.push.gated
+        if not gated or not any("push" in gate.on for gate in self.job.policy.gates):
             return
         if "gates" in self.skip:
             report.notes.append("The gates did not run: GITHARNESS_SKIP leaves them out.")
             return
-        super().run_gates()
+        Pipeline(replace(self.job, change=gated), self.run, gates_of=self.gates_of).run_gates()
         if failed := [gate.id for gate in report.gates if gate.status == "failed" and gate.required]:
             task = shlex.quote(f"Make the gate {failed[0]} pass")
             report.next_step = f"For a proposed fix: githarness run --agent scaffolder {task}"
@@ -86,8 +100,10 @@ def _how_to_approve(ref: PushedRef) -> list[str]:
     usual = upcoming(change.repository)
     if usual and (usual.change.head, usual.commits) == (change.head, ref.push.commits):
         return notes
-    # After a merge, the base exists only for this run.
-    start = change.base if Repository.find(change.repository.root).commit(change.base) else change.trusted
+    # After a merge, the base exists only for this run, as may the default branch's newest commits.
+    start: str | None = change.base
+    if not Repository.find(change.repository.root).commit(change.base):
+        start = change.trusted and merge_base(change.repository, change.trusted, change.head)
     named = f"{start[:12]}..{change.head[:12]}" if start else change.head[:12]
     return [note.replace("githarness approve", f"githarness approve {named}") for note in notes]
 

@@ -83,6 +83,7 @@ class Pipeline:
         results |= {file.path: file for file in report.files if file.reason != _UNFINISHED}
         results |= {path: FileResult(path, "failed", why) for path, why in failures.items()}
         report.files = list(results.values())
+        report.notes = list(dict.fromkeys([*self.job.loaded_policy.notes, *report.notes]))
         apply_decisions(self.job, report, self.host_decisions())
         decide(self.job, report)
         return report.status == "SUCCEEDED"

@@ -2,35 +2,116 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from githarness.errors import UsageError
-from githarness.findings import RANK
 from githarness.git.change import Change
-from githarness.policy.model import POLICY_FILE, BlockOn, Limits, Policy, ReviewPolicy
+from githarness.git.remotes import default_tips, merge_base
+from githarness.globs import union
+from githarness.policy.edits import PROPOSED, applied, tightened
+from githarness.policy.model import POLICY_FILE, Policy
+from githarness.text import decode
 from githarness.validation import validate
+
+_ALL_CONFINED = (
+    f"A version of {POLICY_FILE} has a `localOnly` that cannot be read, so every file counts as `localOnly`."
+)
 
 
 class LoadedPolicy(NamedTuple):
     policy: Policy
     # "set-up": the base has no policy. "repair": the base has a broken one, which the change corrects.
-    source: Literal["base", "set-up", "repair"]
+    # "edited" and "approved": the change, or its branch, edits the base's.
+    source: Literal["base", "set-up", "repair", "edited", "approved"]
+    proposed: Policy | None = None  # the policy with all of the change's edit, whatever that loosens
+    fork: str | None = None  # the commit whose policy the edit starts from
+    is_all_confined: bool = False
+
+    def approved(self) -> "LoadedPolicy":
+        if self.source != "edited" or self.proposed is None:
+            return self
+        return self._replace(policy=self.proposed, source="approved")
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [_ALL_CONFINED] if self.is_all_confined else []
+        if edited := [
+            gate.id.removesuffix(PROPOSED) for gate in self.policy.gates if gate.id.endswith(PROPOSED)
+        ]:
+            names = ", ".join(f"`{name}`" for name in edited)
+            notes.append(
+                f"Until the edit to {POLICY_FILE} is approved, both forms of a gate must pass: {names}."
+            )
+        return notes
 
 
-def load_policy(change: Change) -> LoadedPolicy:
-    trusted = change.repository.read_file(change.trusted, POLICY_FILE)
-    if trusted is None:
-        return LoadedPolicy(_own_policy_tightened(change), "set-up")
+def load_policy(change: Change, also_in_sight: Iterable[str | None] = ()) -> LoadedPolicy:
+    """The base's policy, tightened by the change's own. What any policy in sight confines stays confined."""
+    repository = change.repository
+    trusted, own = (repository.read_file(tree, POLICY_FILE) for tree in (change.trusted, change.head))
+    loaded = _chosen(change, trusted, own)
+    trees = [change.base, "HEAD", *default_tips(repository), *also_in_sight]
+    on_disk = repository.root / POLICY_FILE
+    in_sight = [trusted, own, *(repository.read_file(tree, POLICY_FILE) for tree in trees)]
+    in_sight += [on_disk.read_bytes()] if on_disk.is_file() and not on_disk.is_symlink() else []
+    by_content = {content: _local_only(content) for content in in_sight if content}
+    if trusted and loaded.source == "repair":  # the repair says what an unreadable list meant
+        by_content[trusted] = by_content[trusted] or []
+    lists = list(by_content.values())
+    confined = {"local_only": union(["**"] if patterns is None else patterns for patterns in lists)}
+    return loaded._replace(
+        policy=loaded.policy.model_copy(update=confined),
+        proposed=loaded.proposed and loaded.proposed.model_copy(update=confined),
+        is_all_confined=None in lists,
+    )
+
+
+def _chosen(change: Change, trusted: bytes | None, own: bytes | None) -> LoadedPolicy:
+    if trusted is None or change.trusted is None:
+        return _without_base(own, "set-up")
+    repository, fork = change.repository, change.trusted
+    if own != trusted and repository.commit(change.head):
+        fork = merge_base(repository, fork, change.head) or fork
+    before = repository.read_file(fork, POLICY_FILE)
+    is_edited = own not in (trusted, before)
     try:
-        return LoadedPolicy(parse_policy(trusted), "base")
+        current = parse_policy(trusted)
     except UsageError as error:
-        touched = any(POLICY_FILE in file.paths for file in change.files)
-        if not touched or change.repository.read_file(change.head, POLICY_FILE) == trusted:
-            raise UsageError(
-                f"{error}\nThis is the committed policy. Correct it, `git add` it and run `githarness approve`; "
-                "the repair can then be committed."
-            ) from None
-    return LoadedPolicy(_own_policy_tightened(change), "repair")
+        if is_edited:
+            return _without_base(own, "repair")
+        raise UsageError(
+            f"{error}\nThis is the committed policy. Correct it, `git add` it and run `githarness approve`; "
+            "the repair can then be committed."
+        ) from None
+    with suppress(UsageError):  # the check on protected files reports an edit that breaks the policy
+        if is_edited:
+            proposed = applied(current, _or_default(before), _or_default(own))
+            return LoadedPolicy(tightened(current, proposed), "edited", proposed, fork)
+    return LoadedPolicy(current, "base")
+
+
+def _without_base(content: bytes | None, source: Literal["set-up", "repair"]) -> LoadedPolicy:
+    """The change's own policy, less everything in it that is looser than the defaults."""
+    own = _or_default(content)
+    policy = tightened(Policy.model_construct(), own)
+    review = policy.review.model_copy(update={"rules": own.review.rules})
+    return LoadedPolicy(policy.model_copy(update={"review": review}), source, own)
+
+
+def _or_default(content: bytes | None) -> Policy:
+    return Policy.model_construct() if content is None else parse_policy(content)
+
+
+def _local_only(content: bytes) -> list[str] | None:
+    """What a policy confines, even one that is otherwise broken. None if that cannot be told."""
+    with suppress(UsageError):
+        return parse_policy(content).local_only
+    with suppress(UsageError, ValueError, RecursionError, LookupError, TypeError):
+        patterns = json.loads(content, object_pairs_hook=_without_repeats)["localOnly"]
+        return validate(Policy, {"localOnly": patterns}, POLICY_FILE).local_only
+    return None if "localonly" in "".join(filter(str.isalpha, decode(content).lower())) else []
 
 
 def parse_policy(content: bytes) -> Policy:
@@ -47,26 +128,3 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if times > 1:
             raise UsageError(f"{POLICY_FILE}: the key `{key}` appears twice in one object. Keep one.")
     return dict(pairs)
-
-
-def _own_policy_tightened(change: Change) -> Policy:
-    """The change's own policy, less everything in it that is looser than the defaults."""
-    content = change.repository.read_file(change.head, POLICY_FILE)
-    if content is None:
-        return Policy.model_construct()
-    own, default = parse_policy(content), ReviewPolicy.model_construct()
-    stricter = {
-        stage: threshold
-        for stage, threshold in own.review.block_on
-        if RANK[threshold] < RANK[getattr(default.block_on, stage)]
-    }
-    review = {"block_on": BlockOn.model_construct(**stricter), "approval_for": default.approval_for}
-    limits = {key: min(most, getattr(own.limits, key)) for key, most in Limits.model_construct()}
-    return own.model_copy(
-        update={
-            "ignore": [],
-            "dismissed": [],
-            "limits": own.limits.model_copy(update=limits),
-            "review": own.review.model_copy(update=review),
-        }
-    )

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_valid
 from pydantic.alias_generators import to_camel
 
 from githarness.findings import Severity, Threshold
-from githarness.validation import Pattern, Table
+from githarness.validation import Patterns, Table
 
 POLICY_FILE = "quality-gates.json"
 
@@ -30,7 +30,7 @@ class BlockOn(_Section):
 class TeamRule(_Section):
     """Guidance that the model gets when it reviews these paths."""
 
-    paths: list[Pattern] = Field(default=["**"], min_length=1)
+    paths: Patterns = Field(default=["**"], min_length=1)
     text: Text
 
 
@@ -59,7 +59,7 @@ class Gate(_Section):
     timeout_ms: PositiveInt = 600_000
     retries: int = Field(default=0, ge=0, le=10)
     cwd: str = "."
-    paths: list[Pattern] = Field(default=["**"], min_length=1)
+    paths: Patterns = Field(default=["**"], min_length=1)
     env: dict[str, str] = {}
 
     @field_validator("cwd")
@@ -84,9 +84,9 @@ class Policy(_Section):
 
     schema_url: str | None = Field(default=None, alias="$schema")
     version: Literal[1] = 1
-    protected_paths: list[Pattern] = []
-    ignore: list[Pattern] = []
-    local_only: list[Pattern] = []
+    protected_paths: Patterns = []
+    ignore: Patterns = []
+    local_only: Patterns = []
     review: ReviewPolicy = Field(default_factory=ReviewPolicy.model_construct)
     limits: Limits = Field(default_factory=Limits.model_construct)
     gates: list[Gate] = []

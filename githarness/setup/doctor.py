@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from githarness.errors import UsageError
-from githarness.git import selectors
+from githarness.git import lfs, selectors
 from githarness.git.hooks import configured_hooks, dry_run_push, run_hook
 from githarness.git.repository import GitError, Repository
 from githarness.git.trees import stage_tracked_files
@@ -65,6 +65,7 @@ def diagnose(*, offline: bool) -> Iterator[Diagnosis]:
     if repository:
         try:
             yield from _hooks(repository, settings)
+            yield from _lfs(repository)
         except UsageError as problem:
             yield Diagnosis("hook", "broken", str(problem))
 
@@ -75,10 +76,34 @@ def _hooks(repository: Repository, settings: Settings | None) -> Iterator[Diagno
             yield Diagnosis("hook", "note", f"Pushes are not judged. `{_INSTALL[hook]}` adds that.")
             continue
         yield _hook(repository, hook)
+        is_listed = hook == "pre-push" and managers.framework_lists(repository.root, hook)
+        if is_listed and not installation.has_own_push_hook(repository):
+            text = "pre-commit calls no hook for commits that tracking refs have, even stale ones."
+            yield Diagnosis("hook", "note", f"{text} `{_INSTALL[hook]}` adds a hook that sees every push.")
         key = hook.replace("-", "_")
         if settings and not getattr(settings.hooks, key):
             origin = settings.origin(f"hooks.{key}")
             yield Diagnosis("hook", "broken", f"{origin} turns the review off. Set `hooks.{key}` to true.")
+
+
+def _lfs(repository: Repository) -> Iterator[Diagnosis]:
+    if not lfs.has_content(repository):
+        return
+    script = repository.git_path("hooks") / "pre-push"
+    is_uploaded = os.access(script, os.X_OK) and (
+        installation.is_installed(repository, "pre-push")
+        or installation.calls_githarness(script, "pre-push")
+        or scripts.contains(script, "lfs pre-push")
+        or managers.is_lefthook_hook(script)
+        or not installation.owes_lfs_upload(repository)
+    )
+    if not lfs.is_available(repository):
+        yield Diagnosis("lfs", "broken", "This repository uses Git LFS, and git-lfs is not on PATH.")
+    elif is_uploaded:
+        yield Diagnosis("lfs", "ok", "The pre-push hook uploads the files in Git LFS.")
+    else:
+        remedy = f'Run `{_INSTALL["pre-push"]}`, or add `git lfs pre-push "$@"` to {script}.'
+        yield Diagnosis("lfs", "broken", f"A push sends Git LFS pointers without their files. {remedy}")
 
 
 def _is_wanted(repository: Repository, hook: str) -> bool:
@@ -154,7 +179,8 @@ def _probe_hook(repository: Repository, hook: str) -> tuple[int, str]:
     record = scratch.git_path("index").with_name("probe")
     record.touch()
     env = {PROBE_VARIABLE: str(record)}
-    by_prek = managers.prek_runs(repository, hook)
+    is_own = hook == "pre-push" and installation.has_own_push_hook(repository)
+    by_prek = managers.prek_runs(repository, hook) and not is_own
     kept = scripts.PREK_PREFIX + hook if by_prek else None
     config = {f"hook.{name}.enabled": "false" for name in configured_hooks(repository, hook) if name != kept}
     arguments = []

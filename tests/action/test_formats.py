@@ -163,3 +163,10 @@ def test_text_stays_text_in_sarif(text):
     uri = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
     assert re.fullmatch(r"[\w%.~/-]+", uri, re.ASCII) and unquote(uri, errors="surrogateescape") == text
     assert "[x]" not in result["message"]["text"]
+
+
+@pytest.mark.parametrize("output", ["text", "json", "markdown", "sarif", "github"])
+def test_every_format_says_that_nothing_was_looked_at(project, output):
+    assert "This change is empty" in project.run("review", "--worktree", "--format", output).stdout
+    project.write({"edited.py": "x = 1\n"})
+    assert "Nothing is staged, so no file was looked at" in project.run("review", "--format", output).stdout

@@ -9,6 +9,7 @@ from githarness.hosts.review import Trigger, run_pull_request_review
 from githarness.pipeline.job import Job
 from tests.hosts.bot import PROTECTING, policy
 from tests.support.credentials import github_token
+from tests.support.model import Http
 
 
 class MemoryHost:
@@ -82,3 +83,15 @@ def test_a_finding_is_not_fixed_by_a_crash_of_its_check(project, monkeypatch):
     result = host.review()
     assert result.report.reasons == ["check-crashed"]
     assert [record.fixed_in for record in result.summary.state.records.values()] == [None]
+
+
+def test_every_failed_file_stays_failed_when_the_state_is_cut(project, model, monkeypatch):
+    monkeypatch.setattr("githarness.hosts.state.LONGEST_MARKER", 100)
+    model.script["critique"] = Http(400, {"error": {"message": "No."}})
+    host = MemoryHost(project)
+    project.commit({f"part{number}.py": f"x = {number}\n" for number in range(30)})
+    job = Job.of(selectors.branch(project.repository, host.base))
+    run_pull_request_review(job, host, Trigger(gates=[]))
+    result = run_pull_request_review(job, host, Trigger(asks_model=False, gates=[]))
+    assert len(result.summary.state.model.failed) == 20
+    assert [file.state for file in result.report.files] == ["failed"] * 30

@@ -11,14 +11,18 @@ from hypothesis import strategies as st
 from githarness.hosts.decisions import read_decisions
 from githarness.hosts.github.api import Api
 from githarness.hosts.github.host import GitHubHost
+from githarness.hosts.passages import Passages
 from githarness.hosts.state import (
     LONGEST_MARKER,
     Discussion,
     FindingRecord,
     PullRequestState,
+    ReadCode,
+    StoredModelReview,
     mark,
     read_marker,
 )
+from githarness.report.model import FileResult
 from tests.support.credentials import HEX, random_text
 from tests.support.github import BOT
 
@@ -80,3 +84,24 @@ def test_a_summary_that_the_first_release_wrote_is_read_whole(github):
     decisions = read_decisions(discussion, state)
     assert (decisions.dismissed, decisions.dismissed_by) == ({"d87a8235": "critical"}, {"d87a8235": "writer"})
     assert decisions.approved_by == {"38e4f07a54795138734006ea9d460467": "writer"}
+
+
+def test_no_review_outlasts_the_record_of_what_it_read():
+    keys = [random_text(16, n, HEX) for n in range(2000)]
+    read = [ReadCode(keys=[key], passages={"a.py": random_text(60, n, HEX)}) for n, key in enumerate(keys)]
+    marker = PullRequestState(reviewed=keys, read=read).marker()
+    kept = read_marker("summary", marker, PullRequestState)
+    assert len(marker) <= LONGEST_MARKER and kept.reviewed
+    assert sorted(key for code in kept.read for key in code.keys) == kept.reviewed
+
+
+@given(st.lists(st.sampled_from(["a", "b", "  c", ""]), min_size=1, max_size=8), st.integers(1, 8))
+def test_a_passage_is_found_where_it_moved_and_not_once_it_changed(lines, start):
+    if fingerprint := Passages(lines).fingerprint(range(start, len(lines) + 1)):
+        assert Passages(["new", "", *lines, "after"]).holds(fingerprint)
+        assert not Passages([line and f"{line};" for line in lines]).holds(fingerprint)
+
+
+def test_a_cut_list_of_failures_from_the_first_release_leaves_no_file_reviewed():
+    stored = StoredModelReview(failed=[FileResult(str(number), "failed", "Down.") for number in range(20)])
+    assert stored.unlisted("other", 20).state == "failed"

@@ -2,8 +2,10 @@
 
 import re
 
-from tests.hosts.bot import BUG, FIXED, NO_MODEL, PAY, PROTECTING, policy, shown
+from githarness.hosts.state import PullRequestState, read_marker
+from tests.hosts.bot import BUG, FIXED, NO_MODEL, PAY, PROTECTING, policy, shown, summary
 from tests.support.credentials import github_token
+from tests.support.model import calling
 
 
 def test_undoing_a_fix_reopens_the_finding_whatever_the_model_says(bot, buggy, model):
@@ -71,3 +73,48 @@ def test_a_closed_pull_request_keeps_its_record(bot, github, model):
     github.remote.point("refs/heads/main", github.remote.merge(github.tip(), pull.head))
     bot.command("BLOCKED", pull, "stranger", "/githarness review")
     assert shown(pull) == before
+
+
+def test_the_reviewer_is_told_what_the_author_says(bot, buggy, model):
+    buggy.title, buggy.body = "Average the totals", f"Tried with {github_token()}."
+    bot.expect("FAILED", buggy)
+    told = model.sent("critique")[0].text
+    assert all(words in told for words in ("Pull request: Average the totals", "Tried with", "Branch: "))
+    assert github_token() not in told
+
+
+def test_related_places_follow_the_head(bot, github, model):
+    github.commit({"caller.txt": "average(total, 0)\n"})
+    model.finds("pay.py", BUG, related=[{"path": "caller.txt", "line": 1, "quote": "average(total, 0)"}])
+    pull = github.open_pull({"pay.py": PAY})
+    bot.expect("FAILED", pull)
+    assert "See `caller.txt:1`" in pull.review_comments[0]["body"]
+    model.defects.clear()
+
+    def related():
+        (record,) = read_marker("summary", summary(pull)["body"], PullRequestState).records.values()
+        return [(place.path, place.line) for place in record.related]
+
+    pull.push({"caller.txt": "start()\naverage(total, 0)\n"})
+    bot.expect("FAILED", pull)
+    assert related() == [("caller.txt", 2)]
+    pull.push({"caller.txt": "start()\n"})
+    model.requests.clear()
+    bot.expect("FAILED", pull)
+    assert related() == [] and model.sent("reflection")
+
+
+def test_a_review_is_reused_only_while_the_code_that_it_read_is_there(bot, github, model):
+    def reviews_pay(files):
+        pull.push(files)
+        model.requests.clear()
+        bot.expect("SUCCEEDED", pull)
+        return BUG in model.all_text
+
+    github.commit({"limits.lisp": "(setq least 1)\n"})
+    model.script["critique"] = [calling(("read_file", {"path": "limits.lisp"})), {"findings": []}]
+    pull = github.open_pull({"pay.py": PAY})
+    bot.expect("SUCCEEDED", pull)
+    assert not reviews_pay({"limits.lisp": "; The limits.\n\n(setq least 1)\n"})
+    assert reviews_pay({"limits.lisp": "(setq least 0)\n"})
+    assert not reviews_pay({"other.txt": "Unrelated.\n"})

@@ -80,9 +80,24 @@ def test_tags(either):
     assert "Divides by zero" in either.stops("origin", "v2")
 
 
-def test_a_tag_of_a_file_is_said_to_be_unchecked(plain):
-    plain.git("tag", "-a", "-m", "A file", "file", "HEAD:README.md")
-    assert "refs/tags/file is not a commit, so it was not checked" in plain.passes("origin", "file")
+@pytest.mark.parametrize("target", [":deploy.py", "^{tree}"])
+def test_a_tag_of_a_file_or_a_tree_is_scanned(plain, target):
+    plain.git("tag", "-a", "-m", "Harmless", "fine", "HEAD:README.md")
+    plain.passes("origin", "fine")
+    plain.git("tag", "-a", "-m", "Files", "files", plain.commit(LEAK) + target)
+    assert "Credential added" in plain.stops("origin", "files")
+
+
+def test_a_secret_in_a_message(plain):
+    plain.git("tag", "-a", "-m", f"Released with {github_token()}", "v1")
+    output = plain.stops("origin", "v1")
+    assert "tag v1:1" in output and "Credential in a message" in output
+    commit = plain.commit({"fine.py": "fine = 1\n"}, f"Deploy\n\nUse {github_token()}")
+    output += plain.stops()
+    assert f"commit {commit[:10]}:3" in output and github_token() not in output
+    plain.publish()
+    plain.commit({"more.py": "more = 1\n"})
+    plain.passes()
 
 
 def test_a_deletion(either, model):
@@ -95,17 +110,21 @@ def test_a_deletion(either, model):
 def test_a_bad_second_ref(either):
     either.branch("b", {"mean.py": BUGGY})
     either.branch("a", {"fine.py": "fine = 1\n"})
-    if either.kind == "plain":
-        assert "Failed: refs/heads/b" in either.stops("origin", "a", "b")
-    else:
-        assert "any other ref in this push was not checked" in either.passes("origin", "a", "b")
+    assert "Failed: refs/heads/b" in either.stops("origin", "a", "b")
 
 
-def test_the_framework_states_the_gap_when_the_configuration_names_the_refs(project):
+@pytest.mark.parametrize("setting", ["push.default=matching", "push.followTags=true"])
+def test_the_framework_sees_the_refs_that_the_configuration_adds(project, setting):
     pusher = Pusher(project, "framework")
+    pusher.git("branch", "other")
+    pusher.git("push", "-q", "--no-verify", "-u", "origin", "main", "other")
+    pusher.git("switch", "other")
+    pusher.commit(LEAK)
+    pusher.git("switch", "main")
     pusher.commit({"fine.py": "fine = 1\n"})
-    pusher.git("config", "push.default", "matching")
-    assert "one ref only" in pusher.passes("origin")
+    pusher.git("tag", "-a", "-m", github_token(), "v1")
+    pusher.git("config", *setting.split("="))
+    assert "Credential" in pusher.stops("origin")
 
 
 def test_tags_along_a_pushed_branch_are_not_judged_again(plain, model):

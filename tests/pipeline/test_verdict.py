@@ -87,7 +87,8 @@ def test_the_threshold_is_the_default_branchs(plain, model):
     assert "1 Major, not blocking" in plain.passes()
     plain.git("switch", "main")
     plain.set_policy(review={"blockOn": {"push": "major"}})
-    assert "Failed: 1 Major" in plain.stops("origin", "lenient:main", "-f")
+    plain.branch("later", {"mean.py": BUGGY + "# Again.\n"}, start="main^")
+    assert "Failed: 1 Major" in plain.stops()
 
 
 @pytest.mark.parametrize("required", [False, True])

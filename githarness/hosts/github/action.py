@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -131,7 +131,8 @@ def fetched_job(
     repository: Repository, remote: Fetcher, base: str, head: str, fail_on: Threshold | None = None
 ) -> Job:
     remote.connect(base, head)
-    return replace(Job.of(selectors.branch(repository, base, head), fail_on=fail_on), trusts_clone=False)
+    change = selectors.branch(repository, base, head)
+    return Job.of(change, fail_on=fail_on, trusts_clone=False, default_branch=remote.fetch_default())
 
 
 def _run_gates(job: Job, event: ActionEvent) -> Report:

@@ -57,6 +57,9 @@ class GitHubHost(CodeHost):
             is_outsider=is_outsider(pull),
             pushed_at=datetime.fromisoformat(pushed_at) if pushed_at else None,
             files_url=f"{url}/blob" if url else None,
+            branch=pull["head"].get("ref"),
+            title=pull.get("title") or "",
+            body=pull.get("body") or "",
         )
 
     def comments(self) -> list[Comment]:

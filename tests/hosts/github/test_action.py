@@ -139,3 +139,30 @@ def test_the_merge_queue_honours_decisions_and_calls_no_model(bot, github, model
     bot.expect("SUCCEEDED", pull, **queue)
     verdict(bot, "SUCCEEDED", pull, bot.expect("SUCCEEDED", pull, "--part", "gates", **queue), **queue)
     assert (len(github.writes), len(model.requests)) == before
+
+
+def test_an_approved_repair_of_a_gate_passes_without_running_the_gates_again(bot, github):
+    github.commit(policy(gates=[gate("raise SystemExit(1)")]))
+    pull = github.open_pull(policy(gates=[gate("pass")]))
+    bot.expect("BLOCKED", pull)
+    ran = bot.expect("FAILED", pull, "--part", "gates")
+    verdict(bot, "FAILED", pull, ran)
+    assert "both forms of a gate must pass" in shown(pull)
+    bot.command("SUCCEEDED", pull, "writer", "/githarness approve")
+    verdict(bot, "SUCCEEDED", pull, ran)
+    queued = bot.expect("FAILED", pull, "--part", "gates", event="merge_group")
+    results = {"GITHARNESS_GATE_RESULTS": queued.outputs["gates"]}
+    bot.expect("SUCCEEDED", pull, "--part", "verdict", event="merge_group", env=results)
+
+    pull.push(policy(gates=[gate("raise SystemExit(2)")]))
+    bot.expect("BLOCKED", pull)
+    pull.review("writer")
+    verdict(bot, "FAILED", pull, bot.expect("FAILED", pull, "--part", "gates"))
+
+
+def test_the_default_branch_confines_a_pull_request_to_another(bot, github, model):
+    github.commit({"notes.txt": "Old.\n"}, "release", parent=github.tip())
+    github.commit(policy(localOnly=["billing/"]))
+    pull = github.open_pull({"billing/rates.py": "PRIVATE = 1\n", "a.py": "public = 1\n"}, base="release")
+    bot.expect("SUCCEEDED", pull)
+    assert "public = 1" in model.all_text and "PRIVATE" not in model.all_text
