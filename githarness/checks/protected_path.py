@@ -8,6 +8,7 @@ from githarness.errors import UsageError
 from githarness.findings import Finding, finding_id
 from githarness.git.change import FileChange, FileVersion
 from githarness.git.remotes import Remote
+from githarness.git.repository import TreeEntry
 from githarness.globs import matches
 from githarness.policy.comparison import loosenings
 from githarness.policy.loading import LoadedPolicy, parse_policy
@@ -141,5 +142,5 @@ def _is_exempt(edit: ProtectedEdit, loaded_policy: LoadedPolicy) -> bool:
     )
 
 
-def identity(version: FileVersion | None) -> str:
+def identity(version: FileVersion | TreeEntry | None) -> str:
     return f"{version.mode}:{version.id}" if version else ABSENT

@@ -96,8 +96,6 @@ def _is_approved_in_clone(change: Change, loaded_policy: LoadedPolicy) -> bool:
         return False
     decisions = LocalDecisions(change.repository.state_dir)
     # An approval given at a commit or for an earlier push of the branch starts from the fork.
-    edited, *earlier = (
-        identity(next(change.versions_in(tree, POLICY_FILE.__eq__), None))
-        for tree in (change.head, change.base, loaded_policy.fork or change.base)
-    )
+    trees = (change.head, change.base, loaded_policy.fork)
+    edited, *earlier = (identity(change.repository.file_entry(tree, POLICY_FILE)) for tree in trees)
     return any(decisions.approves(POLICY_FILE, edited, replaced) for replaced in earlier)

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from githarness.errors import UsageError
 from githarness.git.change import Change
 from githarness.git.remotes import default_tips, merge_base
+from githarness.git.repository import GitError
 from githarness.globs import union
 from githarness.policy.edits import PROPOSED, applied, tightened
 from githarness.policy.model import POLICY_FILE, Policy
@@ -16,7 +17,7 @@ from githarness.text import decode
 from githarness.validation import validate
 
 _ALL_CONFINED = (
-    f"A version of {POLICY_FILE} has a `localOnly` that cannot be read, so every file counts as `localOnly`."
+    f"The `localOnly` of one version of {POLICY_FILE} cannot be read, so every file counts as `localOnly`."
 )
 
 
@@ -52,14 +53,18 @@ def load_policy(change: Change, also_in_sight: Iterable[str | None] = ()) -> Loa
     repository = change.repository
     trusted, own = (repository.read_file(tree, POLICY_FILE) for tree in (change.trusted, change.head))
     loaded = _chosen(change, trusted, own)
-    trees = [change.base, "HEAD", *default_tips(repository), *also_in_sight]
-    on_disk = repository.root / POLICY_FILE
-    in_sight = [trusted, own, *(repository.read_file(tree, POLICY_FILE) for tree in trees)]
-    in_sight += [on_disk.read_bytes()] if on_disk.is_file() and not on_disk.is_symlink() else []
-    by_content = {content: _local_only(content) for content in in_sight if content}
-    if trusted and loaded.source == "repair":  # the repair says what an unreadable list meant
-        by_content[trusted] = by_content[trusted] or []
-    lists = list(by_content.values())
+    lists: list[list[str] | None] = []  # None stands for one that cannot be read
+    contents = [trusted, own]
+    for tree in [change.base, "HEAD", *default_tips(repository), *also_in_sight]:
+        try:
+            contents.append(repository.read_file(tree, POLICY_FILE))
+        except GitError:  # a partial clone that is offline
+            lists.append(None)
+    if (on_disk := repository.root / POLICY_FILE).is_file() and not on_disk.is_symlink():
+        contents.append(on_disk.read_bytes())
+    for content in filter(None, dict.fromkeys(contents)):
+        is_repaired = content == trusted and loaded.source == "repair"  # the repair says what was meant
+        lists.append((_local_only(content) or []) if is_repaired else _local_only(content))
     confined = {"local_only": union(["**"] if patterns is None else patterns for patterns in lists)}
     return loaded._replace(
         policy=loaded.policy.model_copy(update=confined),

@@ -14,6 +14,7 @@ from githarness.policy.loading import parse_policy
 from tests.pipeline.pushing import BUG, BUGGY, Pusher
 from tests.support.credentials import github_token
 from tests.support.gates import script
+from tests.support.project import Project
 from tests.support.terminal import at_terminal
 
 FILE = "quality-gates.json"
@@ -213,3 +214,16 @@ def test_only_the_bases_settings_turn_a_hook_off(pusher, project):
     assert "turns this hook off" in project.run("hook", "pre-commit").stdout
     project.commit()
     assert "not reviewed" in pusher.passes()
+
+
+def test_an_offline_partial_clone_that_lacks_a_policy_confines_everything(pusher, tmp_path, model):
+    pusher.git("push", "-q", "--no-verify", "origin", "HEAD:refs/heads/old")
+    pusher.set_policy(localOnly=["billing/"])
+    pusher.git("-C", pusher.remote, "config", "uploadpack.allowFilter", "true")
+    pusher.git(
+        "clone", "-q", "--filter=blob:none", "-b", "old", f"file://{pusher.remote}", str(tmp_path / "c")
+    )
+    clone = Project(tmp_path / "c")
+    clone.git("remote", "set-url", "origin", str(tmp_path / "gone"))
+    clone.stage(PRIVATE)
+    assert (clone.report()["exit"], model.requests) == (0, [])
