@@ -143,27 +143,7 @@ class Investigation(ToolLoop, Generic[Reply]):
             self.messages.append({"role": "assistant", "content": answer.model_dump_json(exclude_none=True)})
             self.messages.append({"role": "user", "content": self._look_up(need)})
             answer = self._conclude(check)
-        self.first_answer = answer
         return answer
-
-    @property
-    def has_explored(self) -> bool:
-        return any(message["role"] == "tool" for message in self.messages)
-
-    def follow_up(self, question: str) -> Reply | None:
-        """Ask one more question, with no more tools. None if there is no room, time or money for it."""
-        assert self.first_answer
-        self.messages += [
-            {"role": "assistant", "content": self.first_answer.model_dump_json(exclude_defaults=True)},
-            {"role": "user", "content": question},
-        ]
-        if not self._start_round() or not self._has_time_and_money():
-            return None
-        with suppress(TooLarge):
-            return self._client.conclude(
-                self._stage, self.messages, self._reply, mode=self._mode, tools=self.tools.offered
-            )
-        return None
 
     def ask(self, rounds_left: int) -> Message | None:
         if len(self.messages) > 2 and not self._has_time_and_money():
@@ -197,7 +177,7 @@ class Investigation(ToolLoop, Generic[Reply]):
         if len(self.messages) > 2 and self._draft is None:
             self.add_note(_LAST_ROUND)
         # Some providers refuse a history of tool calls unless the tools are declared.
-        tools = self.tools.offered if self.has_explored else ()
+        tools = self.tools.offered if any(message["role"] == "tool" for message in self.messages) else ()
         return self._client.conclude(
             self._stage,
             self.messages,

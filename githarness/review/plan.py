@@ -41,7 +41,6 @@ class Plan:
         self.single_call_prompt = (
             self.prompts["critique"] if is_overridden else prompt("critique_single_call")
         )
-        self.second_look_prompt = prompt("second_look")
         self.guidance = Guidance(self.change, visibility)
         self._blocks = cache(_blocks_around)
 
@@ -74,15 +73,7 @@ class Plan:
         The author's words are left out, so that a commit that was reviewed is not paid for again at its push.
         """
         rounds = self.visibility.settings.review.max_rounds
-        asked = [
-            __version__,
-            self._model,
-            self.mode,
-            rounds,
-            self.prompts,
-            self.single_call_prompt,
-            self.second_look_prompt,
-        ]
+        asked = [__version__, self._model, self.mode, rounds, self.prompts, self.single_call_prompt]
         guidance = self.guidance.for_paths([chunk.file.path], GUIDANCE_TOKENS)
         code = [heading_of(chunk.file), *(row.mark + row.text for row in chunk.rows)]
         # The same edit in a twin of the function is another question.

@@ -58,9 +58,6 @@ class Reviewer:
         critique = self._investigation("critique", batch_plan.request(batch), Critique, limits)
         try:
             reported = critique.answer().findings
-            # A change that needed no tool is too simple to repay a second look.
-            if critique.has_explored and (more := critique.follow_up(self._plan.second_look_prompt)):
-                reported = [*reported, *more.findings]
         except ModelError as error:
             parts = halve(batch) if isinstance(error, TooLarge) and splits < _MOST_SPLITS else []
             if len(parts) > 1 and not critique.first_answer:

@@ -32,7 +32,7 @@ def explores_until_stopped(request):
 def test_what_the_critique_read_reaches_a_fresh_reflection_with_the_same_tools(staged, model):
     model.script["critique"] = [READ, {"findings": [FOUND]}]
     assert len(staged.report()["findings"]) == 1
-    first, second, _, reflection = model.requests
+    first, second, reflection = model.requests
     assert "sleep(seconds)" not in first.text and "2     sleep(seconds)" in second.text
     assert second.body["messages"][:2] == first.body["messages"]
     assert [message["role"] for message in reflection.body["messages"]] == ["system", "user"]
@@ -59,7 +59,7 @@ def test_only_related_places_that_exist_are_shown(staged, model):
     assert "def wait(seconds)" in model.sent("reflection")[0].text
 
 
-@pytest.mark.parametrize(("rounds", "calls"), [("2", 4), ("1", 3)])
+@pytest.mark.parametrize(("rounds", "calls"), [("2", 3), ("1", 2)])
 def test_a_loop_that_runs_out_is_asked_for_its_answer(staged, model, rounds, calls):
     model.script["critique"] = explores_until_stopped
     report = staged.report(env={"GITHARNESS_REVIEW_MAX_ROUNDS": rounds})
@@ -189,14 +189,6 @@ def test_a_larger_change_is_grouped_by_what_refers_to_what(project, model):
     ]
     project.report(env=env)
     assert any("+shared_one()" in each.text and "+shared_two()" in each.text for each in model.requests)
-
-
-def test_a_second_look_follows_an_investigation_and_adds_its_findings(staged, model):
-    staged.stage({"run.py": f"{BUG}\nclose(None)\n"})
-    other = FOUND | {"quote": "close(None)", "title": "Closes nothing"}
-    model.script["critique"] = [READ, {"findings": [FOUND]}, {"findings": [other]}]
-    assert [finding["line"] for finding in staged.report()["findings"]] == [1, 2]
-    assert "second look" in model.sent("critique")[-1].body["messages"][-1]["content"]
 
 
 def test_tools_make_a_partial_clone_download_nothing(project, model):
