@@ -72,7 +72,9 @@ def _run_due(job: Job, run: Run, gates: list[Gate]) -> None:
                 done += 1
                 if only_failed:
                     reruns.append(_Rerun(len(run.report.gates) - 1, only_failed, list(builds)))
-                if before is not None and result.tests is None and workspace.built() - before:
+                may_build = before is not None and result.tests is None
+                # Cargo builds into a folder that is kept between runs, so nothing new need appear.
+                if may_build and ("build" in gate.run or workspace.built() != before):
                     builds.append(gate)
     except (GitError, OSError) as error:
         for gate in gates[done:]:

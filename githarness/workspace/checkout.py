@@ -72,10 +72,12 @@ class Checkout:
 
     def holds(self, path: Path) -> bool:
         """Whether the tree has a file or folder at this place."""
-        inside = (checkout for checkout in self.with_submodules() if path.is_relative_to(checkout.root))
-        return path in self.folders or any(
-            path.relative_to(checkout.root).as_posix() in checkout.entries for checkout in inside
-        )
+        return path in self.folders or str(path) in self._file_paths
+
+    @cached_property
+    def _file_paths(self) -> set[str]:
+        checkouts = self.with_submodules()
+        return {f"{inner.root}/{path}".replace("/", os.sep) for inner in checkouts for path in inner.entries}
 
     def with_submodules(self) -> Iterator["Checkout"]:
         yield self

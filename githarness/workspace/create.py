@@ -75,7 +75,7 @@ class Workspace:
         self.folder, self.scratch, self.root = slot, slot / "scratch", checkout.root
         self._repository, self._checkout = repository, checkout
         self.secrets = [os.environ.get(name, "").strip() for name in key_variables]
-        self._inherited = clean_environment(key_variables)
+        self._inherited = _without_hook_environment(clean_environment(key_variables))
         self._words, self._store = list(words), slot / "installed"
         self._refusals = self.scratch / "refusals"
         self._create()
@@ -302,6 +302,16 @@ def claim_slot(working_tree: Path, kind: str = "copies") -> Iterator[Path]:
 
 def cache_folder() -> Path:
     return user_cache_path("githarness", appauthor=False).resolve()
+
+
+def _without_hook_environment(env: dict[str, str]) -> dict[str, str]:
+    """The pre-commit framework activates its environment for githarness, which would hide the project's."""
+    own = Path(env.get("VIRTUAL_ENV", ""))
+    if own.name.startswith("py_env-") and env.get("PRE_COMMIT"):
+        programs = [folder for folder in env["PATH"].split(os.pathsep) if Path(folder).parent != own]
+        env["PATH"] = os.pathsep.join([*programs, str(own / python.SCRIPTS)])
+        del env["VIRTUAL_ENV"]
+    return env
 
 
 def _lock(slot: Path) -> FileLock:

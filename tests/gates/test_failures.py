@@ -51,6 +51,7 @@ def case(command, path, source, old, files=None, program=None):
     ("command", "path", "source", "old", "files"),
     [
         case("pytest -q . --junitxml={junit}", "test_a.py", PYTHON, "test_a.py::T::test_old"),
+        case("pytest -n1", "test_a.py", PYTHON, "test_a.py::T::test_old"),
         case("python3 -m unittest", "test_a.py", PYTHON, "test_a.T.test_old"),
         case("go test ./...", "a_test.go", GO, "a.TestOld", {"go.mod": "module a\ngo 1.18\n"}),
         case("cargo test", "src/lib.rs", RUST, "old", CRATE),

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import venv
 from pathlib import Path
 
@@ -209,3 +210,14 @@ def test_only_whole_paths_are_redirected(before, after):
         assert redirect.text(f"{before}{origin}{after}") == f"{before}/copy{after}"
     for other in ("/shopping", "/other/shop", "http://host/shop", "http://shop", "./shop"):
         assert redirect.text(f"{before}{other}{after}") == f"{before}{other}{after}"
+
+
+def test_the_pre_commit_frameworks_environment_is_not_the_projects(project, tmp_path):
+    venv.create(own := tmp_path / "py_env-python3", symlinks=True)
+    set_gates(project, ["python3", "-c", "import os, pytest; assert 'VIRTUAL_ENV' not in os.environ"])
+    env = {
+        "PRE_COMMIT": "1",
+        "VIRTUAL_ENV": str(own),
+        "PATH": f"{own}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+    assert statuses(project, env=env) == ["passed"]
