@@ -139,8 +139,6 @@ def _about_unstaged_work(job: Job) -> list[str]:
 
 def _about_the_policy(job: Job) -> list[str]:
     change = job.change
-    if job.loaded_policy.source == "base" and POLICY_FILE in change.by_path:
-        return [f"Gates come from the base's {POLICY_FILE}. This change's edit applies to later changes."]
     if job.policy.gates:
         return []
     if change.version_in(change.head, POLICY_FILE):
