@@ -10,6 +10,7 @@ import os
 import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import TextIO
 
 import click
 
@@ -48,7 +49,7 @@ def leaks(secret: str, text: str, sent: str) -> bool:
 
 @click.command()
 @click.argument("cases", type=click.File(encoding="utf-8"))
-def main(cases: click.utils.LazyFile) -> None:
+def main(cases: TextIO) -> None:
     """Review each case as the only file of a commit, with a scripted model on loopback."""
     tally: Counter[str] = Counter()
     with tempfile.TemporaryDirectory(prefix="githarness-secrets-", ignore_cleanup_errors=True) as scratch:

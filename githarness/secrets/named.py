@@ -174,7 +174,9 @@ def _is_convincing(value: str) -> bool:
 
 
 def _is_public(name: str, text: str, start: int, end: int) -> bool:
-    """A checksum, the fingerprint of a PGP key, or the key of a widget in a web page."""
+    """A checksum, the fingerprint of a PGP key, or the key of an image or a widget in a web page."""
+    if pattern(r"\.(?:svg|png|jpe?g|gif|webp|mp4)\?\S*\Z").search(text, max(0, start - 60), start):
+        return True
     if pattern(r"checksum\W[\w-]+\W+\Z").search(text, max(0, start - 60), start):
         return True
     if pattern(r"/[\w-]+[\"']: ?[\"'][0-9a-f]{32,}\Z").search(

@@ -318,6 +318,7 @@ LOOK_ALIKES = [
     ("a.py", f'idempotency_key = "{UUID}"'),
     ("a.js", f'const VAPID_KEY = "B{fake.random_text(86)}"'),
     ("a.py", f'auth = Auth0("shop.auth0.com", "{RANDOM}")'),
+    ("a.json", f'"image": "https://cdn.corp.io/o/a.svg?alt=media&token={UUID}"'),
     ("hashes.json", f'"src/auth": "{HEX}"'),
     ("a.py", f'KMS_KEY = "{UUID}"'),
     ("a.yaml", f"- name: API_TOKEN\n  valueFrom: {{}}\n- name: BUILD\n  value: {RANDOM}"),
