@@ -96,7 +96,8 @@ def build_command(gate: Gate, repository: Repository, tree: str) -> list[str] | 
             if program == "cargo":
                 return ["cargo", "test", "--no-run", *(word for word in gate.run if word in _CARGO_OPTIONS)]
             packages = [word for word in gate.run[1:] if word.split("/")[0] == "."] or ["./..."]
-            return ["go", "list", "-e", "-export", "-test", "-deps", *packages]
+            # The small standard package has go compile and vet what every test imports, even if there is none yet.
+            return ["go", "test", "-run=^$", *packages, "testing/iotest"]
     return None
 
 
