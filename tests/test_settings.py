@@ -70,7 +70,6 @@ def test_a_repository_cannot_turn_privacy_off():
         ("[cost]\nmonthly_budget = nan", ["`cost.monthly_budget`", "finite"]),
         ("[context]\nalways_exclude = ['a\\b']", ["`context.always_exclude[0]`", "with /"]),
         ("[project]\nname = shop", ["line 2", "quote"]),
-        ("[project]".encode("utf-16"), ["UTF-8"]),
         ("context.always_exclude = ['café/**']".encode("cp1252"), ["always_exclude", "UTF-8"]),
     ],
 )

@@ -36,7 +36,7 @@ _approved_option = click.option(
 @click.option("--no-model", is_flag=True, help="Run only the built-in checks.")
 @click.option("--no-cache", is_flag=True, help="Ask the model again about content that it has reviewed.")
 @click.option(
-    "--mode", type=click.Choice(get_args(Mode)), help="How long the model may think. By default, by the risk."
+    "--mode", type=click.Choice(get_args(Mode)), help="How long the model may think. By default, think."
 )
 @click.option(
     "--deadline",

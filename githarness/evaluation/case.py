@@ -17,6 +17,7 @@ from githarness.git import selectors
 from githarness.git.change import Change
 from githarness.git.repository import Repository
 from githarness.git.trees import edited_tree, store_blob
+from githarness.globs import union
 from githarness.pipeline.job import Job
 from githarness.policy.loading import LoadedPolicy, load_policy, parse_policy
 from githarness.policy.model import POLICY_FILE, Policy
@@ -168,7 +169,7 @@ def present_policy(clone: Repository) -> Policy:
 def _keeping_local(loaded_policy: LoadedPolicy, paths: list[str]) -> LoadedPolicy:
     """What must stay on this machine today must also do so in commits older than that rule."""
     policy = loaded_policy.policy.model_copy(
-        update={"local_only": [*loaded_policy.policy.local_only, *paths]}
+        update={"local_only": union([loaded_policy.policy.local_only, paths])}
     )
     return loaded_policy._replace(policy=policy)
 
