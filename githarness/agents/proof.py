@@ -5,6 +5,7 @@ import re
 import shlex
 from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from posixpath import splitext
 
@@ -240,10 +241,13 @@ def _apply_suggestions(findings: Sequence[Finding], proposal: Proposal) -> None:
         if not version or not finding.suggestion or finding.end_line >= edited_from.get(finding.path, 2**31):
             continue
         edited_from[finding.path] = finding.line
-        mark = BOM_UTF8 if version.data.startswith(BOM_UTF8) else b""
-        lines = version.data.removeprefix(mark).split(b"\n")
+        mark = BOM_UTF8 if version.utf8.startswith(BOM_UTF8) else b""
+        lines = version.utf8.removeprefix(mark).split(b"\n")
         newline = b"\r" if lines[0].endswith(b"\r") else b""
         lines[finding.line - 1 : finding.end_line] = [
             line.encode() + newline for line in finding.suggestion.split("\n")
         ]
-        proposal.write("scaffolder", {finding.path: (version.mode, mark + b"\n".join(lines))})
+        with suppress(UnicodeError):  # a fix that the file's encoding cannot hold is left out
+            proposal.write(
+                "scaffolder", {finding.path: (version.mode, version.from_utf8(mark + b"\n".join(lines)))}
+            )

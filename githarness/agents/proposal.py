@@ -145,4 +145,8 @@ def note_on_masked(paths: Iterable[str]) -> str:
 
 
 def _masked(version: FileVersion) -> Content | None:
-    return (version.mode, mask(version.text).encode()) if version.is_text else None
+    return (
+        (version.mode, mask(version.text).encode(version.encoding, "replace"))
+        if version.is_text and not version.notebook
+        else None
+    )

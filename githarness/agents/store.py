@@ -163,7 +163,11 @@ def _stored_files(file: FileChange) -> list[StoredFile]:
         return [gone, *(_stored_files(FileChange(file.change, None, new)) if new else [])]
     assert new
     lines = _lines(new)
-    spans = file.edits if old and old.is_text and new.is_text else [_WHOLE_FILE]
+    spans = (
+        file.edits
+        if old and old.is_text and new.is_text and not (old.is_wide or new.is_wide)
+        else [_WHOLE_FILE]
+    )
     splices = [
         (gone.start - 1, gone.stop - 1, b64encode(b"".join(lines[come.start - 1 : come.stop - 1])).decode())
         for gone, come in spans

@@ -82,7 +82,9 @@ class AgentFiles(RepoReader):
         """Replace a whole file, keeping its line endings and its byte order mark."""
         path = self._writable(named)
         old = self.proposal.files.get(path)
-        if old and old.data.startswith(BOM_UTF8):
+        if old and old.notebook:
+            raise Refused("A notebook cannot be replaced. Use edit_file on one line of a cell at a time.")
+        if old and old.utf8.startswith(BOM_UTF8):
             text = "\ufeff" + text.removeprefix("\ufeff")
         return self._put(path, _spelled_like(old, text))
 
@@ -90,8 +92,11 @@ class AgentFiles(RepoReader):
         """Every byte outside `old` stays as it is."""
         path, version = self._writable(named), self.readable(named)
         wanted = old.replace("\r\n", "\n")
-        pattern = re.escape(wanted.encode()).replace(b"\\\n", rb"\r?\n")
-        places = list(islice(re.finditer(pattern, version.data), 2))
+        saved = wanted
+        if version.notebook:  # its lines are JSON strings
+            saved, new = (json.dumps(text, ensure_ascii=False)[1:-1] for text in (wanted, new))
+        pattern = re.escape(saved.encode()).replace(b"\\\n", rb"\r?\n")
+        places = list(islice(re.finditer(pattern, version.utf8), 2))
         # Only what the model can see may match, or it could guess at what a mask hides.
         if not places or wanted not in "\n".join([*version.lines, ""]):
             similar = get_close_matches(wanted.strip("\n").partition("\n")[0], version.lines[:5000], n=3)
@@ -101,7 +106,7 @@ class AgentFiles(RepoReader):
         if len(places) > 1:
             raise Refused("`old` occurs more than once. Include more of the lines around it.")
         start, end = places[0].span()
-        return self._put(path, version.data[:start] + _spelled_like(version, new) + version.data[end:])
+        return self._put(path, version.utf8[:start] + _spelled_like(version, new) + version.utf8[end:])
 
     def _writable(self, named: str) -> str:
         files = self.proposal.files
@@ -122,18 +127,22 @@ class AgentFiles(RepoReader):
             raise Refused(
                 f"Writing {MASK} would destroy the value that it stands for. Use edit_file around it."
             )
+        try:
+            content = old.from_utf8(content) if old and old.is_text else content
+        except UnicodeError:
+            raise Refused("This file is not UTF-8, and its encoding cannot hold that text.") from None
         self.proposal.write(self.persona.name, {path: (old.mode if old else "100644", content)})
         return f"Wrote {path}."
 
 
 def adds_a_mask(old: FileVersion | None, content: bytes) -> bool:
-    return content.count(MASK.encode()) > (old.data.count(MASK.encode()) if old else 0)
+    return content.count(MASK.encode()) > (old.utf8.count(MASK.encode()) if old else 0)
 
 
 def _spelled_like(file: FileVersion | None, text: str) -> bytes:
-    if file and file.data.count(b"\r\n") * 2 > file.data.count(b"\n"):
+    if file and file.utf8.count(b"\r\n") * 2 > file.utf8.count(b"\n"):
         text = text.replace("\r\n", "\n").replace("\n", "\r\n")
-    is_utf8 = not file or file.text.count(_UNDECODABLE) <= file.data.count(_UNDECODABLE.encode())
+    is_utf8 = not file or file.text.count(_UNDECODABLE) <= file.utf8.count(_UNDECODABLE.encode())
     if not is_utf8 and not text.isascii():
         raise Refused("This file is not UTF-8, so only ASCII can be written to it. Use edit_file.")
     return text.encode()

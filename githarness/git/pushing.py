@@ -1,7 +1,6 @@
 """What a push sends that the remote does not have yet."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from githarness.git.remotes import BRANCHES, TAGS, Remote, current_branch, merge
 from githarness.git.repository import GitError, Repository
 from githarness.git.selectors import SNAPSHOT, merged_tree
 from githarness.git.trees import commit_tree, edited_tree
+from githarness.temporary import TemporaryFolder
 from githarness.text import decode
 
 _RAW = ("--root", "-r", "-c", "--raw", "-z", "--no-abbrev", "--no-renames")
@@ -183,7 +183,7 @@ def _merged_base(repository: Repository, starts: Sequence[str]) -> str:
 
 def _merged_on_disk(repository: Repository, one: str, other: str) -> str:
     """Before 2.38, git merges only in a working tree. An empty one will do, and gets just the merged files."""
-    with tempfile.TemporaryDirectory(prefix="githarness-") as folder:
+    with TemporaryFolder() as folder:
         os.mkdir(f"{folder}/files")
         view = repository.using({"GIT_WORK_TREE": f"{folder}/files", "GIT_INDEX_FILE": f"{folder}/index"})
         forks = view.text("merge-base", "--all", one, other, ok=(0, 1)).split()

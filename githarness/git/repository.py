@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from threading import Lock
 from typing import IO, Any, NamedTuple
 
 from githarness.errors import UsageError
+from githarness.temporary import TemporaryFolder
 from githarness.text import decode
 from githarness.threads import in_background
 
@@ -174,7 +174,7 @@ class Repository:
         if not self.is_partial:
             return self
         # No option makes every supported git pass over a missing object, but a repository with no remote does.
-        temporary = tempfile.TemporaryDirectory(prefix="githarness-", ignore_cleanup_errors=True)
+        temporary = TemporaryFolder()
         folder = Path(temporary.name)
         view = Repository(folder, folder / ".git", folder / ".git", {"GIT_COMMON_DIR": str(folder / ".git")})
         view.init(self.object_format, [self._objects])
@@ -223,7 +223,7 @@ class Repository:
     def scratch(self) -> "Repository":
         """A view with its own index and object store, so that snapshots leave the user's untouched."""
         # Unlike rmtree, its cleanup removes git's read-only objects on Windows too.
-        temporary = tempfile.TemporaryDirectory(prefix="githarness-", ignore_cleanup_errors=True)
+        temporary = TemporaryFolder()
         folder = Path(temporary.name)
         _write_alternates(folder / "objects", [self._objects])
         # `git commit -a` and `git commit PATH` name a temporary index.

@@ -15,6 +15,7 @@ from pathlib import Path
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.git.selectors import SNAPSHOT
+from githarness.temporary import TemporaryFolder
 
 Entry = tuple[str, str]  # a mode and an object id
 _COMMITTER = {
@@ -189,7 +190,7 @@ def _put(source: Path, root: Path, path: str) -> None:
 @contextmanager
 def _index_of(repository: Repository, tree: str) -> Iterator[Repository]:
     """The repository with a temporary index that holds `tree`."""
-    with tempfile.TemporaryDirectory(prefix="githarness-") as folder:
+    with TemporaryFolder() as folder:
         index = repository.using({"GIT_INDEX_FILE": os.path.join(folder, "index")})
         read_tree(index, tree)
         yield index

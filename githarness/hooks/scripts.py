@@ -39,6 +39,7 @@ def hook_script(hook: str, *, forwards: bool = False, reviews: bool = True, olde
         command=command(hook),
         framework_id=FRAMEWORK_IDS.get(hook),
         prek=PREK_PREFIX + hook,
+        older=older,
         wrapped=list(FRAMEWORK_IDS),
         mark=_MARK,
         kept=KEPT_SUFFIX,

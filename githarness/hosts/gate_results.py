@@ -14,6 +14,7 @@ from githarness.secrets import mask
 from githarness.text import shorten
 
 _OUTPUT_TAIL = 1500
+_MOST_TEST_NAMES = 20
 
 
 class _GateOutput(BaseModel):
@@ -57,4 +58,14 @@ def decode(text: str, head: str) -> list[GateResult]:
 
 def _masked_and_shortened(gate: GateResult) -> GateResult:
     output = "" if gate.status == "passed" else mask(gate.output)[-_OUTPUT_TAIL:]
-    return replace(gate, output=output, reason=gate.reason and shorten(mask(gate.reason), 400))
+    return replace(
+        gate,
+        output=output,
+        reason=gate.reason and shorten(mask(gate.reason), 400),
+        failed_tests=_test_names(gate.failed_tests),
+        failed_on_base=gate.failed_on_base and _test_names(gate.failed_on_base),
+    )
+
+
+def _test_names(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(shorten(mask(name), 200) for name in names[:_MOST_TEST_NAMES])

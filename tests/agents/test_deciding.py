@@ -121,6 +121,20 @@ def test_files_keep_their_bytes(project, model, autocrlf):
     assert (project.root / "latin.txt").read_bytes() == b"caf\xe9\r\n1\r\n"
 
 
+def test_an_edit_keeps_the_encoding_and_a_notebook_stays_json(project, model):
+    def saved(word):
+        return {
+            "wide.txt": f"上\r\n{word}\r\n".encode("utf-16"),
+            "latin.txt": f"café\n{word}\n".encode("cp1252"),
+            "a.ipynb": f'{{"cells": [{{"cell_type": "code", "source": ["f(\\"{word}\\")"]}}]}}'.encode(),
+        }
+
+    project.commit(saved("one"))
+    calls = [edit(path, "one", "thé") for path in ("wide.txt", "latin.txt")]
+    attempt(project, model, *calls, edit("a.ipynb", '"one"', '"thé"'), write("a.ipynb", "f()"))
+    assert {path: (project.root / path).read_bytes() for path in saved("")} == saved("thé")
+
+
 def test_mixed_line_endings_stay_mixed(project, model):
     project.commit({"mixed.txt": b"one\r\ntwo\nthree\r\n"})
     attempt(project, model, edit("mixed.txt", "one", "1"))

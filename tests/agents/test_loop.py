@@ -216,12 +216,12 @@ def test_a_plain_task_follows_a_gates_paths_once_it_changes_something(project, m
     assert project.report("Make the gate unit pass", command="run")["reasons"] == ["gate-failed"]
 
 
-def test_a_backtracking_pattern_ends_with_the_deadline(project, model):
+def test_a_pattern_that_needs_backtracking_is_refused(project, model):
     project.commit({"a.txt": "a" * 61 + "cb\n"})
     pattern = r"^(a*)(a*)(a*)(a*)(a*)\1\2\3\4\5.\1x?c\2b$"
     model.script["scaffolder"] = [calling(("grep", {"pattern": pattern})), "Done."]
-    report = run(project, deadline=5)
-    assert report["reasons"] == ["deadline"]
+    report = run(project)
+    assert "RE2 cannot read the pattern" in model.all_text
     assert [each["ok"] for each in events(project, report) if each["type"] == "tool.finished"] == [False]
 
 

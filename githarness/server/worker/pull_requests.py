@@ -120,7 +120,14 @@ def _run_gates_in_sandbox(job: Job) -> list[GateResult]:
     with interruptible():
         for gate in due:
             results.append(
-                run_gate_in_sandbox(change.repository, change.head, gate, sandbox=sandbox, key_variables=keys)
+                run_gate_in_sandbox(
+                    change.repository,
+                    change.head,
+                    gate,
+                    sandbox=sandbox,
+                    key_variables=keys,
+                    base=change.base,
+                )
                 if sandbox
                 else GateResult(id=gate.id, status="blocked", attempts=0, reason=_NO_SANDBOX)
             )
