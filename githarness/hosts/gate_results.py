@@ -67,5 +67,5 @@ def _masked_and_shortened(gate: GateResult) -> GateResult:
     )
 
 
-def _test_names(names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(shorten(mask(name), 200) for name in names[:_MOST_TEST_NAMES])
+def _test_names(names: Sequence[str]) -> list[str]:
+    return [shorten(mask(name), 200) for name in names[:_MOST_TEST_NAMES]]
