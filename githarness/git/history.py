@@ -9,7 +9,6 @@ from githarness.git.repository import Repository
 from githarness.text import decode
 
 _BLAMED = re.compile(rb"(?ms)^([0-9a-f]{40,64}) (\d+) \d+.*?^filename ([^\n]*)")
-_MOST_PATHS = 100
 
 
 def parents_of(repository: Repository, commit: str) -> list[str]:
@@ -51,18 +50,23 @@ def blame(
         yield origin.decode(), os.fsdecode(earlier_path), int(line)
 
 
-def messages_of(
-    repository: Repository, head: str, since: str | None, paths: Sequence[str], most: int
-) -> list[str]:
-    """The messages of the newest commits after `since` that touch one of `paths`, oldest first."""
-    options = (
-        "--no-commit-header",
-        "--format=%B%x00",
-        "--encoding=UTF-8",
-        "--reverse",
-        f"--max-count={most}",
-    )
+def messages_with_paths(
+    repository: Repository, head: str, since: str | None, most: int
+) -> list[tuple[str, list[str]]]:
+    """The message and paths of each of the newest commits after `since`, oldest first and without merges."""
     span = [head, f"^{since}"] if since else [head]
-    wanted = (f":(literal){path}" for path in paths[:_MOST_PATHS])
-    listing = repository.run("--no-literal-pathspecs", "rev-list", *options, *span, "--", *wanted)
-    return [message.strip() for message in decode(listing).split("\0") if message.strip()]
+    commits = repository.text("rev-list", "--no-merges", "--reverse", f"--max-count={most}", *span).split()
+    options = ("--stdin", "--root", "--always", "-r", "--no-renames", "--name-only", "-z")
+    paths: dict[str, list[str]] = {commit: [] for commit in commits}
+    touched: list[str] = []
+    listing = repository.run(
+        "diff-tree", *options, stdin="".join(f"{commit}\n" for commit in commits).encode()
+    )
+    for entry in os.fsdecode(listing).split("\0")[:-1]:
+        if entry in paths:
+            touched = paths[entry]
+        else:
+            touched.append(entry)
+    return [
+        (decode(repository.blob(commit).partition(b"\n\n")[2]).strip(), paths[commit]) for commit in commits
+    ]

@@ -56,6 +56,7 @@ _RETRY_PAUSES = (0.5, 1.5)
 _REPLY_TOKENS: dict[Mode, int] = {"standard": 8_192, "think": 32_768, "think_max": 65_536}
 _FRAMING_TOKENS = 64  # a chat template's own tokens
 _SETTLE_SECONDS = 5
+_REPEATED_CHARACTERS = 8000  # of a broken reply, so that its repair loses none of its findings
 _USUAL_REPLY_TOKENS = 2000
 
 
@@ -155,6 +156,8 @@ class Client:
         """
 
         def read(text: str) -> T:
+            if tools and with_written_calls({"content": text}).get("tool_calls"):
+                raise ValueError("no more tools can be called")
             answer = parse_reply(text, reply)
             if check:
                 check(answer)
@@ -163,7 +166,9 @@ class Client:
         def attempt(endpoint: "_Endpoint") -> T:
             def call(*repair: Message) -> str:
                 masked = [_masked(message) for message in (*messages, *repair)]
-                return text_of(endpoint.complete(stage, masked, mode, reply, tools))
+                message = endpoint.complete(stage, masked, mode, reply, tools)
+                # Text beside a call is a draft. The model has not answered while it still wants to look.
+                return "" if message.get("tool_calls") else text_of(message)
 
             is_drafted = bool(drafts)
             text = drafts.pop() if drafts else call()
@@ -358,11 +363,11 @@ def _tokens_in(message: Message) -> int:
 
 
 def _masked(message: Message) -> Message:
-    if not isinstance(text := message.get("content"), str):
-        return message
-    text = _mask_once(text) if message["role"] in ("user", "tool") else text
-    # Undecodable paths carry surrogates, which cannot be sent.
-    return message | {"content": text.encode("utf-8", "replace").decode()}
+    if isinstance(text := message.get("content"), str) and message["role"] in ("user", "tool"):
+        message = message | {"content": _mask_once(text)}
+    # Undecodable paths and broken replies carry surrogates, which cannot be sent.
+    sendable: Message = json.loads(json.dumps(message, ensure_ascii=False).encode("utf-8", "replace"))
+    return sendable
 
 
 def _problem(error: ValueError) -> str:
@@ -372,7 +377,10 @@ def _problem(error: ValueError) -> str:
 def _repair(text: str, problem: str) -> list[Message]:
     request = f"That reply cannot be used: {problem}. Answer again in full, with the JSON object alone."
     return [
-        {"role": "assistant", "content": shorten(text.strip(), 300) or "(empty)"},
+        {
+            "role": "assistant",
+            "content": shorten(text.strip(), _REPEATED_CHARACTERS if "{" in text else 300) or "(empty)",
+        },
         {"role": "user", "content": request},
     ]
 

@@ -145,7 +145,7 @@ class ModelReview:
                 unfinished.subtract(chunk.whole for chunk in batch)
                 # A fallback's answer is not kept, so that the primary model reviews the code next time.
                 if client.answered_by == {route.primary.label}:
-                    for chunk in {chunk.whole for chunk in batch} - total.failures.keys():
+                    for chunk in {chunk.whole for chunk in batch} - total.failures.keys() - total.cut_short:
                         if not unfinished[chunk]:
                             cache.put(
                                 keys[chunk],

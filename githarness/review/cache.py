@@ -5,12 +5,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha256
 from itertools import islice
 from posixpath import basename
 from typing import TYPE_CHECKING
 
+from githarness.file_kinds import is_lock_file
 from githarness.findings import Finding
 from githarness.git.change import Change, FileVersion
 from githarness.llm.errors import ModelError
@@ -18,6 +19,7 @@ from githarness.review.batches import Chunk
 from githarness.review.candidates import claim_of
 from githarness.review.replies import ReportedFinding, ReportedPlace
 from githarness.state.store import Store
+from githarness.text import split_lines
 
 if TYPE_CHECKING:
     from githarness.context.snippets import Snippet
@@ -53,14 +55,14 @@ class LocalCache(ReviewCache):
 
     def __init__(self, change: Change, *, read: bool = True) -> None:
         self._change, self._read = change, read
-        self._store = Store(change.repository.state_dir, "reviews3")
+        self._store = Store(change.repository.state_dir, "reviews4")
         self._holds, self._keep = cache(self._read_code_holds), cache(self._keep_read_code)
 
     def get(self, key: str, chunk: Chunk) -> Sequence[ReportedFinding] | None:
         entry = self._store.get(key) if self._read else None
         if entry is None or not all(self._still_there(*context) for context in entry["context"]):
             return None
-        if not self._holds(entry["read"]):
+        if not self._holds(entry["read"]) or entry["mentions"] != self._mentions(entry["names"], chunk):
             return None
         return [
             ReportedFinding.model_construct(
@@ -92,14 +94,36 @@ class LocalCache(ReviewCache):
             moved = {"line": finding.line - _origin(chunk, row), "related": list(map(vars, claim.related))}
             claims.append((row, vars(claim) | moved))
         grounds = [each for finding in findings for each in self._grounds(finding, chunk)]
+        names = sorted({name for finding in findings for name in _names_in(finding)})
         self._store.put(
             key,
             {
+                "names": names,
+                "mentions": self._mentions(names, chunk),
                 "claims": claims,
                 "context": [*map(_stored, context), *grounds],
                 "read": self._keep(tuple(read)),
             },
         )
+
+    def _mentions(self, names: Sequence[str], chunk: Chunk) -> str:
+        """A digest of the lines that other files add with one of these names, since such a line may fix a finding."""
+        if not names:
+            return ""
+        wanted = re.compile(rf"\b(?:{'|'.join(names)})\b")
+        others = (line for path, line in self._added_lines if path != chunk.file.path)
+        return sha256(ascii(sorted(filter(wanted.search, others))).encode()).hexdigest()
+
+    @cached_property
+    def _added_lines(self) -> list[tuple[str, str]]:
+        files = (file for file in self._change.files if file.new and not is_lock_file(file.path))
+        texts = ((file, split_lines(file.latest.text)) for file in files)
+        return [
+            (file.path, lines[line - 1])
+            for file, lines in texts
+            for edit in file.reviewed_edits
+            for line in edit.new
+        ]
 
     def _keep_read_code(self, read: tuple["Snippet", ...]) -> str:
         """Store what a batch's tools served, once for all its chunks, and return its key."""
@@ -137,6 +161,15 @@ class LocalCache(ReviewCache):
         return all(re.search(rf"{re.escape(passage)}(?![ \t])", text) for passage in passages)
 
 
+def _names_in(finding: Finding) -> set[str]:
+    """The names in a finding's code of which its text speaks."""
+    code = " ".join(finding.excerpt.code) if finding.excerpt else ""
+    in_code, in_text = (
+        set(re.findall(r"[A-Za-z_]\w{3,}", text)) for text in (code, f"{finding.title} {finding.detail}")
+    )
+    return in_code & in_text
+
+
 def _stored(snippet: "Snippet") -> tuple[str, str, list[str]]:
     version = snippet.version
     return version.path, version.id, [_passage(version, span) for span in snippet.spans]
@@ -164,6 +197,7 @@ class BatchResult:
     # What each answer rests on: the context that was chosen for its chunk, and the code that tools served.
     context: defaultdict[Chunk, list["Snippet"]] = field(default_factory=lambda: defaultdict(list))
     read: defaultdict[Chunk, list["Snippet"]] = field(default_factory=lambda: defaultdict(list))
+    cut_short: set[Chunk] = field(default_factory=set)  # answered early, for lack of time or money
     dropped: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -174,6 +208,7 @@ class BatchResult:
         for chunk, findings in other.findings.items():
             self.findings.setdefault(chunk, []).extend(findings)
         self.failures |= other.failures
+        self.cut_short |= other.cut_short
         for mine, theirs in ((self.context, other.context), (self.read, other.read)):
             for chunk, snippets in theirs.items():
                 mine[chunk] += snippets

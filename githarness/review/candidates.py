@@ -238,6 +238,11 @@ def _target(named: str, batch: Batch, plan: Plan) -> QuotedFile | None:
                 else None
             )
     namesakes = {chunk.file.path for chunk in batch if _means(cleaned, chunk.file.path)}
+    if not namesakes:
+        namesakes = {
+            version.path
+            for version in change.versions_in(change.head, lambda path: path.endswith(f"/{cleaned}"))
+        }
     return _target(namesakes.pop(), batch, plan) if len(namesakes) == 1 else None
 
 

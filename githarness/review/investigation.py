@@ -128,6 +128,7 @@ class Investigation(ToolLoop, Generic[Reply]):
         self._reply: type[Reply] = reply
         self._draft: str | None = None
         self._slowest_call = 0.0
+        self.was_cut_short = False  # by the deadline or the budget, so that another run might see more
         self.first_answer: Reply | None = None  # it stands if a call after it fails
 
     def answer(self, check: Callable[[Reply], None] | None = None) -> Reply:
@@ -147,6 +148,7 @@ class Investigation(ToolLoop, Generic[Reply]):
 
     def ask(self, rounds_left: int) -> Message | None:
         if len(self.messages) > 2 and not self._has_time_and_money():
+            self.was_cut_short = True
             return None
         if not self._start_round():
             return None

@@ -65,7 +65,7 @@ class Plan:
 
     @cached_property
     def intent(self) -> Intent:
-        return self._intent.completed(self.change, [file.path for file in self.files])
+        return self._intent.completed(self.change, self.visibility)
 
     def key(self, chunk: Chunk) -> str:
         """All that decides the answer for a chunk, but for the code that was read and for line numbers.

@@ -12,6 +12,8 @@ _SYNONYMS = {
     "blocker": "critical",
     "high": "major",
     "medium": "major",
+    "error": "major",
+    "warning": "minor",
     "low": "minor",
     "nit": "minor",
     "info": "minor",

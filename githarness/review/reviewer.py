@@ -77,6 +77,8 @@ class Reviewer:
             read += self._reflect(group, batch, critique.reader.served, result)
         for whole in {chunk.whole for chunk in batch}:
             result.read[whole] += read
+            if critique.was_cut_short:
+                result.cut_short.add(whole)
         return result
 
     def _reflect(

@@ -91,10 +91,13 @@ def _wrapped(row: Row) -> Iterator[Row]:
         yield row._replace(text=text[start : start + _ROW_CHARACTERS])
 
 
-def file_diff(file: FileChange) -> str:
+def unified_rows(file: FileChange) -> list[Row]:
     """A file's edits with three lines around each, as in `git diff`."""
-    around = (range(edit.new.start - 3, edit.new.stop + 3) for edit in file.reviewed_edits)
-    return render(heading_of(file), diff_rows(file, around))
+    return diff_rows(file, (range(edit.new.start - 3, edit.new.stop + 3) for edit in file.reviewed_edits))
+
+
+def file_diff(file: FileChange) -> str:
+    return render(heading_of(file), unified_rows(file))
 
 
 def snippets_within(snippets: Iterable["Snippet"], tokens: int) -> list["Snippet"]:

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence, Set
+from itertools import accumulate, islice
+from posixpath import commonpath
 from typing import NamedTuple
 
 from pydantic import Field
@@ -20,8 +20,8 @@ from githarness.file_kinds import (
 )
 from githarness.git.change import FileVersion
 from githarness.secrets import MASK
-from githarness.text import plural, printable
-from githarness.tools.listing import file_diff
+from githarness.text import plural, printable, split_lines
+from githarness.tools.listing import heading_of, render, unified_rows
 from githarness.tools.reader import Refused, RepoReader
 from githarness.tools.toolbox import Tool
 from githarness.tools.tree_text import compile_pattern
@@ -59,7 +59,8 @@ class ReadFile(Tool):
         start, total = max(self.start_line, 1), len(version.lines)
         if start > total:
             return f"{printable(version.path)} has only {plural(total, 'line')}."
-        wanted = range(start, min(self.end_line or total, total) + 1)
+        end = self.end_line if self.end_line and self.end_line >= start else total
+        wanted = range(start, min(end, total) + 1)
         heading = f"{version.path}{' before the change' if self.before else ''}, {total} lines"
         return _shown_whole(reader, version, wanted, heading, _CHARACTERS_PER_READ)
 
@@ -70,10 +71,9 @@ class ListFiles(Tool):
     path: str = "."
 
     def use(self, reader: RepoReader) -> str:
-        folder = reader.resolve(self.path)
-        paths = reader.visible(folder)
+        paths = reader.visible(self.path)
         if len(paths) > MOST_LISTED:
-            prefix = f"{folder}/" if folder else ""
+            prefix = f"{commonpath(paths)}/".lstrip("/")
             paths = sorted({prefix + "".join(path.removeprefix(prefix).partition("/")[:2]) for path in paths})
         return first_lines(list(map(printable, paths)), MOST_LISTED) or "No files there."
 
@@ -85,7 +85,10 @@ class Grep(Tool):
     path: str = "."
 
     def use(self, reader: RepoReader) -> str:
-        matches = list(islice(_matches(reader, self.pattern, reader.resolve(self.path)), _MOST_COUNTED))
+        among = reader.select(self.path) if reader.resolve(self.path) else None
+        if among is not None and not among:
+            return f"No match: no file is at `{printable(self.path)}`."
+        matches = list(islice(_matches(reader, self.pattern, among), _MOST_COUNTED))
         if not matches:
             return f"No match.{_gap(reader)}"
         return _shown_matches(reader, matches, lambda found: ",".join(str(match.line) for match in found))
@@ -105,6 +108,14 @@ class FindSymbol(Tool):
         if not matches:
             return f"`{name}` is nowhere in this repository.{_gap(reader)}"
         defining = _defining(matches, name)
+        if owner and len(matches) == _MOST_COUNTED:
+            near_owner = set(reader.text.paths_matching(compile_pattern(re.escape(owner))))
+            found = list(islice(_matches(reader, word, near_owner, name), _MOST_COUNTED))
+            defining = list(
+                dict.fromkeys(
+                    [*(match for match in _defining(found, name) if _belongs_to(match, owner)), *defining]
+                )
+            )
         if not defining and len(matches) == _MOST_COUNTED:
             likely = rf"(?:^\w.*|(?:{_KEYWORDS}) .*)\b{re.escape(name)}\b"
             defining = _defining(list(islice(_matches(reader, likely, holding=name), _MOST_COUNTED)), name)
@@ -130,26 +141,38 @@ class FindSymbol(Tool):
 
 
 class GitDiff(Tool):
-    """Show what the change does to a file or folder; by default, to every file."""
+    """Show what the change does to a file or folder; by default, to every file. `start_line` pages a long one."""
 
     path: str = "."
+    start_line: int = 1
 
     def use(self, reader: RepoReader) -> str:
-        folder = reader.resolve(self.path)
+        changed, is_all = reader.change.files, not reader.resolve(self.path)
+        wanted = reader.select(self.path, (path for file in changed for path in file.paths))
         files = [
             file
-            for file in reader.change.files
+            for file in changed
             if all(map(reader.may_read, file.paths))
-            and any(not folder or f"{path}/".startswith(f"{folder}/") for path in file.paths)
-            and (folder or not is_lock_file(file.path))
+            and not wanted.isdisjoint(file.paths)
+            and not (is_all and is_lock_file(file.path))
         ]
         diffs, room = list[str](), _CHARACTERS_PER_READ
         for index, file in enumerate(files):
-            if room < 0:
+            rows = [
+                row
+                for row in unified_rows(file)
+                if (row.line if file.new else row.old_line) >= self.start_line
+            ]
+            fitting = sum(size <= room for size in accumulate(len(row.text) + 8 for row in rows))
+            if fitting < len(rows) and diffs:
                 rest = [printable(other.path) for other in files[index:]]
                 return "\n\n".join([*diffs, f"Ask for these by name:\n{first_lines(rest, 60)}"])
-            diffs.append(file_diff(file))
+            diffs.append(render(heading_of(file), rows[:fitting]))
             room -= len(diffs[-1])
+            if rows[fitting:]:
+                diffs[-1] += (
+                    f"\nIt goes on from line {rows[fitting].line if file.new else rows[fitting].old_line}."
+                )
             if file.new:
                 reader.log(file.new, [edit.new for edit in file.reviewed_edits])
         return "\n\n".join(diffs) or "No changes there."
@@ -168,7 +191,9 @@ def first_lines(lines: list[str], most: int) -> str:
     return "\n".join(lines if len(lines) <= most else [*lines[:most], "… and more: narrow it down."])
 
 
-def _matches(reader: RepoReader, pattern: str, place: str = "", holding: str = "") -> Iterator[LineMatch]:
+def _matches(
+    reader: RepoReader, pattern: str, among: Set[str] | None = None, holding: str = ""
+) -> Iterator[LineMatch]:
     """The lines that the model may know to match: the project's own code first, and that near the change.
 
     `holding` is a text that every match holds, by which files are found several times sooner.
@@ -176,9 +201,7 @@ def _matches(reader: RepoReader, pattern: str, place: str = "", holding: str = "
     compiled, files, changed = compile_pattern(pattern), reader.files, reader.change.by_path
 
     def is_wanted(path: str) -> bool:
-        if not place:
-            return not is_lock_file(path)
-        return f"{path}/".startswith(f"{place}/") or fnmatchcase(path, place.replace("**/", "*"))
+        return not is_lock_file(path) if among is None else path in among
 
     def rank(path: str) -> tuple[bool, ...]:
         return (
@@ -195,7 +218,9 @@ def _matches(reader: RepoReader, pattern: str, place: str = "", holding: str = "
             raise Refused("Time has run out.")
         if reader.may_read(path):
             version = files[path]
-            text, position, line = "\n".join(version.lines).encode(errors="replace"), 0, 1
+            # A large file is masked only where it is read, so its matches are found first and checked after.
+            lines = split_lines(version.text) if version.is_large else version.lines
+            text, position, line = "\n".join(lines).encode(errors="replace"), 0, 1
             while position < len(text) and (match := compiled.search(text, position)):
                 line += text.count(b"\n", position, match.start())
                 # Whether a pattern matches a masked line would tell what is under the mask, and so would a count.

@@ -3,6 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
@@ -85,9 +86,23 @@ class RepoReader(ABC):
         if version == self.files.get(version.path):
             self.served.append(Snippet(version, tuple(filter(None, spans)), "read by the first reviewer"))
 
-    def visible(self, folder: str) -> list[str]:
-        inside = (path for path in self.files if not folder or f"{path}/".startswith(f"{folder}/"))
-        return sorted(filter(self.may_read, inside))
+    def visible(self, named: str) -> list[str]:
+        return sorted(self.select(named))
+
+    def select(self, named: str, among: Iterable[str] = ()) -> set[str]:
+        """The readable files that a path or a pattern names. One that is not at the root is sought in any folder."""
+        place, paths = self.resolve(named), {*self.files, *among}
+        before, _, rest = place.partition("{")
+        choices, _, after = rest.partition("}")
+        spellings = [f"{before}{choice}{after}".replace("**/", "*") for choice in choices.split(",")]
+        if {"*", "{"}.isdisjoint(place):
+            at_root = {path for path in paths if f"{path}/".startswith(f"{place}/") or not place}
+            chosen = set(filter(self.may_read, at_root))
+            return chosen or {path for path in paths if f"/{place}/" in f"{path}/" and self.may_read(path)}
+        wanted = [spelling for plain in spellings for spelling in (plain, f"*/{plain}")]
+        return {
+            path for path in paths if any(fnmatchcase(path, each) for each in wanted) and self.may_read(path)
+        }
 
 
 def resolve(named: str, files: Mapping[str, FileVersion], root: Path) -> str:

@@ -83,6 +83,7 @@ def test_near_the_budget_the_answer_is_asked_for(staged, model):
     report = staged.report(env={"GITHARNESS_COST_PER_TASK_TOKENS": "12000"})
     assert (report["status"], len(report["findings"])) == ("SUCCEEDED", 1)
     assert len(model.sent("critique")) < 6
+    assert staged.report()["usage"]["calls"] > 0  # an answer that was cut short is not kept
 
 
 def test_near_the_deadline_the_answer_is_asked_for(project, model, monkeypatch):
@@ -202,3 +203,42 @@ def test_tools_make_a_partial_clone_download_nothing(project, model):
     assert all(
         text in model.all_text for text in ("1 limit = 1", "were not searched", "not in this partial clone")
     )
+
+
+def test_a_message_is_masked_and_withheld_like_its_commit(project, model):
+    project.commit({"quality-gates.json": '{"localOnly": ["vault/**"]}'})
+    project.git("switch", "-qc", "side")
+    project.commit({"vault/a.py": "a = 1\n", "b.py": "b = 1\n"}, "Raise the hidden rate")
+    project.commit({"db.py": 'DB_PASSWORD = "tr0ub4dor-Xk29"\n'}, "Log in with tr0ub4dor-Xk29")
+    project.report("--base", "main")
+    assert "Log in with [masked-secret]" in model.all_text and "hidden rate" not in model.all_text
+
+
+def test_an_empty_answer_beside_one_more_call_is_no_answer(staged, model):
+    model.script["critique"] = {"tool_calls": [{"name": "list_files", "arguments": {}}], "findings": []}
+    assert staged.report()["status"] == "BLOCKED"
+
+
+def test_a_finding_is_asked_again_once_another_file_adds_its_name(project, model):
+    project.stage({"a.sh": "helper now\n"})
+    model.finds("a.sh", "helper now", title="helper is defined nowhere")
+    assert len(project.report()["findings"]) == 1
+    model.defects.clear()
+    project.stage({"b.sh": "helper() { :; }\n"})
+    assert project.report()["findings"] == []
+
+
+def test_a_shortened_path_names_an_unchanged_file(project, model):
+    project.commit({"src/pkg/u.txt": "limit = 0\n"})
+    project.stage({"run.py": f"{BUG}\n"})
+    model.script["critique"] = {"findings": [FOUND | {"path": "pkg/u.txt", "quote": "limit = 0"}]}
+    assert [finding["path"] for finding in project.report()["findings"]] == ["src/pkg/u.txt"]
+
+
+def test_half_a_character_in_a_reply_is_not_sent_back(staged, model):
+    def reply(request):
+        calls = READ(request).body["choices"][0]["message"]["tool_calls"]
+        return completion(None, request, "tool_calls", tool_calls=calls, reasoning_content="x\ud83d")
+
+    model.script["critique"] = [reply, {"findings": []}]
+    assert staged.report()["status"] == "SUCCEEDED"

@@ -73,9 +73,12 @@ def test_uses_are_told_apart_and_shown_under_their_function(project, tools):
     assert "12 def use(c):" in result
 
 
-def test_the_named_owner_comes_first(project, tools):
-    project.commit({f"m{n}.py": f"class C{n}:\n    def run(self):\n        return {n}\n" for n in range(9)})
-    assert tools()("find_symbol", name="C7.run").startswith("## m7.py: defines `run`")
+@pytest.mark.parametrize("files", [9, 200])
+def test_the_named_owner_comes_first(project, tools, files):
+    project.commit(
+        {f"m{n}.py": f"class C{n}:\n    def run(self):\n        return {n}\n" for n in range(files)}
+    )
+    assert tools()("find_symbol", name="C8.run").startswith("## m8.py: defines `run`")
 
 
 @given(

@@ -84,3 +84,22 @@ def test_a_tree_larger_than_the_memory_kept_is_searched_whole(project, tools, mo
     monkeypatch.setattr("githarness.tools.tree_text._SEGMENT_BYTES", 10)
     project.commit({f"f{n:02}.txt": f"first\r\nneedle {n}\r\n" for n in range(30)})
     assert tools()("grep", pattern=r"^needle \d+$").count("2 needle") == 30
+
+
+@pytest.mark.parametrize("path", ["app.py", "shop/", "src/shop", "**/*.{py,rst}", "src/**/*.py", "shop/*.py"])
+def test_a_path_may_be_a_name_or_a_pattern(project, tools, path):
+    project.commit({"other.txt": "needle\n"})
+    project.stage({"src/shop/app.py": "needle = 1\n"})
+    call = tools()
+    assert call("grep", pattern="needle", path=path) == "## src/shop/app.py:1\n1 needle = 1"
+    assert call("list_files", path=path) == "src/shop/app.py"
+    assert call("git_diff", path=path).endswith("1+needle = 1")
+
+
+def test_a_long_diff_is_paged(project, tools):
+    project.stage({"a.py": "".join(f"value_{n} = compute_something({n})\n" for n in range(1, 901))})
+    call = tools()
+    start = int(call("git_diff", path="a.py").removesuffix(".").rpartition("It goes on from line ")[2])
+    rows = call("git_diff", path="a.py", start_line=start).split("\n")
+    assert (rows[1].partition("+")[0], rows[-1].partition("+")[0]) == (str(start), "900")
+    assert call("read_file", path="a.py", start_line=899, end_line=-1).count("value_") == 2
