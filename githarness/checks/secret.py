@@ -85,23 +85,31 @@ def secrets_in(version: FileVersion) -> list[Secret]:
 
 
 def _text_of(version: FileVersion) -> str:
+    if _is_too_large(version):
+        return ""
+    if version.lfs_file:
+        stored = version.lfs_file.read_bytes()
+        return decode(stored, wide_encoding(stored))
     if version.size <= _LARGEST_BINARY_READ and version.is_binary:
         # Without its NULs, the strings inside a binary format read as text.
         return decode(version.data.replace(b"\0", b""))
-    if MAX_FILE_BYTES < version.size <= _LARGEST_SCANNED and not version.is_binary:
+    if version.size > MAX_FILE_BYTES and not version.is_binary:
         return decode(version.data, wide_encoding(version.data))
     return version.text
+
+
+def _is_too_large(version: FileVersion) -> bool:
+    size = version.lfs_file.stat().st_size if version.lfs_file else version.size
+    return size > _LARGEST_SCANNED and not version.is_binary
 
 
 def too_large_to_scan(versions: Iterable[FileVersion]) -> dict[str, str]:
     """By path, why the file could not be checked."""
     why = (
         f"It is larger than {_LARGEST_SCANNED // 2**20} MiB, so it was not scanned for credentials. "
-        "Take it out of every commit that holds it, or store it outside git."
+        "Take it out of every commit that holds it, or store it outside git and Git LFS."
     )
-    return {
-        version.path: why for version in versions if version.size > _LARGEST_SCANNED and not version.is_binary
-    }
+    return {version.path: why for version in versions if _is_too_large(version)}
 
 
 def _finding(file: FileChange, secret: Secret) -> Finding:

@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import groupby, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +17,7 @@ from githarness.git.blobs import blob_sizes, read_blobs
 from githarness.git.masked_lines import MaskedLines, text_around
 from githarness.git.notebook import Notebook
 from githarness.git.repository import Repository
-from githarness.secrets import credentials_in, mask
+from githarness.secrets import credentials_in, mask, passwords_in
 from githarness.text import PROBE_BYTES, decode, encoding_of, split_lines
 
 ReviewPoint = Literal["commit", "push", "pr"]
@@ -81,6 +81,16 @@ class FileVersion:
         """Whether git holds only a note of where the content is, as with Git LFS."""
         return self.size <= _POINTER_BYTES and is_pointer(self.data)
 
+    @cached_property
+    def lfs_file(self) -> Path | None:
+        """The content that a push would upload for this pointer, if it is in this clone and is text."""
+        if self.is_pointer and (found := re.search(rb"oid sha256:((\w\w)(\w\w)\w{60})", self.data)):
+            name, *folders = (part.decode() for part in found.groups())
+            file = self.repository.common_dir.joinpath("lfs", "objects", *folders, name)
+            with suppress(OSError), file.open("rb") as content:
+                return None if is_binary(self.path, content.read(PROBE_BYTES)) else file
+        return None
+
     @property
     def is_text(self) -> bool:
         """Whether there are lines to read, within the size limit."""
@@ -126,9 +136,6 @@ class FileVersion:
     @property
     def text(self) -> str:
         """Unmasked: for checks only. Whatever is shown, stored or sent comes from `lines`."""
-        if self.is_pointer:
-            stored = _stored_by_lfs(self)
-            return decode(stored, encoding_of(stored))
         if self.notebook:
             return self.notebook.text
         return decode(self.data, self.encoding) if self.is_text else ""
@@ -148,7 +155,8 @@ class FileVersion:
         if self.notebook:
             return self.notebook.lines(masked)
         if self.is_large:
-            return MaskedLines(split_lines(self.text), masked)
+            known = cache(lambda: frozenset(self.known_credentials() | passwords_in(self.text)))
+            return MaskedLines(split_lines(self.text), lambda text: mask(text, known()))
         # Masked as a whole, because a few lines from the middle of a key do not look like one.
         return split_lines(masked(self.text))
 
@@ -330,17 +338,6 @@ def _texts_to_scan(file: FileChange) -> Iterator[str]:
         if version and version.is_text:
             spans = (edit[side] for edit in file.edits)
             yield text_around(version.text, spans) if version.is_large else version.text
-
-
-def _stored_by_lfs(pointer: FileVersion) -> bytes:
-    """The content that a push would upload for this pointer, if it is in this clone and is text."""
-    if found := re.search(rb"oid sha256:((\w\w)(\w\w)\w{60})", pointer.data):
-        name, *folders = (part.decode() for part in found.groups())
-        file = pointer.repository.common_dir.joinpath("lfs", "objects", *folders, name)
-        with suppress(OSError), file.open("rb") as content:
-            if not is_binary(pointer.path, start := content.read(PROBE_BYTES)):
-                return start + content.read(MAX_FILE_BYTES)
-    return b""
 
 
 @lru_cache(maxsize=2)  # the repository keeps dozens of blobs, whatever their size

@@ -10,7 +10,7 @@ from githarness.secrets.scanning import scan
 from githarness.secrets.values import MASK, SecretMatch
 from githarness.text import pattern, shared_length
 
-__all__ = ["MASK", "credentials_in", "mask"]
+__all__ = ["MASK", "credentials_in", "mask", "passwords_in"]
 
 _CREDENTIAL_VARIABLES = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_KEY", "_ACCESS_KEY", "_PASSWORD")
 _SHORTEST_VARIABLE = 12
@@ -18,6 +18,8 @@ _SHORTEST_REPEAT = 6
 _LONGEST_REPEAT = 2048
 _FEW_VALUES = 100
 _PASSES = 4
+_MOST_MENTIONS = 500
+_MENTION_REACH = 200
 
 
 def mask(text: str, known: Set[str] = frozenset()) -> str:
@@ -38,6 +40,26 @@ def credentials_in(text: str) -> set[str]:
         for value in _named_values(text)
         if len(value) >= _SHORTEST_VARIABLE and not pattern(r"[a-z_.-]+").fullmatch(value)
     }
+
+
+def passwords_in(text: str) -> set[str]:
+    """For a text too large to scan whole: the values on the lines that mention a password, up to a limit.
+
+    Other credentials look random, and so are found wherever they stand.
+    """
+    lowered = text.encode("ascii", "replace").lower()
+    lines: dict[str, None] = {}
+    for word in (b"pass", b"pwd", b"secret", b"identified by", b"login", b"://"):
+        position = 0
+        for _ in range(_MOST_MENTIONS):
+            if (position := lowered.find(word, position)) < 0:
+                break
+            start = max(0, position - _MENTION_REACH)
+            start = max(start, lowered.rfind(b"\n", start, position) + 1)
+            # The value may be on the next line.
+            lines["\n".join(text[start : position + _MENTION_REACH].split("\n")[:2])] = None
+            position += len(word)
+    return _named_values("\n\n".join(lines))
 
 
 def _named_values(text: str) -> set[str]:
