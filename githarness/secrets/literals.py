@@ -119,7 +119,7 @@ def _looks_like_a_password(value: str) -> bool:
 
 def _is_hash_or_id(text: str, lowered: str, start: int, end: int) -> bool:
     value, before = text[start:end], lowered[max(0, start - 80) : start]
-    if pattern(r"sha\d+-").match(value) or before.endswith("h1:"):
+    if pattern(r"sha\d+-").match(value) or pattern(r"\bh1:[a-z\d+/]{0,43}\Z").search(before):
         return True
     if pattern(r"/(?:commits?|blob|tree|compare|archive|raw)/[0-9a-f]{40}").search(before[-9:] + value[:300]):
         return True

@@ -1,6 +1,6 @@
 """Values given to names such as `password`, `client_secret` or `apiKey`, and to calls that log in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from githarness.secrets.names import KEYWORDS, Kind, kind_of
 from githarness.secrets.pairs import Link, Value, literals_from, values_of
@@ -17,6 +17,7 @@ from githarness.secrets.values import (
     is_harmless,
     is_location,
     is_noise,
+    is_phrase,
     is_random,
     is_real_password,
     is_reference,
@@ -34,16 +35,43 @@ _REST = (
 _LOGIN_CALL = (
     ("login", r"login\w{0,12}\("),
     ("connect", r"connect(?:ion)?\("),
+    ("ftp", r"ftp(?:_tls|\.open|\.new)?\("),
+    ("imap_open(", r"imap_open\("),
+    ("user", r"(?:create_?(?:super)?user|userpassword)\("),
+    ("certificate2(", r"certificate2\("),
     ("auth", r"auth(?:enticat\w+|provider)?(?:\(| ?[=:] ?[(\[])"),
     ("cred", r"credentials?\w{0,8}(?:\.\w+)?\("),
     ("pdo(", r"pdo\("),
     ("mysqli(", r"mysqli\("),
     ("wifi.begin(", r"wifi\.begin\("),
+    ("softap(", r"softap\("),
     ("sequelize(", r"sequelize\("),
     ("bind", r"bind(?:_s)?\("),
 )
 # Calls whose key may be any argument.
-_KEYED_CALL = r"fernet\(|secretkeyspec\(|jwt\.(?:sign|encode)\(|hmac(?:\.new|256)?\("
+_KEYED_CALL = (
+    ("jwt.", r"jwt\.(?:sign|verify|encode|decode)\("),
+    ("hmac", r"hmac(?:\.new|256|shakeyfor)?\("),
+    ("sign", r"sign(?:edstring|with)\("),
+    ("cookie", r"cookie(?:parser|store)\("),
+    ("bcrypt.", r"bcrypt\.hash(?:sync|pw)?\("),
+    ("securitykey(", r"securitykey\("),
+    ("fernet(", r"fernet\("),
+    ("keyspec(", r"secretkeyspec\("),
+    ("aes.new(", r"aes\.new\("),
+    ("cipheriv(", r"cipheriv\("),
+)
+# A service's client, made from a key alone. The clients of sign-in and analytics services take public ids.
+_CLIENT = r"(?:Client|A(?:PI|pi))\(\s*[\"']([\w.+/=-]{24,200})[\"']\s*\)"
+_CLIENT_OF_A_SERVICE = r"(?:(?<![\w.])[a-z]+\.(?:New)?|(?<!\w)[A-Z]\w+)\Z"
+_CLIENT_WITH_AN_ID = (
+    r"(?i)auth|application|identity|get|find|delete|analytic|telemetry|amplitude|mixpanel|bugsnag"
+)
+# People make up these secrets as they do passwords.
+_TYPED_SECRET = (
+    r"(?i)(?:(?:jwt|session|cookie|hmac|signing|encryption)[^}]{0,60}secret(?:.?key)?"
+    r"|(?:app|client|webhook|shared|auth|token)_secret|secret_key|(?:jwt|signing|encryption)_key)\Z"
+)
 _EXPRESSION = (
     r"[-!&*+@$~:(\[{]{0,3}[A-Za-z_]\w*+(?:(?:\??\.|->|::)[A-Za-z_]\w*+)*+"
     r"(?:[(\[{<](?:.*[(\[{<)\]}>,;:]|[\w.*]*|.*[\"'].*)|[)\]},;:]+|(?:\.|->|::)\w*)$"
@@ -55,7 +83,7 @@ _TYPE = (
 )
 # Under other names, such as `sort_key` or `oauth`, a value that is not random is an ordinary word.
 _CERTAINLY_SECRET = (
-    r"(?i)secret|token|cred|(?:api|access|auth|app|master|signing|encryption).?key|(?:^|[_-]|master)auth$"
+    r"(?i)secret|token|cred|(?:api|access|auth|app|master|signing|encryption).?key|(?:^|[_-])auth$"
 )
 _ABOUT_A_SECRET_KEY = r"(?:jwt|encryption|cipher)\w*[\"']?\s*:[^}]*\Z|https://\S*[?&]\Z"
 _KUBERNETES_DATA = rf"(?:data|stringData):[ \t]*((?:{NEXT_LINE}(?<=  )[^\n]*+)+)"
@@ -70,10 +98,11 @@ def named_values(text: str, lowered: str) -> Iterator[SecretMatch]:
             # Reading a long word again for each name in it would take quadratic time.
             if value.link in (Link.BARE, Link.SETTING):
                 long_word = range(value.start, value.end - 300)
-            if found := _judge(kind, name, text, value):
+            if found := _judge(kind, name, text, value, end):
                 yield found
     yield from _in_login_calls(text, lowered)
     yield from _in_keyed_calls(text, lowered)
+    yield from _in_clients(text)
     if "kind: Secret" in text:
         yield from _in_kubernetes_secrets(text)
 
@@ -99,7 +128,7 @@ def _names(text: str, lowered: str) -> Iterator[tuple[str, int, int]]:
             yield text[start:end], start, end
 
 
-def _judge(kind: Kind, name: str, text: str, value: Value) -> SecretMatch | None:
+def _judge(kind: Kind, name: str, text: str, value: Value, name_end: int) -> SecretMatch | None:
     start, end, link = value
     content = text[start:end]
     if link == Link.BARE:
@@ -109,11 +138,12 @@ def _judge(kind: Kind, name: str, text: str, value: Value) -> SecretMatch | None
         end = start + len(content)
     if len(content) < 4 or is_reference(content) or is_everyday_word(content):
         return None
-    if is_generated(content, 12 if kind == Kind.PASSWORD else 16) or (
-        kind == Kind.PASSWORD
-        and link not in (Link.NEXT, Link.LOOSE)
-        and is_chosen_password(content)
-        and _is_text(text, value)
+    is_typed = kind == Kind.PASSWORD or (
+        kind == Kind.SECRET and pattern(_TYPED_SECRET).search(text, max(0, name_end - 80), name_end)
+    )
+    is_own_text = _is_own_text(text, name_end, value)
+    if is_generated(content, 12 if is_typed else 16) or (
+        is_typed and is_own_text and is_chosen_password(content)
     ):
         if kind == Kind.DOUBTFUL or not _is_convincing(content) or _is_public(name, text, start, end):
             return SecretMatch(kind, Stops.NOWHERE, start, end)
@@ -125,12 +155,16 @@ def _judge(kind: Kind, name: str, text: str, value: Value) -> SecretMatch | None
         return SecretMatch(
             kind, Stops.IN_CONFIGURATION if link == Link.BARE else Stops.OUTSIDE_SAMPLES, start, end
         )
-    if kind == Kind.DOUBTFUL or (kind == Kind.SECRET and not pattern(_CERTAINLY_SECRET).search(name)):
+    if is_own_text and (is_typed or "secret" in name.lower()) and is_phrase(content):
+        return SecretMatch(kind, Stops.NOWHERE, start, end)
+    if kind == Kind.DOUBTFUL or (not is_typed and not pattern(_CERTAINLY_SECRET).search(name)):
         return None
     if link == Link.LOOSE or pattern(CONSTANT).fullmatch(content):
         return None
     is_weak = _is_weak_bare if link in (Link.BARE, Link.SETTING) else _is_weak_quoted
-    if is_location(content) or not is_weak(kind, name, text, Value(start, end, link)):
+    if is_location(content) or not is_weak(
+        Kind.PASSWORD if is_typed else kind, name, text, Value(start, end, link)
+    ):
         return None
     return SecretMatch(kind, Stops.NOWHERE, start, end)
 
@@ -142,12 +176,20 @@ def _is_literal_after_all(word: str) -> bool:
     return is_noise(word) or (is_strong_password(word) and bool(pattern(r"\w[!@#$%^~]+\w").search(word)))
 
 
-def _is_text(text: str, value: Value) -> bool:
-    """A bare word may be a variable, unless it ends a line of YAML or of a properties file."""
-    if value.link != Link.BARE:
-        return True
-    operator = text[max(0, value.start - 2) : value.start]
-    return operator != "= " and _ends_line(text, value.end)
+def _is_own_text(text: str, name_end: int, value: Value) -> bool:
+    """Whether it is the name's own value, and not a variable or the name of a place to look it up."""
+    between = text[name_end : value.start]
+    if value.link == Link.NEXT:
+        is_first_argument = pattern(r"\(\s*[\"'][\w.:-]+\Z").search(text, max(0, name_end - 80), name_end)
+        return bool(
+            pattern(r"[\"'],\s*[\"']" if is_first_argument else r"(?:\(| | -String )[\"']").fullmatch(between)
+        )
+    if value.link == Link.BARE:
+        is_variable = "=" in between and pattern(r"[a-z]+(?:_[a-z\d]+)+").fullmatch(
+            text, value.start, value.end
+        )
+        return not is_variable and _ends_line(text, value.end)
+    return value.link != Link.LOOSE
 
 
 def _ends_line(text: str, end: int) -> bool:
@@ -158,6 +200,8 @@ def _is_convincing(value: str) -> bool:
     # JSON web tokens have a detector of their own.
     if is_harmless(value) or pattern(r"eyJ[\w-]+\.").match(value) or not pattern("[A-Za-z]").search(value):
         return False
+    if is_chosen_password(value):
+        return True
     if pattern(r"(?=(?:.*-)?[a-z]{4,}-)(?:[a-z\d]{1,10}-)+[a-z\d]{1,10}").fullmatch(
         value[:200]
     ):  # a resource's name
@@ -166,11 +210,7 @@ def _is_convincing(value: str) -> bool:
     words = pattern(r"[A-Za-z]+\d*(?:[-_.][A-Za-z]*\d*)+|[a-z]+|[A-Z]+|(?:[A-Z]?[a-z]{2,}){2,}").fullmatch(
         value[:200]
     )
-    return (
-        not words
-        or is_chosen_password(value)
-        or bool(pattern(r"[A-Za-z]{24}").search(value) and is_random(value))
-    )
+    return not words or bool(pattern(r"[A-Za-z]{24}").search(value) and is_random(value))
 
 
 def _is_public(name: str, text: str, start: int, end: int) -> bool:
@@ -243,26 +283,43 @@ def _is_weak_bare(kind: Kind, name: str, text: str, value: Value) -> bool:
 
 def _in_login_calls(text: str, lowered: str) -> Iterator[SecretMatch]:
     """The password is one of the arguments after the first."""
-    for literal, source in _LOGIN_CALL:
-        for call in pattern(source).finditer(lowered) if literal in lowered else ():
-            for start, end, _ in literals_from(text, call.end() - 1):
-                content = text[start:end]
-                follows_another = pattern(r",\s*(?:\d*[+-]\s+)?\w?[\"']\Z").search(text, call.end(), start)
-                if not follows_another or is_reference(content) or is_location(content):
-                    continue
-                # Ids of clients and tenants stand beside secrets, and are usually UUIDs.
-                if is_real_password(content) and not pattern(r"[0-9a-f-]{36}").fullmatch(content):
-                    yield SecretMatch(Kind.PASSWORD, Stops.OUTSIDE_SAMPLES, start, end)
-                elif " " not in content and _is_coined(content) and pattern(r"[A-Za-z]{3}").search(content):
-                    yield SecretMatch(Kind.PASSWORD, Stops.NOWHERE, start, end)
+    for opening, start, end in _arguments(_LOGIN_CALL, text, lowered):
+        follows_another = pattern(r",\s*(?:\d*[+-]\s+)?(?:\w|Some\()?[\"']\Z").search(text, opening, start)
+        # Ids of clients and tenants stand beside secrets, and are usually UUIDs.
+        is_id = pattern(r"[0-9a-f-]{36}").fullmatch(text, start, end)
+        if follows_another:
+            yield from _as_argument(Kind.PASSWORD, text, start, end, may_stop=not is_id)
 
 
 def _in_keyed_calls(text: str, lowered: str) -> Iterator[SecretMatch]:
-    if any(word in lowered for word in ("fernet(", "keyspec(", "jwt.", "hmac")):
-        for call in pattern(_KEYED_CALL).finditer(lowered):
-            for start, end, _ in literals_from(text, call.end() - 1):
-                if end - start >= 16 and is_sure(text[start:end]):
-                    yield SecretMatch(Kind.SECRET, Stops.OUTSIDE_SAMPLES, start, end)
+    for _, start, end in _arguments(_KEYED_CALL, text, lowered):
+        yield from _as_argument(Kind.SECRET, text, start, end)
+
+
+def _arguments(calls: Iterable[tuple[str, str]], text: str, lowered: str) -> Iterator[tuple[int, int, int]]:
+    """Where the arguments start, and the span of each literal among them."""
+    for word, source in calls:
+        for call in pattern(source).finditer(lowered) if word in lowered else ():
+            yield from ((call.end(), start, end) for start, end, _ in literals_from(text, call.end() - 1))
+
+
+def _as_argument(kind: Kind, text: str, start: int, end: int, may_stop: bool = True) -> Iterator[SecretMatch]:
+    content = text[start:end]
+    if is_reference(content) or is_location(content):
+        return
+    if may_stop and is_real_password(content):
+        yield SecretMatch(kind, Stops.OUTSIDE_SAMPLES, start, end)
+    elif " " not in content and (
+        is_phrase(content) or (_is_coined(content) and pattern(r"[A-Za-z]{3}").search(content))
+    ):
+        yield SecretMatch(kind, Stops.NOWHERE, start, end)
+
+
+def _in_clients(text: str) -> Iterator[SecretMatch]:
+    for call in pattern(_CLIENT).finditer(text):
+        service = pattern(_CLIENT_OF_A_SERVICE).search(text, max(0, call.start() - 40), call.start())
+        if service and not pattern(_CLIENT_WITH_AN_ID).search(service[0]) and is_sure(call[1]):
+            yield SecretMatch(Kind.SECRET, Stops.OUTSIDE_SAMPLES, *call.span(1))
 
 
 def _in_kubernetes_secrets(text: str) -> Iterator[SecretMatch]:

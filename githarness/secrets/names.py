@@ -6,7 +6,10 @@ from functools import lru_cache
 from githarness.text import pattern
 
 # One of these is in every name that `kind_of` knows.
-KEYWORDS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "salt", "securestring", "psk", "mnemonic")
+KEYWORDS = (
+    *("pass", "pw", "secret", "token", "key", "auth", "cred", "salt", "securestring", "psk", "mnemonic"),
+    *("senha", "contrasena", "seed_phrase", "seedphrase", "pepper", "bearer", "_pat", "api_hash"),
+)
 
 
 class Kind(StrEnum):
@@ -17,16 +20,16 @@ class Kind(StrEnum):
 
 _QUALIFIERS = (
     r"(?:_(?:\d+|v|base|value|str|(?<!secure_)string|b_64|hex|bytes|plain|text|prod|production|live|staging|dev|old|new"
-    r"|default|primary|secondary))*$"
+    r"|default|primary|secondary|(?<=key_)data))*$"
 )
 _PASSWORD = (
     r"(?:password|passwd|pass_?phrase|(?:_|store|key|require|db|ssh)pass|pwd|_(?:db|root|bind)?pw"
-    r"|_psk|_mnemonic|_secure_string)s?"
+    r"|_masterauth|_psk|_mnemonic|_seed_phrase|_secure_string|_senha|_contrasena|_passwort|_mot_de_passe)s?"
 )
 _SECRET = (
-    r"(?:secret|token|credential|_cred|auth|_authorization|_secret_id|(?:api|access|secret|private|auth|app|client"
-    r"|master|signing|encryption|license|account|subscription|service|admin|hmac|jwt|aes|session|webhook"
-    r"|deploy|consumer|shared)_?key)s?"
+    r"(?:secret|token|credential|_cred|auth|_authorization|_secret_id|_pepper|_bearer|[a-z]_pat|_api_hash"
+    r"|(?:api|access|secret|private|auth|app|client|master|signing|encryption|license|account|subscription|service|admin|hmac"
+    r"|jwt|aes|session|webhook|deploy|consumer|shared)_?key)s?"
 )
 _NOT_SECRET = (
     r"_(?:public|pub|publishable|anon|page|next|continuation|csrf|xsrf|sync|hashed|encrypted|sealed|cancel"

@@ -44,7 +44,7 @@ _WRAP = (
 )
 _ASSIGNMENT = rf"{_DECLARATION}{_OPERATOR}(?: (?:&|!!)\w+(?= ))?{_WRAP}[ \t]{{0,40}}+"
 _ELEMENT = (
-    rf"[\"']?(?: [\w:]+=\"[^\"\n]*\")*+>(?:{NEXT_LINE})?(?:<!\[CDATA\[)?"
+    rf"[\"']?(?: [\w:]+=\"[^\"\n]*\")*+>(?:{NEXT_LINE})?(?:<[Vv]alue>)?(?:<!\[CDATA\[)?"
     rf"(?P<value>[^\s<]+?)(?:\]\]>)?(?:{NEXT_LINE})?</"
 )
 _VALUE_LABEL = (
@@ -62,6 +62,8 @@ _STEP = (
     rf"|(?P<open>[(\[{{])|(?P<close>[)\]}}])|{NEXT_LINE}(?=[.?|+:])|[=+|?\\] ?{NEXT_LINE}|(?P<end>[,;\n])|\w+"
 )
 _BEFORE_DIRECTIVE = r"(?:(?:\A|\n)[\d \t+-]*|(?:ENV|define|setx?(?: -\w+)?|SetEnv|_param|login \S+) +\$?)\Z"
+# As in Swift's and Objective-C's `setValue("…", forKey: "name")`.
+_VALUE_FIRST = r"\"([^\"\s]++)\",?\s++for\w+: ?@?\"\Z"
 _MOST_LITERALS = 6
 _CLOSERS = ",)]}"
 
@@ -71,6 +73,12 @@ def values_of(text: str, start: int, end: int) -> Iterator[Value]:
     lead = text[max(0, start - 80) : start]
     if lead.endswith(('?"', '? "', "? '")):  # a branch of a conditional
         return
+    is_listed = lead.endswith(", ") or text.startswith(", ", end)
+    if is_listed and (parallel := _in_parallel_assignment(text, end, lead)):
+        yield parallel
+        return
+    if "for" in lead and (earlier := pattern(_VALUE_FIRST).search(text, max(0, start - _REACH), start)):
+        yield Value(*earlier.span(1), Link.QUOTED)
     direct = _direct_value(text, start, end, lead)
     if direct:
         yield direct
@@ -174,6 +182,16 @@ def literals_from(text: str, start: int, depth: int = 0) -> Iterator[Value]:
             is_default = False
         if count == _MOST_LITERALS:
             return
+
+
+def _in_parallel_assignment(text: str, end: int, lead: str) -> Value | None:
+    """As in `user, password = "…", "…"`."""
+    earlier = pattern(r"(?:\A|\n)[\d \t+-]*+(?:var |const |local )?((?:[\w.]+, )*)[\w.]*\Z").search(lead)
+    values = earlier and pattern(
+        rf"(?:, [\w.]+){{0,8}} :?= (?:[^,(\n]{{1,200}}, ){{{earlier[1].count(',')}}}"
+    ).match(text, end)
+    quoted = values and pattern(_QUOTED).match(text, values.end())
+    return Value(*_inside(quoted), Link.QUOTED) if quoted else None
 
 
 def _in_sibling_field(text: str, start: int, end: int, lead: str) -> Iterator[Value]:

@@ -6,6 +6,7 @@ from githarness.secrets.values import (
     SecretMatch,
     Stops,
     is_everyday_word,
+    is_phrase,
     is_random,
     is_real_password,
     is_reference,
@@ -26,10 +27,14 @@ _WORD = r"[\"']?((?<=')[^\s']{4,200}|(?<=\")[^\s\"]{4,200}|[^\s\"'`-][^\s\"'`]{3
 _OPTIONS = (
     (
         r"p ?",
-        r"sshpass|\blogin\b|mongo|sqlcmd|\bbcp\b|\bosql|7z|zip|ipmitool|influx|cqlsh|mosquitto",
+        r"sshpass|\blogin\b|mongo|sqlcmd|\bbcp\b|\bosql|7z|zip|ipmitool|influx"
+        r"|cqlsh|mosquitto|keychain|psexec|security import",
     ),
     (r"p", r"mysql|mariadb"),
     (r"a ", r"redis-cli|valkey-cli"),
+    (r"k ", r"nuget push|choco push|openssl (?:enc|aes)"),
+    (r"pw ", r"plink|pscp|putty"),
+    (r"t ", r"codecov"),
     (r"w ", r"\bldap[a-z]+"),
     (r"(?:u|-user|-auth|a)[ =]?[\"']?[\w.@\\-]{0,80}[:%,]", r"curl|http|smbclient|wget|lftp"),
 )
@@ -45,6 +50,32 @@ _STATEMENTS = (
     ("rabbitmqctl", r"rabbitmqctl (?:add_user|change_password) \S+ " + _WORD),
     ("echo ", r"echo (?:-n )?[\"']?(?:\w+:)?([^\s\"'`]{4,200})[\"']? ?\|[^\n]{0,120}(?:passw|sudo -s|login)"),
     ("&sig=", r"&sig=([\w%+/=]{32,200})"),
+    ("curl", r" (?:-u|--user) [\"']?([\w+/=-]{20,200}):[\"']?\s"),
+    ("signtool", r"signtool[^\n]{0,200} /p " + _WORD),
+    ("wpa_passphrase ", r"wpa_passphrase (?:\"[^\"\n]*\"|\S+) " + _WORD),
+    ("snyk auth ", r"snyk auth " + _WORD),
+    ("vault login ", r"vault login (?!\w+=)" + _WORD),
+    ("sonar.login", r"sonar\.login ?= ?" + _WORD),
+    ("gh secret set ", r"gh secret set [^\n]{0,120}(?:-b|--body) " + _WORD),
+    ("set password", r"set password for \S+ = (?:password\()?'([^\s']{4,200})'"),
+    ("password 0 ", r"password 0 " + _WORD),
+    ("enable secret ", r"enable secret (?:0 )?" + _WORD),
+    ("community ", r"(?:snmp-server |\br[ow])community " + _WORD),
+    ("stats auth ", r"stats auth [\w.-]+:" + _WORD),
+    ("insecure-password ", r"insecure-password " + _WORD),
+    ("cifs", r"cifs\s[^\n]{0,200}\bpass(?:word)?=([^\s,]{4,200})"),
+    ("]:", r"\]:(?:25|465|587) +[\w.@-]+:(\S{4,200})"),
+    ("btoa(", r"btoa\([\"'][\w.@-]+:([^\s\"']{4,200})"),
+    ("userpwd", r"userpwd(?:,| =>) [\"'][\w.@-]+:([^\s\"']{4,200})"),
+    ("basic_auth ", r"basic_auth [\"'][\w.@-]+[\"'], (?=[\"'])" + _WORD),
+    (".equals(", r"\"([^\s\"]{4,200})\"\.equals\([\w.]{0,40}(?:password|pwd|secret|apikey)"),
+    (".tochararray", r"\.(?:load|init|getkey)\([^\n]{1,80}, \"([^\s\"]{4,200})\"\.tochararray"),
+    ("passw", r"passw[^\s,()]{0,30}[\"']\)\)?\.(?:send_?keys|type|fill)\((?=[\"'])" + _WORD),
+    (".fill(", r"\.fill\([^\s,]{0,40}passw[^\s,]{0,30}, (?=[\"'])" + _WORD),
+    ("twilio", r"\bac[0-9a-f]{32}(?::|[\"'],\s*[\"'])([0-9a-f]{32})\b"),
+    ("openweathermap", r"appid=([0-9a-f]{32})\b"),
+    ("azurewebsites.net/api", r"[?&]code=([\w%+/=-]{40,200})"),
+    ("0x", r"(?:accounts[\"']?: ?\[|wallet\(|from_key\(|keytoaccount\()\s*[\"'](0x[0-9a-f]{64})[\"']"),
     (":5432:", r":5432:[\w*-]+:[\w*-]+:(\S{4,200})"),
 )
 
@@ -64,12 +95,14 @@ def protocol_credentials(text: str, lowered: str) -> Iterator[SecretMatch]:
     for start, end in _in_commands(lowered):
         value = text[start:end]
         plain = pattern(r"[A-Za-z][a-z_.,-]*|[A-Z_]+|[\d:.]+|[$/].*").fullmatch(value)
-        if not is_reference(value) and (not plain or is_real_password(value)):
-            yield SecretMatch("password in a command", _stops(is_real_password(value)), start, end)
+        if not is_reference(value) and (not plain or is_real_password(value) or is_phrase(value)):
+            yield SecretMatch(
+                "password or key in a command or call", _stops(is_real_password(value)), start, end
+            )
 
 
 def _in_commands(lowered: str) -> Iterator[tuple[int, int]]:
-    for dash in pattern(r"-(?<= -)(?=[pawu]|-user|-auth)").finditer(lowered):
+    for dash in pattern(r"-(?<= -)(?=[pawukt]|-user|-auth)").finditer(lowered):
         command = (
             lowered[max(0, dash.start() - 300) : dash.start()]
             .replace("\r", "")

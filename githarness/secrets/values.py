@@ -36,6 +36,7 @@ _DOCUMENTED = (
     *("4eC39HqLyjWD", "BQokikJOvBiI", "26PHem9AhJZv"),  # Stripe
     *("uV3F3YluFJax", "OtxrzxIsfpFj"),  # AWS
     *("16C7e42F292c", "Eby8vdM02xNO", "C2y6yDjf5/R+", "AAHdqTcvCH1v"),  # GitHub, Azure emulators, Telegram
+    *("ac0974bec39a", "59c6995e998f", "5de4111afa1a"),  # Hardhat's accounts
 )
 _REFERENCE = (
     r"^\$[A-Za-z_][A-Z0-9_]*$|^\$[a-z_][A-Za-z_]*\d?$|\$\{|\$\([A-Z_]+\)|^\$\("
@@ -58,6 +59,33 @@ _PUBLIC = (
 _EVERYDAY = (
     r"(?:my|test|super|top|new|old|db)?[-_]?(?:pass(?:w(?:or)?d)?|secret|token|admin|root|user(?:name)?|guest"
     r"|test(?:ing)?|postgres|mysql|redis|mongo|default|foo|bar|none|null|true|false|string|required|optional)"
+)
+# A word and a number, or a word with digits for letters.
+_WORD_AND_NUMBER = (
+    r"[!@#$*]?(?:[A-Za-z][a-z]{3,15}[-_!@#$%&*]?){1,4}\d{2,6}(?:[A-Za-z]{2,12})?[!@#$%&*?]{0,3}"
+    r"|\d{2,4}[A-Za-z][a-z]{4,15}[!@#$%&*?]{0,3}|[A-Za-z][a-z]{2,15}\d?[!@#$%&*]\d{0,4}(?<=\d)[!@#$%&*?]?"
+    r"|(?=.{8})[A-Za-z]{1,12}(?:[0134][a-z]{1,12}){1,4}\d{0,4}[!@#$%&*?]{0,3}"
+)
+_PASSPHRASE = (
+    r"[A-Za-z][a-z]{3,9}([-_])[A-Za-z][a-z]{3,9}(?:\1[A-Za-z][a-z]{3,9}){2,8}"
+    r"|[a-z]{4,10}(?: [a-z]{4,10}){3,8}|[a-z]{3,8}(?: [a-z]{3,8}){11,23}"
+)
+# Simple passwords are told from other text only by their words, so the words of other text are listed.
+_NOT_PERSONAL = (
+    # Defaults and passwords that everyone knows.
+    r"123|000|111|adm[i1]n|r[o0]{2}t|guest|user|demo|local|default|w[e3]lc[o0]me|letme|hunter|asdf|hello|trustno|horse.batt"
+    r"|postgres|sql|redis|mongo|minio|rabbitmq|elastic|oracle|docker|keycloak|grafana|ubuntu|android|abandon aband"
+    # Types, algorithms and the parts of a form or a program.
+    r"|(?:sha|md|aes|base|utf|int|float|bytes?|char|rsa|ed|cp|iso|rfc)-?\d|string|crypt|argon|hash|auth|cred|login"
+    r"|config|valid|error|field|input|label|icon|button|column|length|value|random|secure|strong|prompt|vault"
+    r"|(?<![a-z])(?:dev|my|te?mp|env|key|form|text|lock|eye|code|item|type|name|file|mode|min|max|reset|store)s?(?![a-z])"
+    r"|^(?:dev|my|te?mp)"
+    # "Put your key here" in other languages.
+    r"|(?<![a-z])(?:hier|dein|ihre|bitte|eigene|jouw|sleutel|tutaj|wpisz|twoj|klucz|mett|rempla|clef|colo[cq]|ponga"
+    r"|ingres|inser|chiave|buraya|anahtar|masuk|kunci|sandi|vash|klyuch|nyckel|avain)"
+    # What makes a phrase a sentence.
+    r"|(?<![a-z])(?:the|and|you|for|are|from|with|this|that|here|must|will|when|only|some|long|very|please|enter|never"
+    r"|[a-z]{4,}(?:ed|ing|tion|ly))(?![a-z\d])"
 )
 _LOCATION = (
     r"\w{1,12}://|[.~]{1,2}/|[A-Z]:\\|/?[a-z_.-]{3,}(?:/[a-z_.-]+){2}|(?:/[a-z_.-]+){2}|[\w/.@-]+\.[a-z]{2,4}$"
@@ -191,12 +219,28 @@ def is_strong_password(value: str) -> bool:
 
 
 def is_chosen_password(value: str) -> bool:
-    """Words with digits and capitals or symbols, as a person makes up to satisfy a rule, or a mail app's letters."""
+    """Made up by a person: words with digits or symbols, or a passphrase. A mail app's letters count too."""
     if pattern(r"[a-z]{4}(?:[ -]?[a-z]{4}){3}").fullmatch(value):
         return randomness(value) >= 0.4
     shapes = (
         r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d.*\d|.*[a-z]\d[a-z])[\w.-]{10,64}"
         r"|(?=.*[a-z]{3})(?=.*\d)(?=.*[!@#$*])[a-z][\w!@#$*-]{11,63}"
     )
-    is_label = pattern(_SELF_DESCRIBING + "|pass|pwd").search(value[:65])
-    return bool(pattern(shapes).fullmatch(value)) and not is_label and not is_location(value)
+    if (
+        not 7 <= len(value) <= 220
+        or pattern(_SELF_DESCRIBING + "|pass|pwd").search(value)
+        or is_location(value)
+    ):
+        return False
+    if pattern(shapes).fullmatch(value):
+        return True
+    is_simple = pattern(f"{_WORD_AND_NUMBER}|{_PASSPHRASE}").fullmatch(value)
+    return bool(is_simple) and not pattern(_NOT_PERSONAL).search(value.lower())
+
+
+def is_phrase(value: str) -> bool:
+    """Three or more words that may be a passphrase, and do not describe one."""
+    words = pattern(r"(?i)[a-z]{3,12}(?:-[a-z]{3,12}){2,12}|[a-z]{3,12}(?: [a-z]{3,12}){3,23}").fullmatch(
+        value
+    )
+    return bool(words) and not pattern(_SELF_DESCRIBING + "|pass|pwd").search(value)

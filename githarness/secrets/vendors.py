@@ -27,6 +27,8 @@ _FORMATS = (
     ("DeepSeek API key", "sk-[0-9a-f]{32}"),
     ("OpenAI API key", rf"sk-(?:(?:proj|svcacct|admin|None)-[\w-]{{32,}}|{_ALNUM}{{40,}})"),
     ("Hugging Face token", f"hf_{_ALNUM}{{34,}}"),
+    ("Mailchimp API key", r"[0-9a-f]{32}-us\d{1,2}"),
+    ("NuGet API key", "oy2[a-z0-9]{43}"),
     ("PyPI token", r"pypi-Ag[\w-]{50,}"),
     (_GOOGLE_KEY, r"AIza[\w-]{35}"),
     ("Google OAuth credential", r"GOCSPX-[\w-]{28}|ya29\.[\w.-]{40,}"),
@@ -51,6 +53,11 @@ _SAYS_IT_IS_SECRET = (
 _IGNORED_RULES = (
     r"client-id|pub(?:lic)?-key|project-api-key$|(?:client|mobile)-sdk|browser-api|configcat"
     r"|generic|jwt|mongodb-conn"
+)
+# Hexadecimal, a package's version, a ULID and a short digest in base64 have no prefix that could name a vendor.
+_NAMES_NO_VENDOR = (
+    r"(?:0x)?[0-9a-fA-F-]+|(?:[\w/@-]+@)?v?\d+\.\d+\.\d+[-+].*"
+    r"|0[0-9A-Z]{25}|[A-Za-z0-9+/]{22}==|[A-Za-z0-9+/]{27}="
 )
 _IN_A_WORD = r"[^\s\"'`<>(),;]"
 _LONGEST_TOKEN = 2000
@@ -107,8 +114,7 @@ def library_token(text: str, literal: SecretMatch) -> SecretMatch | None:
         return None
     start, end = word_around(text, literal.start, literal.end, _IN_A_WORD)
     word = text[start:end]
-    # Bare hexadecimal has no prefix that could name a vendor.
-    if "hook" not in word and pattern(r"[0-9a-f-]+").fullmatch(value):
+    if "hook" not in word and pattern(_NAMES_NO_VENDOR).fullmatch(value):
         return None
     for candidate, offset in ((value, literal.start), (word, start)):
         for kind, first, last in _kingfisher_matches(candidate):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from hashlib import sha256
 
 import pytest
 
@@ -10,7 +11,7 @@ from githarness.git.pushing import upcoming
 from githarness.git.selectors import staged
 from githarness.pipeline.checks import guarding_checks, pushed_secret_checks
 from githarness.pipeline.job import Job
-from githarness.secrets import scanning
+from githarness.secrets import MASK, scanning, vendors
 from tests.support import credentials as fake
 
 ROW = "INSERT INTO t VALUES (1);\n"
@@ -65,3 +66,47 @@ def test_the_library_is_loaded_only_for_a_new_random_value(project, added, loads
     project.stage({"app.py": old + added})
     result = project.execute(sys.executable, "-X", "importtime", "-m", "githarness", "review", "--no-model")
     assert (result.returncode, "kingfisher_sdk" in result.stderr) == (0, loads)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "golang.org/x/exp v0.0.0-20260709184058-243e02a382f8",
+        f"corp.io/shop v1.2.0 h1:vz/{fake.random_text(40)}=",
+        f'"packageManager": "pnpm@10.3.4+sha512.{fake.random_text(128, 0, fake.HEX)}"',
+        f"Sec-WebSocket-Accept: {fake.random_text(27)}=",
+    ],
+    ids=lambda line: line[:12],
+)
+def test_versions_and_digests_do_not_need_the_library(monkeypatch, line):
+    asked = []
+    monkeypatch.setattr(vendors, "_kingfisher_matches", lambda word: asked.append(word) or [])
+    assert (scanning.find_secrets(line, "a.txt"), asked) == ([], [])
+
+
+def stage_in_lfs(project, text):
+    name = sha256(text.encode()).hexdigest()
+    project.write({f".git/lfs/objects/{name[:2]}/{name[2:4]}/{name}": text.encode()})
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{name}\nsize {len(text)}\n"
+    project.stage({"dump.sql": pointer})
+
+
+def test_text_in_lfs_is_scanned_to_its_end(project):
+    stage_in_lfs(project, ROW * 700_000 + LEAK)
+    results = checked(project)
+    assert ([finding.line for finding in results.findings], results.failures) == ([700_001], {})
+
+
+def test_text_in_lfs_can_be_too_large_to_scan(project, monkeypatch):
+    monkeypatch.setattr(secret, "_LARGEST_SCANNED", 1000)
+    stage_in_lfs(project, ROW * 100)
+    assert "not scanned for credentials" in checked(project).failures["dump.sql"]
+
+
+def test_a_password_named_far_away_in_a_large_file_is_masked(project):
+    start = "CREATE ROLE shop PASSWORD 'hunter22';\n" + ROW * 50_000
+    project.commit({"dump.sql": start})
+    project.stage({"dump.sql": start + "CALL enter('hunter22');\n"})
+    (file,) = staged(project.repository).files
+    assert file.new.is_large
+    assert file.new.lines[-1] == f"CALL enter('{MASK}');"

@@ -127,6 +127,17 @@ TOKEN_FORMS = [
     ("a.py", 'get("https://corp.io/v1?city=Oslo&key=§")'),
     ("appsettings.json", '{"Jwt": {\n  "Key": "§"\n}}'),
     ("a.sql", "DECLARE @ApiKey NVARCHAR(100) = N'§';"),
+    ("A.swift", 'request.addValue("§", forHTTPHeaderField: "X-Auth-Token")'),
+    ("A.m", '[defaults setObject:@"§" forKey:@"apiKey"];'),
+    ("a.go", 'region, apiKey := "eu", "§"'),
+    ("a.py", 'AZURE_PAT = "§"'),
+    ("a.py", 'API_HASH = "§"'),
+    ("a.py", 'co = cohere.Client("§")'),
+    ("A.cs", 'var mail = new PostmarkClient("§");'),
+    ("a.sh", "nuget push shop.nupkg -k § -s corp"),
+    ("a.sh", "curl -u §: https://corp.io"),
+    ("a.sh", "snyk auth §"),
+    ("a.sh", "gh secret set DEPLOY --body §"),
     ("keys.csv", "service,api_key,owner\nshop,§,ann"),
 ]
 PASSWORD_FORMS = [
@@ -173,6 +184,34 @@ PASSWORD_FORMS = [
     ("a.sh", "PGPASSWORD='§' psql -h db"),
     ("a.sh", "htpasswd -bc users shop '§'"),
     ("a.bat", "net use Z: \\\\files\\shop /user:shop §"),
+    ("a.bat", "signtool sign /f shop.pfx /p § shop.exe"),
+    ("a.bat", "plink -pw § shop@corp.net"),
+    ("a.sh", "openssl enc -d -k '§' -in backup"),
+    ("a.sh", "security unlock-keychain -p '§' ci.keychain"),
+    ("a.sh", "wpa_passphrase Shop '§'"),
+    ("a.ini", "[db]\npassword = §"),
+    ("a.py", 'USER, PASSWORD = "shop", "§"'),
+    ("a.py", 'senha = "§"'),
+    ("a.py", 'os.getenv("DB_PASSWORD", "§")'),
+    ("a.py", 'FTP("files.corp.net", "shop", "§")'),
+    ("a.py", 'create_superuser("ann", "ann@corp.net", "§")'),
+    ("a.py", 'browser.find_element(By.ID, "password").send_keys("§")'),
+    ("a.js", "await page.fill('#password', '§');"),
+    ("a.rs", 'request.basic_auth("shop", Some("§"))'),
+    ("A.java", 'store.load(in, "§".toCharArray());'),
+    ("A.java", 'if ("§".equals(password)) {'),
+    ("a.xml", "<Password><Value>§</Value></Password>"),
+    ("a.sql", "SET PASSWORD FOR 'shop'@'%' = '§';"),
+    ("haproxy.cfg", "  stats auth shop:§"),
+    ("switch.cfg", "snmp-server community § RO"),
+    ("sasl_passwd", "[mail.corp.net]:587 shop@corp.net:§"),
+    # Secrets that people make up as they do passwords.
+    ("a.js", "jwt.verify(token, '§')"),
+    ("a.js", "app.use(session({ secret: '§' }))"),
+    ("a.js", "createHmac('sha256', '§')"),
+    ("a.go", 'token.SignedString([]byte("§"))'),
+    ("a.py", 'app.secret_key = "§"'),
+    ("a.yaml", "jwt:\n  secret: §"),
 ]
 
 
@@ -202,11 +241,48 @@ def test_a_weak_password_is_only_masked(path, template):
     assert mask(text) == text.replace("hunter22", MASK)
 
 
+@pytest.mark.parametrize(("path", "template"), PASSWORD_FORMS, ids=short_id)
+def test_a_password_that_a_person_made_up_stops_a_commit(path, template):
+    for value in ("Meadow47", "tulip583", "Heron19!", "sunfl0wer", "otter-maple-quartz-harbor"):
+        assert_stopped_and_masked(path, template, value)
+
+
+@pytest.mark.parametrize(
+    "value", ["welcome2024", "postgres16", "devbox2024", "otter-maple-quartz", "Tulip123"]
+)
+def test_a_default_or_a_short_phrase_is_only_masked(value):
+    assert find_secrets(f"password: {value}\n", "compose.yaml") == []
+    assert mask(f'source.setPassword("{value}")') == f'source.setPassword("{MASK}")'
+
+
+@pytest.mark.parametrize(
+    ("template", "value"),
+    [
+        ('Lists("§")', HEX[:32] + "-us6"),
+        ("btoa('shop:§')", "Meadow47"),
+        ('push("§")', "oy2" + fake.random_text(43, 1, fake.HEX + "ghjkmnpqrs")),
+        (f'Twilio.init(\n  "AC{HEX[8:]}",\n  "§")', HEX[:32]),
+        ('new ethers.Wallet("§")', "0x" + fake.random_text(64, 1, fake.HEX)),
+        ('accounts: [\n  "§",\n]', "0x" + fake.random_text(64, 1, fake.HEX)),
+        ('mnemonic = "§"', "gap ozone ribbon elbow lava fox tunnel orbit cactus wheat mango drum"),
+    ],
+    ids=short_id,
+)
+def test_a_key_is_known_by_its_shape_and_its_neighbours(template, value):
+    assert value in [secret.value for secret in find_secrets(template.replace("§", value), "a.js")]
+    assert value not in mask(template.replace("§", value))
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_keys_made_of_every_symbol(seed):
     key = fake.random_text(64, seed, fake.ALNUM + "!#$%&()*+,-./:;<=>?@[]^_`{|}~ ")
     assert_stopped_and_masked("wp-config.php", "define( 'AUTH_KEY', '§' );", key)
     assert key not in mask(f"define( 'NONCE_SALT', '{key}' );")
+
+
+def test_a_phrase_that_may_name_a_secret_or_be_one_is_only_masked():
+    text = "const secret = 'otter-maple-quartz-harbor';\n"
+    assert (find_secrets(text, "a.js"), mask(text)) == ([], f"const secret = '{MASK}';\n")
 
 
 def test_every_value_of_a_kubernetes_secret_is_masked():
@@ -344,6 +420,18 @@ LOOK_ALIKES = [
     ("a.sql", f"INSERT INTO users (name, password) VALUES ('ann', '$2b$12${fake.random_text(53)}');"),
     ("de.json", '"password": "Passwort (min. 8 Zeichen)",\n"token": "Zugriffsschlüssel"'),
     ("locales/cs.yml", "password: Zapomenute2Heslo!"),
+    ("a.py", 'SECRET_KEY = "wpisz-tutaj-swoj-klucz"'),
+    ("a.py", 'password = "hier-eigenen-wert-eintragen"'),
+    ("a.yaml", "password: injected-during-each-deploy"),
+    ("a.yaml", "tlsSecret: wildcard2024"),
+    ("a.py", 'password = read_secret("billing2024")'),
+    ("a.py", 'columns = ["password", "address22"]'),
+    ("a.py", 'types = {"password": "varchar255"}'),
+    ("a.js", 'const icons = { password: "lock-outline-24" };'),
+    ("a.js", 'const hints = { password: "must have eight characters" };'),
+    ("a.groovy", "password = answer_given_last_time"),
+    ("a.py", f'client = WebApplicationClient("{RANDOM}")'),
+    ("a.js", f'const shop = await getClient("{UUID}");'),
     ("README.md", f'export API_KEY="{RANDOM}"'),
     ("docs/setup.py", f'SECRET_KEY = "{HEX}"'),
     ("a.py", f'def f():\n    """Logs in.\n\n    >>> login(token="{RANDOM}")\n    """'),
