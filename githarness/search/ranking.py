@@ -14,6 +14,7 @@ from githarness.context.snippets import spans_of
 from githarness.context.sources import Snapshot
 from githarness.file_kinds import is_source_code, is_test_or_example
 from githarness.git.change import Change, FileVersion
+from githarness.git.repository import GitError
 from githarness.git.search import recently_changed
 from githarness.languages import family_of
 from githarness.search import semantic
@@ -43,8 +44,12 @@ def recency(change: Change) -> dict[str, float]:
     # Only trusted history counts, so that a change cannot promote its own files.
     if change.trusted is None:
         return {}
+    try:
+        history = recently_changed(change.repository.offline, change.trusted, _COMMITS)
+    except GitError:  # a treeless clone would have to download each commit's folders
+        return {}
     heat: dict[str, float] = defaultdict(float)
-    for age, paths in recently_changed(change.repository, change.trusted, _COMMITS).items():
+    for age, paths in history.items():
         for path in paths:
             # A sweep over many files says little about each.
             heat[path] += 0.5 ** (age / _HALF_LIFE_COMMITS) / len(paths) ** 0.5
@@ -109,6 +114,7 @@ class Search:
             version
             for path, version in self.files.items()
             if version.mode.startswith("100") and is_searchable(path) and self.may_send(path)
+            if not self.change.repository.is_missing(version.id)
         ]
 
     @cached_property

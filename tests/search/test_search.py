@@ -171,3 +171,17 @@ def test_any_query_is_text(project, search, query):
     project.write({"client.py": CLIENT})
     hits = search().find(f"backoff {query}")
     assert "client.py" in paths(hits) and all(hit.why.isprintable() for hit in hits)
+
+
+@pytest.mark.parametrize("without", ["blob:none", "tree:0"])
+def test_a_partial_clone_is_searched_without_downloading(project, search, tmp_path, without):
+    project.commit({"near.py": "def walrus(): pass\n", "far/away.py": "def walrus_too(): pass\n"})
+    project.commit({"near.py": "def walrus(): return 1\n"})
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("clone", "-q", f"--filter={without}", "--sparse", project.root.as_uri(), str(tmp_path / "c"))
+    project.root = tmp_path / "c"
+    packs = set(project.root.glob(".git/objects/pack/*"))
+    assert [hit.version.path for hit in search().find("walrus")] == ["near.py"]
+    assert set(project.root.glob(".git/objects/pack/*")) == packs
+    project.git("sparse-checkout", "add", "far")
+    assert len(search().find("walrus")) == 2
