@@ -44,7 +44,7 @@ def pre_commit() -> None:
     if probe.answer("pre-commit"):
         return
     job = Job.of(selectors.staged(Repository.find()))
-    if _is_on(job, "pre_commit"):
+    if _is_on([job], "pre_commit"):
         model_off_by = "GITHARNESS_SKIP" if "model" in skipped_parts() else None
         with progress_listener() as listener:
             report = review_change(job, command="pre-commit", model_off_by=model_off_by, listener=listener)
@@ -99,8 +99,12 @@ def _judge(told: "PushInput") -> None:
         for line in told.gaps or ["this push sends no new commit."]:
             click.echo(f"githarness: {printable(line)}")
         return
-    jobs = [replace(Job.of(push.change), intent=Intent(branch=push.branch)) for push in pushes]
-    if not any(map(unapproved_edits, jobs[1:])) and not _is_on(jobs[0], "pre_push"):
+    default = destination.default_tip
+    jobs = [
+        replace(Job.of(push.change, default_branch=default), intent=Intent(branch=push.branch))
+        for push in pushes
+    ]
+    if not _is_on(jobs, "pre_push"):
         return
     with progress_listener() as listener:
         report = judge_push(pushes, jobs, skip, _run_agents, listener)
@@ -134,12 +138,13 @@ def _draft_command(remote: "Remote", pushes: list["Push"]) -> str | None:
     return shlex.join(["githarness", "draft", *filter(None, named)])
 
 
-def _is_on(job: Job, key: str) -> bool:
+def _is_on(jobs: list[Job], key: str) -> bool:
     """The repository's settings turn a hook off only from the base, so no edit does so for itself."""
-    if getattr(job.settings.hooks, key) or unapproved_edits(job):
+    job = jobs[0]  # all have the working tree's settings, but each has its own base
+    if getattr(job.settings.hooks, key) or any(map(unapproved_edits, jobs)):
         return True
     origin = job.settings.origin(f"hooks.{key}")
-    if origin in SETTINGS_FILES and not _is_off_at_base(job.change, key):
+    if origin in SETTINGS_FILES and not all(_is_off_at_base(other.change, key) for other in jobs):
         where = "committed" if job.change.stage == "commit" else "on the remote's default branch"
         click.echo(f"githarness: {origin} turns this hook off once that is {where}. Until then it runs.")
         return True

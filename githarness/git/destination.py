@@ -38,6 +38,12 @@ class Destination:
     def tip(self, ref: str) -> str | None:
         return self.refs.get(f"{ref}^{{}}") or self.refs.get(ref)
 
+    @property
+    def default_tip(self) -> str | None:
+        """The default branch's commit, if it is here."""
+        tips = filter(None, [self.tip(f"{BRANCHES}{self.default_branch}")])
+        return next(iter(present(self.repository, tips)), None)
+
     def published(self, heads: Sequence[str], updated: Collection[str]) -> set[str]:
         """Commits that are here, and whose history holds all that the remote has of `heads`."""
         tips = {name: self.refs.get(f"{name}^{{}}", value) for name, value in self.refs.items()}

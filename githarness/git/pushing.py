@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from githarness.git.change import Change
-from githarness.git.destination import Destination, as_lines, between, present
-from githarness.git.remotes import BRANCHES, TAGS, Remote, current_branch, merge_base
+from githarness.git.destination import Destination, as_lines, between
+from githarness.git.remotes import BRANCHES, TAGS, Remote, current_branch, merge_base, shallow_commits
 from githarness.git.repository import GitError, Repository
 from githarness.git.selectors import SNAPSHOT, merged_tree
 from githarness.git.trees import commit_tree, edited_tree
@@ -104,8 +104,7 @@ def outgoing(destination: Destination, updates: Iterable[Update]) -> list[Push]:
         pushed = repository.info(update.local)
         if pushed and pushed.type == "tag" and pushed.id not in destination.refs.values():
             push = replace(push, tag=pushed.id)
-        is_tested = any(earlier.gated and earlier.gated.head == head for earlier in pushes)
-        pushes.append(replace(push, gated=None) if is_tested else push)
+        pushes.append(push)
     return [push for push in pushes if push.commits or push.gated or push.tag]
 
 
@@ -130,7 +129,7 @@ def _push(destination: Destination, ref: str, head: str, published: Set[str]) ->
         # A new fork or mirror is scanned whole, but origin's history is not the pusher's to answer for.
         starts = _new_commits(repository, head, {*published, recalled})[1]
     trusted = default or recalled
-    if not trusted or not merge_base(repository, trusted, head):  # such as `gh-pages`
+    if not trusted or not _are_related(repository, trusted, head):  # such as `gh-pages`
         trusted = old or next(iter(starts), None)
     if ref.startswith("refs/notes/"):
         return Push(ref, Change(repository, head, head, "push", trusted), commits)
@@ -144,6 +143,15 @@ def _push(destination: Destination, ref: str, head: str, published: Set[str]) ->
     return Push(ref, change, commits, gained if head != old else None)
 
 
+def _are_related(repository: Repository, default: str, head: str) -> bool:
+    """Whether they share history. Where a shallow clone cannot tell, whether `head` has most of the same top level."""
+    if merge_base(repository, default, head):
+        return True
+    roots = repository.text("rev-list", "--max-parents=0", default, head).split()
+    names, others = (repository.folder_entries(commit, "").keys() for commit in (default, head))
+    return not shallow_commits(repository).isdisjoint(roots) and 2 * len(names & others) >= len(names)
+
+
 def _files(destination: Destination, update: Update) -> Push:
     """A tag of a file or a tree, wrapped in a commit so that it is scanned like any other."""
     repository = destination.repository
@@ -154,7 +162,7 @@ def _files(destination: Destination, update: Update) -> Push:
     if found.type == "blob":
         tree = edited_tree(repository, repository.empty_tree, {update.ref: ("100644", found.id)})
     commit = commit_tree(repository, tree, "The files of a tag")
-    trusted = next(iter(present(repository, filter(None, [destination.tip("HEAD")]))), None)
+    trusted = destination.default_tip
     is_new = found.id not in destination.refs.values()
     return Push(update.ref, Change(repository, commit, commit, "push", trusted), [commit] if is_new else [])
 

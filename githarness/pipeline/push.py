@@ -15,7 +15,9 @@ from githarness.pipeline.events import Listener, ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run, running
 from githarness.pipeline.sequence import Pipeline, how_to_approve, run_pipeline
+from githarness.policy.model import Gate
 from githarness.report.model import Report
+from githarness.text import plural
 
 _WORST_LAST = ("SUCCEEDED", "BLOCKED", "FAILED")
 
@@ -24,6 +26,7 @@ _WORST_LAST = ("SUCCEEDED", "BLOCKED", "FAILED")
 class PushedRef(Pipeline):
     push: Push
     skip: Set[str]
+    tested: list[tuple[str, Gate]]  # the commits and gates that have run so far, for all refs of the push
 
     def run_checks(self) -> None:
         """Also scan every pushed commit, since a secret that a later commit removes is still published."""
@@ -32,6 +35,8 @@ class PushedRef(Pipeline):
         with self.run.checking():
             results = pushed_secret_checks(self.push)
             results.run("secret", check_messages, starmap(Message, self.push.messages()))
+        if self.push.commits and not self.job.change.files:
+            self.report.notes.append(f"Scanned {plural(len(self.push.commits), 'commit')} for secrets.")
         in_history = {finding.id: finding for finding in results.findings}
         self.report.findings = [
             replace(finding, detail=in_history.pop(finding.id).detail)
@@ -45,22 +50,29 @@ class PushedRef(Pipeline):
         """Where the remote has no policy, the only place to raise a limit is the push that passes it."""
         loaded = self.job.loaded_policy
         if loaded.source == "set-up" and loaded.proposed and limit_passed(self.job):
-            own = {"limits": loaded.proposed.limits, "ignore": loaded.proposed.ignore}
-            self.job = replace(
-                self.job, loaded_policy=loaded._replace(policy=loaded.policy.model_copy(update=own))
-            )
+            self.job = _with_policy(self.job, limits=loaded.proposed.limits, ignore=loaded.proposed.ignore)
 
     def run_gates(self) -> None:
+        from githarness.pipeline.gates import is_called_for
+
         report, gated = self.report, self.push.gated
         if not gated or not any("push" in gate.on for gate in self.job.policy.gates):
             return
         if "gates" in self.skip:
             report.notes.append("The gates did not run: GITHARNESS_SKIP leaves them out.")
             return
-        Pipeline(replace(self.job, change=gated), self.run, gates_of=self.gates_of).run_gates()
+        job = replace(self.job, change=gated)
+        # Two refs at one commit gain different files, and so may call for different gates.
+        gates = [gate for gate in job.policy.gates if (gated.head, gate) not in self.tested]
+        self.tested += [(gated.head, gate) for gate in gates if is_called_for(gate, job)]
+        Pipeline(_with_policy(job, gates=gates), self.run, gates_of=self.gates_of).run_gates()
         if failed := [gate.id for gate in report.gates if gate.status == "failed" and gate.required]:
             task = shlex.quote(f"Make the gate {failed[0]} pass")
             report.next_step = f"For a proposed fix: githarness run --agent scaffolder {task}"
+
+
+def _with_policy(job: Job, **keys: object) -> Job:
+    return replace(job, loaded_policy=job.loaded_policy._replace(policy=job.policy.model_copy(update=keys)))
 
 
 def judge_push(
@@ -73,8 +85,18 @@ def judge_push(
     """What costs nothing comes first. `after_verdict` runs the agents, which never change the verdict."""
     with running(pushes[0].change, "pre-push", listener) as run:
         report, off_by = run.report, "GITHARNESS_SKIP" if "model" in skip else None
+        tested: list[tuple[str, Gate]] = []
         refs = [
-            PushedRef(job, run.part(), ("checks", "gates", "model"), "push", off_by, push=push, skip=skip)
+            PushedRef(
+                job,
+                run.part(),
+                ("checks", "gates", "model"),
+                "push",
+                off_by,
+                push=push,
+                skip=skip,
+                tested=tested,
+            )
             for push, job in zip(pushes, jobs, strict=True)
         ]
         reached_model = run_pipeline(*refs, stop_at_failure=True)

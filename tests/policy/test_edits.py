@@ -227,3 +227,58 @@ def test_an_offline_partial_clone_that_lacks_a_policy_confines_everything(pusher
     clone.git("remote", "set-url", "origin", str(tmp_path / "gone"))
     clone.stage(PRIVATE)
     assert (clone.report()["exit"], model.requests) == (0, [])
+
+
+def test_each_ref_at_one_commit_gets_the_gates_for_what_it_gains(pusher):
+    pusher.set_policy(gates=[FAILING | {"paths": ["core/**"]}, PASSING | {"id": "lint"}])
+    pusher.branch("a-topic", {"core/a.py": "a = 1\n"})
+    pusher.publish()
+    pusher.commit({"notes.txt": "Notes\n"})
+    output = pusher.stops("origin", "a-topic", "a-topic:refs/heads/release")
+    assert "1 gate failed" in output and output.count("lint") == 1
+
+
+def test_one_refs_settings_do_not_turn_the_hook_off_for_another(pusher, project):
+    pusher.branch("topic", LEAK)
+    pusher.git("switch", "-q", "--orphan", "pages")
+    pusher.publish(OFF)
+    pusher.commit({"index.html": "Hello\n"})
+    assert "Credential added" in pusher.stops("origin", "pages", "topic")
+
+
+def lone_branch(pusher, folder, *options):
+    """Go on in a clone that has the current branch alone."""
+    branch = pusher.git("branch", "--show-current")
+    pusher.git(
+        "clone", "-q", "--single-branch", "-b", branch, *options, f"file://{pusher.remote}", str(folder)
+    )
+    pusher.project.root = folder
+    assert pusher.project.run("install", "--pre-push").returncode == 0
+
+
+@pytest.mark.parametrize("start", [["-c", "old", "main^"], ["--orphan", "pages"]])
+def test_a_shallow_clone_gets_the_default_branchs_gates_unless_it_is_unrelated(pusher, tmp_path, start):
+    pusher.publish({"a.py": "a = 1\n", "b.py": "b = 1\n"})
+    pusher.set_policy(gates=[FAILING])
+    pusher.git("switch", "-q", *start)
+    pusher.commit({"one.txt": "1\n"})
+    pusher.publish({"two.txt": "2\n"})
+    lone_branch(pusher, tmp_path / "clone", "--depth=1")
+    pusher.commit({"three.txt": "3\n"})
+    assert "gate" not in pusher.passes() if "pages" in start else "1 gate failed" in pusher.stops()
+
+
+def test_the_remotes_default_branch_confines_an_unrelated_history(pusher, tmp_path, model):
+    pusher.set_policy(localOnly=["billing/"])
+    pusher.git("switch", "-q", "--orphan", "other")
+    pusher.publish({"one.txt": "1\n"})
+    lone_branch(pusher, tmp_path / "clone")
+    pusher.commit(PRIVATE)
+    pusher.passes()
+    assert "open_code" in model.all_text and "PRIVATE_FORMULA" not in model.all_text
+
+
+def test_a_push_that_changes_no_file_says_what_was_scanned(pusher):
+    pusher.commit({"one.txt": "1\n"})
+    pusher.commit({"one.txt": None})
+    assert "Scanned 2 commits for secrets." in pusher.passes()
