@@ -70,12 +70,14 @@ def run_command(
     secrets: Collection[str] = (),
     memory_mb: int | None = None,
     cleanup: Sequence[str] = (),
+    folders: Sequence[Path] = (),
 ) -> Finished:
     """Run one command with no shell and no input. However it ends, nothing that it started survives.
 
     `on_line` sees all output, unmasked. `secrets` are masked besides whatever looks like one.
     `memory_mb` is for all its processes together, and also limits their number.
     `cleanup` is a command that ends what is not a descendant, such as a container.
+    Paths in the output are made relative to the first of `folders` that holds them.
     """
     command = [find_program(arguments[0], cwd, env), *arguments[1:]]
     marker = f"CHILD_OF_RUN_{os.urandom(8).hex().upper()}"  # inherited even by a daemon
@@ -99,7 +101,7 @@ def run_command(
             exit_code, excess = _wait(child, timeout, memory_mb)
         finally:
             _end_descendants(child, marker, reader)
-    return Finished(exit_code, reader.masked(secrets), excess)
+    return Finished(exit_code, reader.masked(secrets, folders), excess)
 
 
 @contextmanager
@@ -225,15 +227,24 @@ class _OutputReader(threading.Thread):
                 self._pass_on(whole)
         self._pass_on(unfinished)
 
-    def masked(self, secrets: Collection[str]) -> str:
-        text = without_secrets(_plain(self._tail), secrets)
-        start = max(len(text) - MAX_OUTPUT, _MARGIN if self._was_cut else 0)
+    def masked(self, secrets: Collection[str], folders: Sequence[Path]) -> str:
+        plain = _plain(self._tail)
+        text = without_secrets(relative_to(folders, plain), secrets)
+        margin = len(relative_to(folders, plain[:_MARGIN])) if self._was_cut else 0
+        start = max(len(text) - MAX_OUTPUT, margin)
         return f"[earlier output left out]\n{text[start:]}" if start else text
 
     def _pass_on(self, lines: bytes) -> None:
         if self._on_line:
             for line in _plain(lines).split("\n"):
                 self._on_line(line)
+
+
+def relative_to(folders: Sequence[Path], text: str) -> str:
+    """This comes before masking, which can take a folder's generated name for a secret."""
+    for folder in folders:
+        text = text.replace(f"{folder}{os.sep}", "")
+    return text
 
 
 def without_secrets(text: str, secrets: Collection[str]) -> str:

@@ -130,11 +130,13 @@ def masked_copies(
         try:
             for key in files.keys() - stored.keys():
                 budget.check_time()
-                holds[key] = any(not secret.allowed for secret in secrets_in(files[key]))
+                # A pointer whose content is not here gets no verdict, since that content may arrive later.
+                if not files[key].is_pointer or files[key].text:
+                    holds[key] = any(not secret.allowed for secret in secrets_in(files[key]))
         finally:
             if holds != stored:
                 store.put(__version__, holds)
-    return {version.path: _masked(version) for key, version in files.items() if holds[key]} | emptied
+    return {version.path: _masked(version) for key, version in files.items() if holds.get(key)} | emptied
 
 
 def note_on_masked(paths: Iterable[str]) -> str:

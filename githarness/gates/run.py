@@ -13,7 +13,7 @@ from githarness.gates.counting import BrokenReport, JUnitCounts, OutputCounter, 
 from githarness.gates.failures import MOST_NAMED, FailedTest, narrowed
 from githarness.globs import matches
 from githarness.policy.model import Gate
-from githarness.processes import CannotStart, Finished, without_secrets
+from githarness.processes import CannotStart, Finished, relative_to, without_secrets
 from githarness.report.model import GateResult
 from githarness.secrets import mask
 from githarness.text import plural, printable, shorten
@@ -59,10 +59,7 @@ def run_gate(gate: Gate, workspace: Workspace) -> GateRun:
         reason = f"Passed only on a retry, at attempt {attempts}. It may be flaky."
     seconds = round(time.monotonic() - started, 3)
     failed = list(dict.fromkeys(failed))[:MOST_NAMED] if result.status == "failed" else []
-    names = (
-        without_secrets(test.name, workspace.secrets).replace(f"{workspace.root}{os.sep}", "")
-        for test in failed
-    )
+    names = (without_secrets(relative_to([workspace.root], test.name), workspace.secrets) for test in failed)
     result = replace(
         result,
         required=gate.required,

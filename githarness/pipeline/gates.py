@@ -19,7 +19,7 @@ from githarness.processes import interruptible
 from githarness.report.model import GateResult
 from githarness.report.wording import some_of
 from githarness.secrets import mask
-from githarness.text import plural
+from githarness.text import plural, printable
 from githarness.workspace.create import Workspace, create_workspace
 
 
@@ -61,6 +61,10 @@ def _run_due(job: Job, run: Run, gates: list[Gate]) -> None:
             if left_out:
                 run.report.notes.append(
                     f"The gates ran without {plural(len(left_out), 'file')} outside your sparse checkout."
+                )
+            if names := [file.relative_to(workspace.root).as_posix() for file in workspace.redirected_files]:
+                run.report.notes.append(
+                    f"For the gates, paths to your own files led to the copy in: {printable(some_of(names))}."
                 )
             for gate in gates:
                 if done:

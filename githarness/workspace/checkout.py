@@ -39,7 +39,7 @@ class Checkout:
             self._source = source = source.scratch()
             self._written_tree = trees.edited_tree(source, tree, dict.fromkeys(left_out))
         self.objects = source.git_path("objects")
-        self.entries = trees.tree_entries(source, tree)
+        self.entries = self._entries = trees.tree_entries(source, tree)
         self._left_out = {path: self.entries.pop(path) for path in left_out if path in self.entries}
         # Under other attributes git may write other bytes for the same blob, so they get another index.
         attributes = [item for item in self.entries.items() if item[0].endswith(".gitattributes")]
@@ -78,6 +78,30 @@ class Checkout:
     def _file_paths(self) -> set[str]:
         checkouts = self.with_submodules()
         return {f"{inner.root}/{path}".replace("/", os.sep) for inner in checkouts for path in inner.entries}
+
+    def files_with(self, texts: Collection[str]) -> list[Path]:
+        """The text files that hold any of these. No command may have run in the copy yet."""
+        search = ("grep", "-F", "-I", "-l", "-z", "--no-color", "--no-recurse-submodules", "-f", "-")
+        patterns = os.fsencode("\n".join(texts))
+        return [
+            checkout.root / os.fsdecode(name)
+            for checkout in self._with_own_git()
+            for name in checkout._copy.run(*search, stdin=patterns, ok=(0, 1)).split(b"\0")[:-1]
+        ]
+
+    def hide_edits(self, files: Collection[Path]) -> None:
+        """Have git in the copy take these files for unchanged."""
+        for checkout in self._with_own_git():
+            inside = (file for file in files if file.is_relative_to(checkout.root))
+            names = (file.relative_to(checkout.root).as_posix() for file in inside)
+            own = "".join(f"{name}\0" for name in names if name in checkout._entries)
+            if own and (checkout.root / ".git").is_dir():
+                checkout._copy.run(
+                    "update-index", "-z", "--assume-unchanged", "--stdin", stdin=os.fsencode(own)
+                )
+
+    def _with_own_git(self) -> Iterable["Checkout"]:
+        return self.with_submodules()
 
     def with_submodules(self) -> Iterator["Checkout"]:
         yield self

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from githarness.file_kinds import is_prose
 from githarness.git.repository import Repository
 from githarness.processes import Finished, clean_environment, run_command
 from githarness.workspace import node, python
@@ -63,6 +64,7 @@ class Workspace:
     folder: Path  # holds `root` and all else that commands need to write
     scratch: Path  # empty at first, and outside `root`
     _copies_linked_packages = True
+    _redirects_files = True
 
     def __init__(
         self,
@@ -116,6 +118,14 @@ class Workspace:
             )
         }
         self._reset_bytecode_and_links()
+        found_in = checkout.files_with(self._redirect.spellings) if self._redirects_files else []
+        self.redirected_files = [file for file in found_in if not is_prose(file.name)]
+        self._redirect_files()
+
+    def _redirect_files(self) -> None:
+        """Keep the tree's scripts and settings from reaching the user's files by a path that they spell out."""
+        self.redirected_files = list(filter(self._redirect.rewrite_spelled_out, self.redirected_files))
+        self._checkout.hide_edits(self.redirected_files)
 
     def _variables(self) -> Mapping[str, str]:
         """The user's variables that say where environments are."""
@@ -215,7 +225,15 @@ class Workspace:
         on_line: Callable[[str], None] | None = None,
     ) -> Finished:
         with self._launching(arguments[0], cwd, env) as launch:
-            return launch(arguments, cwd=cwd, env=env, timeout=timeout, on_line=on_line, secrets=self.secrets)
+            return launch(
+                arguments,
+                cwd=cwd,
+                env=env,
+                timeout=timeout,
+                on_line=on_line,
+                secrets=self.secrets,
+                folders=[self.root, self.scratch, self._store],
+            )
 
     @contextmanager
     def _launching(self, program: str, cwd: Path, env: dict[str, str]) -> Iterator[Callable[..., Finished]]:
@@ -233,6 +251,7 @@ class Workspace:
         """Undo what commands did to the tree's own files. What they built stays."""
         self._checkout.restore()
         self._reset_bytecode_and_links()
+        self._redirect_files()
 
     def checkpoint(self) -> Callable[[], None]:
         """Returns a function that restores the tree's files and removes all that were added from now on."""

@@ -14,6 +14,7 @@ from githarness.workspace.files import is_plain_file, remove
 
 _DELIMITERS = r"""\s'"=:,;()`!<>|&\0"""
 _PATH_START = rf"(?:(?<![^{_DELIMITERS}])|(?<=-[IL])|(?<=://)|(?<=:///))"
+_HOME_WORDS = ("~", "$HOME", "${HOME}", '"$HOME"', '"${HOME}"', "$(HOME)")
 _LARGEST_LAUNCHER = 64 * 1024
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 
@@ -50,6 +51,40 @@ class Redirection:
         """Redirect the paths in one of the copy's launchers or records."""
         if is_plain_file(file) and (text := self.text(original := read_launcher(file))) != original:
             write_launcher(file, text)
+
+    @cached_property
+    def spellings(self) -> dict[str, Path]:
+        """How a script may name each of the user's folders: in full, through a link, or from the home folder."""
+        folders = [*self.origins, *self.installed]
+        found = {str(folder): folder for folder in folders}
+        shell_folder = Path(os.environ.get("PWD", ""))  # the shell's name for it keeps the links on the way
+        for link in (Path.home(), shell_folder, *shell_folder.parents):
+            real = link.resolve()
+            names = [str(link), *(_HOME_WORDS if link == Path.home() else ())]
+            for folder in folders if link.is_absolute() else ():
+                if folder.is_relative_to(real) and real != real.parent:
+                    rest = str(folder).removeprefix(str(real))
+                    found |= {name + rest: folder for name in names if rest or name == str(link)}
+        return found
+
+    def rewrite_spelled_out(self, file: Path) -> bool:
+        """Redirect the paths under `spellings` in one of the project's own files. Returns whether it had any."""
+        original = file.read_bytes().decode("utf-8", "surrogateescape") if is_plain_file(file) else ""
+        if (text := self._spelled_out(original)) != original:
+            write_launcher(file, text)
+        return text != original
+
+    def _spelled_out(self, text: str) -> str:
+        def redirected(match: re.Match[str]) -> str:
+            path = f"{self.spellings[match[1]]}{match[2]}"
+            # Under a working tree as short as `/app`, a path that does not exist is more likely a URL's.
+            if match[1].rfind("/") == 0 and not os.path.lexists(path):
+                return match[0]
+            return copy if (copy := self._one(path)) != path else match[0]
+
+        names = "|".join(map(re.escape, sorted(self.spellings, key=len, reverse=True)))
+        start = r"(?:(?<![\w./~$})-])|(?<=-[IL])|(?<=://)|(?<=:///)|(?<=:-))"
+        return re.sub(rf"{start}({names})(?![\w-]|\.\w)((?:/[\w./@+-]*)?)", redirected, text)
 
     def _one(self, path: str) -> str:
         copy = self(Path(path))

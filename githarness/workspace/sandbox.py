@@ -4,7 +4,7 @@ import glob
 import os
 import shutil
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -108,6 +108,7 @@ class Sandbox:
         timeout: float,
         on_line: Callable[[str], None] | None = None,
         secrets: Collection[str] = (),
+        folders: Sequence[Path] = (),
     ) -> Finished:
         access, name = self.widen(access), f"githarness-{os.urandom(8).hex()}"
         if self.is_container:
@@ -124,6 +125,7 @@ class Sandbox:
             timeout=timeout,
             on_line=on_line,
             secrets=secrets,
+            folders=folders,
             memory_mb=None if self.is_container else self.settings.memory_mb,
             cleanup=[self.program, "rm", "--force", name] if self.is_container else (),
         )

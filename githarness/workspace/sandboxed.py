@@ -74,7 +74,7 @@ def create_sandboxed_workspace(
     # What a sandboxed command has left must never run outside the sandbox.
     kind = "approved" if not sandbox else "judging" if judges else "sandboxed"
     with claim_slot(repository.root, kind) as slot:
-        yield SandboxedWorkspace(repository, tree, slot, sandbox, key_variables, words, kind == "judging")
+        yield SandboxedWorkspace(repository, tree, slot, sandbox, key_variables, words, judges)
 
 
 class SandboxedWorkspace(Workspace):
@@ -90,7 +90,8 @@ class SandboxedWorkspace(Workspace):
         words: Iterable[str],
         judges: bool,
     ) -> None:
-        self._trusted_builds = slot / "builds" if judges else None
+        self._trusted_builds = slot / "builds" if judges and sandbox else None
+        self._redirects_files = judges  # a command's edits are collected, and must not name the copy
         self._sandbox, self._cache = sandbox, slot / "cache"
         self._copies_linked_packages = not sandbox  # in a sandbox, `read_paths` decides who may read them
         checkout = UntrustedCheckout(repository, tree, root_in(slot, repository), slot)

@@ -8,16 +8,16 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
 from githarness.file_kinds import is_secret_file
-from githarness.git import trees
+from githarness.git import lfs, trees
 from githarness.git.repository import Repository
 from githarness.workspace.checkout import SUBMODULE, SYMLINK, Checkout, repository_at, set_head_and_excludes
-from githarness.workspace.files import is_folder, remove, walk
+from githarness.workspace.files import is_folder, is_plain_file, remove, walk
 
 MOST_CHANGES = 500
 MOST_CHANGED_BYTES = 16 * 2**20
@@ -36,7 +36,7 @@ class UntrustedCheckout(Checkout):
     def __init__(self, source: Repository, tree: str, root: Path, slot: Path) -> None:
         super().__init__(source, tree, root, slot)
         self._slot, self._git_dir = slot, slot / "git"
-        self._git = self._isolated(self._git_dir, root)
+        self._git, self._copy = self._isolated(self._git_dir, root), self._isolated(root / ".git", root)
         self.pack_folder = slot / "objects"  # the tree's objects alone, for git inside the copy
         self._entries = {
             (checkout.root / path).relative_to(root).as_posix(): entry
@@ -46,6 +46,7 @@ class UntrustedCheckout(Checkout):
         }
         self._files = {path: " ".join(entry) for path, entry in self._entries.items()}
         self._written: dict[str, list[int]] = {}
+        self._from_lfs: set[str] = set()  # the files that hold their content, where the tree has a pointer
 
     def create(self, kept: Collection[Path] = ()) -> None:
         record = self._slot / "written.json"
@@ -55,6 +56,7 @@ class UntrustedCheckout(Checkout):
         intact = self._remove_leftovers(last.get("files", {}), last.get("written", {}), kept)
         remove(self._git_dir)
         self._git_dir.mkdir()
+        self._fetch_missing()
         alternates = dict.fromkeys(checkout.objects for checkout in self.with_submodules())
         self._git.init(self._source.object_format, alternates)
         trees.set_index_entries(self._git, self._entries)
@@ -66,10 +68,32 @@ class UntrustedCheckout(Checkout):
         self._flat_tree = trees.write_tree(self._git)
         commit = last["commit"] if same else self._pack()
         self._start_inner_repository(commit)
+        self._from_lfs = intact.intersection(last.get("lfs", ())) | set(self._fill_pointers())
+        self.hide_edits([self.root / path for path in self._from_lfs])
         self._written = {path: _signature(self.root / path) for path in self._files}
-        content = json.dumps({"files": self._files, "written": self._written, "commit": commit})
-        record.with_suffix(".part").write_text(content, encoding="utf-8")
+        laid_out = {"files": self._files, "written": self._written, "lfs": list(self._from_lfs)}
+        record.with_suffix(".part").write_text(json.dumps(laid_out | {"commit": commit}), encoding="utf-8")
         record.with_suffix(".part").replace(record)
+
+    def _fetch_missing(self) -> None:
+        """The copy's git has no remote. A diff makes the user's download what a partial clone lacks, at one go."""
+        source = self._source
+        if any(source.is_missing(blob) for mode, blob in self.entries.values() if mode != SUBMODULE):
+            source.run("diff-tree", "-r", "--shortstat", source.empty_tree, self._tree)
+
+    def _fill_pointers(self) -> Iterator[str]:
+        """Give Git LFS files the content that the user's clone has, without running its filter."""
+        for checkout in self.with_submodules():
+            if lfs.has_content(checkout._source):
+                for file in filter(is_plain_file, (checkout.root / path for path in checkout.entries)):
+                    with file.open("rb") as start:
+                        content = lfs.content_of(checkout._source, start.read(lfs.POINTER_BYTES))
+                    if content:
+                        shutil.copyfile(content, file)
+                        yield self._name(file)
+
+    def _with_own_git(self) -> Iterable[Checkout]:
+        return [self]
 
     def note_links(self) -> None:
         """Record the links again after the workspace redirected them, so that they do not count as changes."""
@@ -93,7 +117,8 @@ class UntrustedCheckout(Checkout):
         if len(found) == most:
             return {}, True
         deleted = sorted(path for path in self._files.keys() & self.entries.keys() if path not in found)
-        edited = sorted(path for path in self._files if path in found and found[path] != self._written[path])
+        present = (self._files.keys() - self._from_lfs) & found.keys()
+        edited = sorted(path for path in present if found[path] != self._written[path])
         new = found.keys() - self._files.keys()
         if not (deleted or edited or new):
             return {}, False
@@ -160,7 +185,7 @@ class UntrustedCheckout(Checkout):
     def _start_inner_repository(self, commit: str) -> None:
         """Give commands a `.git` that holds the tree's one commit."""
         git_dir = self.root / ".git"
-        self._isolated(git_dir, self.root).init(self._source.object_format, [self.pack_folder])
+        self._copy.init(self._source.object_format, [self.pack_folder])
         shutil.copy(self._git_dir / "index", git_dir)
         set_head_and_excludes(git_dir, commit, _BUILD_OUTPUT)
 

@@ -47,6 +47,14 @@ def test_the_content_arrives(project, set_up):
     assert uploaded(pusher) == ["content\n"]
 
 
+def test_the_content_arrives_from_a_store_outside_the_clone(project, tmp_path):
+    pusher = Pusher(project, "plain")
+    project.git("config", "lfs.storage", str(tmp_path / "store"))
+    adopt_lfs(project)
+    pusher.passes()
+    assert uploaded(pusher) == ["content\n"]
+
+
 def test_a_stopped_push_uploads_nothing_and_a_hook_that_is_off_still_does(project):
     pusher = Pusher(project, "plain")
     adopt_lfs(project)

@@ -221,3 +221,46 @@ def test_the_pre_commit_frameworks_environment_is_not_the_projects(project, tmp_
         "PATH": f"{own}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
     }
     assert statuses(project, env=env) == ["passed"]
+
+
+@pytest.mark.parametrize(
+    "spelling", ["{root}", "~/project", "$HOME/project", '"$HOME"/project', "${{UNSET:-{root}}}", "{link}"]
+)
+def test_a_path_in_a_tracked_file_leads_to_the_copy(project, tmp_path, spelling):
+    (tmp_path / "link").symlink_to(project.root)
+    path = spelling.format(root=project.root, link=tmp_path / "link")
+    files = {"check.sh": f"cd {path} && touch built && grep good {path}/value", "value": "good"}
+    clean = ["git", "diff", "--exit-code"]
+    set_gates(project, clean, ["sh", "check.sh"], clean, files=files | {"README.md": path})
+    project.stage({"value": "bad"})
+    project.write({"value": "good"})
+    for _ in range(2):
+        report = project.report(command="gates", env={"HOME": str(tmp_path), "PWD": str(tmp_path / "link")})
+        assert [gate["status"] for gate in report["gates"]] == ["passed", "failed", "passed"]
+        assert report["notes"][0].endswith("led to the copy in: check.sh.")
+    assert not (project.root / "built").exists()
+    project.stage({"value": "good too"})
+    assert statuses(project, env={"HOME": str(tmp_path), "PWD": str(tmp_path / "link")})[1] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("root = [/srv/shop, '/srv/shop/a b']", "root = [/copy, '/copy/a b']"),
+        ("cc -I/srv/shop/include file:///srv/shop", "cc -I/copy/include file:///copy"),
+        ("/srv/shop-old /srv/shop.git /mnt/srv/shop https://host/srv/shop $OUT/srv/shop", None),
+        ("get('/usr/no-such-page')", None),
+        ("cd /usr/bin", "cd /copy/bin"),
+    ],
+)
+def test_only_paths_to_the_working_tree_are_rewritten(tmp_path, text, expected):
+    (file := tmp_path / "script").write_text(text)
+    redirect = Redirection([Path("/srv/shop"), Path("/usr")], Path("/copy"), [], {})
+    assert redirect.rewrite_spelled_out(file) == bool(expected)
+    assert file.read_text() == (expected or text)
+
+
+def test_output_names_files_as_the_project_does(project):
+    set_gates(project, sh("echo $PWD/.venv/lib/dep.py"), sh("yes $PWD/a | head -9000"))
+    short, long = (gate["output"] for gate in results(project))
+    assert short == ".venv/lib/dep.py\n" and long.endswith("a\n" * 100)
