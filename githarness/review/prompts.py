@@ -17,8 +17,8 @@ from githarness.tools.listing import Row, diff_rows, heading_of, plain_rows, ren
 
 _OTHER_FILES_NAMED = 15
 _ROWS_AROUND_FINDING = (60, 30, 15, 4, 1)
-_REFLECTION_TOKENS = 4500  # uncited chunks of the batch are added up to this size
-_UNCITED_TOKENS = 2500  # for code that the critique read, and that no finding points to
+_REFLECTION_TOKENS = 3000  # uncited chunks of the batch are added up to this size
+_UNCITED_TOKENS = 1500  # for code that the critique read, and that no finding points to
 _WHOLE_DEFINITION_LINES = 70
 _LINES_AROUND_PLACE = 12
 
