@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
-from posixpath import join, normpath
+from pathlib import Path, PurePosixPath
+from posixpath import dirname, join, normpath
 from typing import Literal, NamedTuple
 
 from githarness.checks.protected_path import is_protected
@@ -22,6 +22,7 @@ from githarness.secrets import is_secret_file
 from githarness.settings import SETTINGS_FILES, Settings, load_settings
 from githarness.tools.reader import Refused
 from githarness.tools.visibility import Visibility
+from githarness.workspace.checkout import SUBMODULE
 
 ALWAYS_BLOCKED = ("git commit", "git push", "sudo", "su", "doas")
 _LAUNCHER = re.compile(r"-\w*c|-m|env|exec|xargs|nohup|time|command|npx|run|then|do|\w+=.*")
@@ -69,7 +70,7 @@ class AgentPermissions:
             visibility,
             may_write,
             gate_files(job.policy.gates, change),
-            partial(change.version_in, change.base if change.stage == "commit" else change.head),
+            partial(_is_committed, change),
             frozenset(paths_not_to_fetch(change, job.policy.gates)),
         )
 
@@ -150,6 +151,15 @@ def within(allowed: Sequence[str], path: str, root: Path) -> bool:
     if "." in cleaned or any(f"{path}/".startswith(f"{entry}/") for entry in cleaned):
         return True
     return matches([f"/{entry}" for entry in cleaned if not entry.startswith("/")], path)
+
+
+def _is_committed(change: Change, path: str) -> bool:
+    """A submodule's file always is, since it is taken from the submodule's commit."""
+    for folder in PurePosixPath(path).parents[:-1]:
+        entry = change.repository.folder_entries(change.head, dirname(str(folder))).get(folder.name)
+        if entry and entry.mode == SUBMODULE:
+            return True
+    return bool(change.version_in(change.base if change.stage == "commit" else change.head, path))
 
 
 def _is_git(path: str) -> bool:

@@ -156,9 +156,7 @@ def _failing_test(files: AgentFiles) -> FailingTest:
 
 def _run(gate: Gate, files: AgentFiles) -> GateResult:
     """Run a test without the files that the model may not see, since the model reads the output."""
-    seen = files.proposal.fork()
-    seen.put(files.persona.name, dict.fromkeys(filter(files.permissions.hidden_from_commands, seen.files)))
-    result = run_gate(gate, replace(files, proposal=seen))
+    result = run_gate(gate, files, is_hidden=files.permissions.hidden_from_commands)
     if result.exit_code is None:
         files.session.budget.check_time()  # a test that the deadline cut short has not failed
     return result

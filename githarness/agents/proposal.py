@@ -1,23 +1,33 @@
 """A proposal: a git tree that agents edit instead of the user's files."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import unified_diff
 from threading import Lock
+from typing import NamedTuple
 
 from githarness import __version__
 from githarness.checks.secret import secrets_in
 from githarness.git.change import Change, FileVersion
-from githarness.git.trees import Entry, edited_tree, store_blob
+from githarness.git.repository import Repository
+from githarness.git.trees import Entry, edited_tree, store_blob, tree_entries
 from githarness.llm.budget import Budget
 from githarness.report.model import ProposalView
 from githarness.report.wording import some_of
 from githarness.secrets import is_secret_file, mask
 from githarness.state.store import Store
 from githarness.text import printable
+from githarness.workspace.checkout import submodule_at
 
 Content = tuple[str, bytes]  # a mode and the bytes
 _scanning = Lock()  # agents that work side by side share one scan
+
+
+class Layout(NamedTuple):
+    """The files that a command gets. A tree holds no submodule's files, so their edits come beside it."""
+
+    tree: str
+    submodule_edits: dict[str, Entry | None]
 
 
 class Proposal:
@@ -75,17 +85,37 @@ class Proposal:
     def between(self, base: str, head: str) -> Change:
         return Change(self.repository, base, head, "push", self.origin.trusted)
 
-    def tree_without(
+    def with_submodules(self) -> dict[str, FileVersion]:
+        """Its files, and those of the submodules that are checked out, by their path from the root."""
+        files = dict(self.files)
+        for link in (file for file in self.files.values() if file.is_submodule):
+            files |= {file.path: file for file in _submodule_files(self.repository, link.path, link)}
+        return files
+
+    def without(
         self, is_hidden: Callable[[str], bool], instead: Mapping[str, Content | None] | None = None
-    ) -> str:
-        entries = self._stored(instead or {}) | dict.fromkeys(filter(is_hidden, self.files))
-        return edited_tree(self.repository, self.tree, entries) if entries else self.tree
+    ) -> Layout:
+        edits = self._stored(instead or {}) | dict.fromkeys(filter(is_hidden, self.with_submodules()))
+        own = {path: edits.pop(path) for path in edits.keys() & self.files.keys()}
+        return Layout(edited_tree(self.repository, self.tree, own) if own else self.tree, edits)
 
     def _stored(self, contents: Mapping[str, Content | None]) -> dict[str, Entry | None]:
         return {
             path: content and (content[0], store_blob(self.repository, content[1]))
             for path, content in contents.items()
         }
+
+
+def _submodule_files(parent: Repository, path_in_parent: str, link: FileVersion) -> Iterator[FileVersion]:
+    source = submodule_at(parent, path_in_parent)
+    if not (source and source.commit(link.id)):  # laying out the copy reports a missing commit
+        return
+    for path, (mode, object_id) in tree_entries(source, link.id).items():
+        file = FileVersion(source, f"{link.path}/{path}", object_id, mode)
+        if file.is_submodule:
+            yield from _submodule_files(source, path, file)
+        else:
+            yield file
 
 
 def diff_of(change: Change, may_show: Callable[[str], bool] = lambda _: True) -> str:
@@ -118,7 +148,9 @@ def masked_copies(
     Commands run on these, because a command can print a credential in a form that no mask knows.
     """
     shown = [
-        file for path, file in proposal.files.items() if file.mode.startswith("100") and not is_hidden(path)
+        file
+        for path, file in proposal.with_submodules().items()
+        if file.mode.startswith("100") and not is_hidden(path)
     ]
     emptied = {file.path: (file.mode, b"") for file in shown if is_secret_file(file.path)}
     # The path decides how sure a credential must be.

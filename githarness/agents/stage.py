@@ -10,7 +10,7 @@ from typing import get_args
 from githarness.agents.loop import QUESTIONS, Agent
 from githarness.agents.permissions import AgentPermissions
 from githarness.agents.personas import ESCALATED, REVIEWER
-from githarness.agents.proposal import Proposal, masked_copies, note_on_masked
+from githarness.agents.proposal import Layout, Proposal, masked_copies, note_on_masked
 from githarness.agents.session import AgentSession
 from githarness.agents.tools import AgentFiles
 from githarness.checks.secret import check_secrets
@@ -87,7 +87,9 @@ def inspect(files: AgentFiles, gates: Sequence[Gate] = ()) -> Inspection:
     return inspection
 
 
-def run_gate(gate: Gate, files: AgentFiles, *, compare: bool = False) -> GateResult:
+def run_gate(
+    gate: Gate, files: AgentFiles, *, compare: bool = False, is_hidden: Callable[[str], bool] | None = None
+) -> GateResult:
     """Run a gate on the proposal, sandboxed like the agent's commands since it runs what a model wrote."""
     session, proposal = files.session, files.proposal
     session.ui.tell(files.persona.name, f"gate {gate.id}")
@@ -98,41 +100,45 @@ def run_gate(gate: Gate, files: AgentFiles, *, compare: bool = False) -> GateRes
             attempts=0,
             reason="It runs the proposal's code, which needs a sandbox or a person's approval.",
         )
-    tree = proposal.tree_without(files.permissions.hidden_from_gates)
-    result = _run_on(tree, gate, files, compare=compare and bool(session.sandbox and proposal.parts))
+    is_hidden = is_hidden or files.permissions.hidden_from_gates
+    result = _run_on(
+        proposal.without(is_hidden), gate, files, compare=compare and bool(session.sandbox and proposal.parts)
+    )
     if result.status != "passed" and result.output:
-        result = _without_credentials(result, gate, files)
+        result = _without_credentials(result, gate, files, is_hidden)
     result = replace(result, required=True)
     record_event(session.record, GateFinished(result))
     return result
 
 
-def _run_on(tree: str, gate: Gate, files: AgentFiles, *, compare: bool = False) -> GateResult:
+def _run_on(layout: Layout, gate: Gate, files: AgentFiles, *, compare: bool = False) -> GateResult:
     session = files.session
     timed = gate.model_copy(
         update={"timeout_ms": max(1, min(gate.timeout_ms, int(session.budget.seconds_left * 1000)))}
     )
     return run_gate_in_sandbox(
         files.proposal.repository,
-        tree,
+        layout.tree,
         timed,
         sandbox=session.sandbox,
         key_variables=session.key_variables,
-        base=session.start.tree_without(files.permissions.hidden_from_gates),
+        base=session.start.without(files.permissions.hidden_from_gates).tree,
         compare=compare,
+        submodule_edits=layout.submodule_edits,
     )
 
 
-def _without_credentials(failure: GateResult, gate: Gate, files: AgentFiles) -> GateResult:
+def _without_credentials(
+    failure: GateResult, gate: Gate, files: AgentFiles, is_hidden: Callable[[str], bool]
+) -> GateResult:
     """Keep the failure, but take its output from a second run on masked files, because a model reads it."""
-    permissions = files.permissions
     try:
-        masked = masked_copies(files.proposal, files.session.budget, permissions.hidden_from_gates)
+        masked = masked_copies(files.proposal, files.session.budget, is_hidden)
     except OutOfTime:
         return failure  # no model is asked any more
     if not masked:
         return failure
-    again = _run_on(files.proposal.tree_without(permissions.hidden_from_gates, masked), gate, files)
+    again = _run_on(files.proposal.without(is_hidden, masked), gate, files)
     # A test's name can hold a value from those files too.
     names = [name for name in failure.failed_tests if name in again.failed_tests]
     return replace(
@@ -151,7 +157,7 @@ def _output_for_model(gate: GateResult, files: AgentFiles) -> str:
         permissions.visibility.withheld_reason(path)
         and not permissions.hidden_from_gates(path)
         and permissions.hidden_from_commands(path)
-        for path in files.proposal.files
+        for path in files.proposal.with_submodules()
     ):
         return "Its output is withheld, since it may show code that you may not see."
     return "\n".join([gate.output[-6000:], *failed_tests(gate)])

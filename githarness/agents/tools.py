@@ -203,13 +203,15 @@ class RunShell(Tool):
                 "Refused: this command needs a person's approval, and did not get it. It was not run."
             )
         masked = masked_copies(proposal, session.budget, permissions.hidden_from_gates)
+        layout = proposal.without(permissions.hidden_from_commands, masked)
         ran = run_in_sandbox(
             proposal.repository,
-            proposal.tree_without(permissions.hidden_from_commands, masked),
+            layout.tree,
             self.command,
             sandbox=session.sandbox,
             timeout=min(_LONGEST_COMMAND_SECONDS, session.budget.seconds_left),
             key_variables=session.key_variables,
+            submodule_edits=layout.submodule_edits,
         )
         keeps = files.persona.keeps_what_commands_write and not ran.overflow and ran.exit_code is not None
         # A guarded file is kept too, so that the proposal is rejected for it.

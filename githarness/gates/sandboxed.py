@@ -14,7 +14,7 @@ from githarness.report.model import GateResult
 from githarness.secrets import mask
 from githarness.workspace.sandbox import Sandbox
 from githarness.workspace.sandboxed import SandboxedWorkspace, create_sandboxed_workspace
-from githarness.workspace.untrusted_checkout import Changes
+from githarness.workspace.untrusted_checkout import Changes, SubmoduleEdits
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,16 @@ def run_in_sandbox(
     sandbox: Sandbox | None,
     timeout: float,
     key_variables: Collection[str] = (),
+    submodule_edits: SubmoduleEdits | None = None,
 ) -> SandboxResult:
     """Without `sandbox` the command has the user's rights, so the user must have approved it."""
     if not arguments:
         raise CannotStart("The command is empty.")
     words = () if sandbox else arguments  # naming an environment must not bring it into the sandbox
     try:
-        with create_sandboxed_workspace(repository, tree, sandbox, key_variables, words) as workspace:
+        with create_sandboxed_workspace(
+            repository, tree, sandbox, key_variables, words, submodule_edits=submodule_edits
+        ) as workspace:
             command = list(map(workspace.redirect, arguments))
             env = workspace.environment()
             finished = workspace.run(command, cwd=workspace.root, env=env, timeout=timeout)
@@ -59,17 +62,22 @@ def run_gate_in_sandbox(
     key_variables: Collection[str] = (),
     base: str | None = None,
     compare: bool = True,
+    submodule_edits: SubmoduleEdits | None = None,
 ) -> GateResult:
     """`base` is a tree whose code is trusted. With `compare`, the tests that fail are run on it too.
 
     The only build output that a gate starts with is the base's, since any other run could have forged it.
     """
 
-    def workspace_on(tree: str) -> AbstractContextManager[SandboxedWorkspace]:
-        return create_sandboxed_workspace(repository, tree, sandbox, key_variables, gate.run, judges=True)
+    def workspace_on(
+        tree: str, edits: SubmoduleEdits | None = None
+    ) -> AbstractContextManager[SandboxedWorkspace]:
+        return create_sandboxed_workspace(
+            repository, tree, sandbox, key_variables, gate.run, judges=True, submodule_edits=edits
+        )
 
-    def run_on(tree: str, gate: Gate) -> GateRun:
-        with workspace_on(tree) as workspace:
+    def run_on(tree: str, gate: Gate, edits: SubmoduleEdits | None = None) -> GateRun:
+        with workspace_on(tree, edits) as workspace:
             return run_gate(gate, workspace)
 
     started = time.monotonic()
@@ -84,7 +92,7 @@ def run_gate_in_sandbox(
             with workspace_on(base) as workspace:
                 workspace.keep_build_of(build, gate.cwd, gate.env, gate.timeout_ms / 1000)
             timed = in_time_left(gate)
-        result, only_failed = run_on(tree, timed)
+        result, only_failed = run_on(tree, timed, submodule_edits)
         if base and compare and only_failed:
             return compared(result, run_on(base, in_time_left(only_failed)).result)
         return result

@@ -176,14 +176,19 @@ class Checkout:
         for path, (mode, commit) in self.entries.items():
             if mode != SUBMODULE:
                 continue
-            folder = self._source.root / path
-            if not (folder / ".git").exists():
+            source = submodule_at(self._source, path)
+            if not source:
                 self.absent_submodules.append(self.root / path)
                 continue
-            source = repository_at(folder, self._source.resolve_git_dir(folder))
             if not source.commit(commit):
                 raise GitError(f"The submodule {path} lacks the commit {commit[:12]}. Fetch it there.")
             yield Checkout(source, commit, self.root / path, indexes)
+
+
+def submodule_at(repository: Repository, path: str) -> Repository | None:
+    """The submodule's repository, if the user has checked it out."""
+    folder = repository.root / path
+    return repository_at(folder, repository.resolve_git_dir(folder)) if (folder / ".git").exists() else None
 
 
 def repository_at(

@@ -25,7 +25,7 @@ from githarness.workspace.files import (
     short_hash,
 )
 from githarness.workspace.sandbox import FileAccess, Sandbox
-from githarness.workspace.untrusted_checkout import Changes, UntrustedCheckout
+from githarness.workspace.untrusted_checkout import Changes, SubmoduleEdits, UntrustedCheckout
 
 _INHERITED = re.compile(
     r"PATH|LANG|LANGUAGE|LC_\w+|TZ|USER|LOGNAME|CI|VIRTUAL_ENV|CONDA_PREFIX|PYENV_VERSION|RUSTUP_TOOLCHAIN"
@@ -69,12 +69,14 @@ def create_sandboxed_workspace(
     words: Iterable[str] = (),
     *,
     judges: bool = False,
+    submodule_edits: SubmoduleEdits | None = None,
 ) -> Iterator["SandboxedWorkspace"]:
     """One that `judges` starts with no build output but what `keep_build_of` made."""
     # What a sandboxed command has left must never run outside the sandbox.
     kind = "approved" if not sandbox else "judging" if judges else "sandboxed"
     with claim_slot(repository.root, kind) as slot:
-        yield SandboxedWorkspace(repository, tree, slot, sandbox, key_variables, words, judges)
+        checkout = UntrustedCheckout(repository, tree, root_in(slot, repository), slot, submodule_edits or {})
+        yield SandboxedWorkspace(repository, checkout, slot, sandbox, key_variables, words, judges)
 
 
 class SandboxedWorkspace(Workspace):
@@ -83,7 +85,7 @@ class SandboxedWorkspace(Workspace):
     def __init__(
         self,
         repository: Repository,
-        tree: str,
+        checkout: UntrustedCheckout,
         slot: Path,
         sandbox: Sandbox | None,
         key_variables: Collection[str],
@@ -94,7 +96,6 @@ class SandboxedWorkspace(Workspace):
         self._redirects_files = judges  # a command's edits are collected, and must not name the copy
         self._sandbox, self._cache = sandbox, slot / "cache"
         self._copies_linked_packages = not sandbox  # in a sandbox, `read_paths` decides who may read them
-        checkout = UntrustedCheckout(repository, tree, root_in(slot, repository), slot)
         super().__init__(repository, checkout, slot, key_variables, words)
 
     def _variables(self) -> Mapping[str, str]:

@@ -8,12 +8,11 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
-from githarness.file_kinds import is_secret_file
 from githarness.git import lfs, trees
 from githarness.git.repository import Repository
 from githarness.workspace.checkout import SUBMODULE, SYMLINK, Checkout, repository_at, set_head_and_excludes
@@ -30,11 +29,15 @@ _BUILD_OUTPUT = (
 _RULE_FILES = (".gitignore", ".gitattributes")
 
 Changes = dict[str, tuple[str, bytes] | None]
+SubmoduleEdits = Mapping[str, trees.Entry | None]  # by path from the root; None leaves a file out
 
 
 class UntrustedCheckout(Checkout):
-    def __init__(self, source: Repository, tree: str, root: Path, slot: Path) -> None:
+    def __init__(
+        self, source: Repository, tree: str, root: Path, slot: Path, submodule_edits: SubmoduleEdits
+    ) -> None:
         super().__init__(source, tree, root, slot)
+        self._edit_submodules(submodule_edits)
         self._slot, self._git_dir = slot, slot / "git"
         self._git, self._copy = self._isolated(self._git_dir, root), self._isolated(root / ".git", root)
         self.pack_folder = slot / "objects"  # the tree's objects alone, for git inside the copy
@@ -42,7 +45,7 @@ class UntrustedCheckout(Checkout):
             (checkout.root / path).relative_to(root).as_posix(): entry
             for checkout in self.with_submodules()
             for path, entry in checkout.entries.items()
-            if entry[0] != SUBMODULE and (checkout is self or not is_secret_file(path))
+            if entry[0] != SUBMODULE
         }
         self._files = {path: " ".join(entry) for path, entry in self._entries.items()}
         self._written: dict[str, list[int]] = {}
@@ -74,6 +77,15 @@ class UntrustedCheckout(Checkout):
         laid_out = {"files": self._files, "written": self._written, "lfs": list(self._from_lfs)}
         record.with_suffix(".part").write_text(json.dumps(laid_out | {"commit": commit}), encoding="utf-8")
         record.with_suffix(".part").replace(record)
+
+    def _edit_submodules(self, edits: SubmoduleEdits) -> None:
+        for checkout in islice(self.with_submodules(), 1, None):
+            folder = self._name(checkout.root)
+            checkout.entries = {
+                path: edited
+                for path, entry in checkout.entries.items()
+                if (edited := edits.get(f"{folder}/{path}", entry))
+            }
 
     def _fetch_missing(self) -> None:
         """The copy's git has no remote. A diff makes the user's download what a partial clone lacks, at one go."""

@@ -105,9 +105,10 @@ def test_runs_beside_others(run):
     assert [list(ran.changes) for ran in runs] == [["a"], ["b"], ["c"]]
 
 
-def test_submodules_come_without_their_secret_files(project, run, tmp_path):
+def test_submodules_come_with_their_tracked_files_and_keep_no_edits(project, run, tmp_path):
     library = Project(tmp_path / "library")
-    library.commit({"code": "pinned", ".env": "private"})
+    library.commit({"code": "pinned", ".env": "tracked"})
     project.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "sub")
+    project.write({"sub/.env.local": "private"})
     ran = run("ls -A sub; echo x > sub/code")
-    assert (ran.output, ran.changes) == ("code\n", {})
+    assert (ran.output, ran.changes) == (".env\ncode\n", {})
