@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 from githarness.file_kinds import is_binary, is_notebook, is_pointer
+from githarness.git import lfs
 from githarness.git.blobs import blob_sizes, read_blobs
 from githarness.git.masked_lines import MaskedLines, text_around
 from githarness.git.notebook import Notebook
@@ -23,7 +24,6 @@ from githarness.text import PROBE_BYTES, decode, encoding_of, split_lines
 ReviewPoint = Literal["commit", "push", "pr"]
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
-_POINTER_BYTES = 1024  # as in Git LFS
 _MANY_FILES = 50
 _SMALL_BYTES = 256 * 1024
 _MASKED_WHOLE_BYTES = 1024 * 1024
@@ -79,14 +79,12 @@ class FileVersion:
     @cached_property
     def is_pointer(self) -> bool:
         """Whether git holds only a note of where the content is, as with Git LFS."""
-        return self.size <= _POINTER_BYTES and is_pointer(self.data)
+        return self.size <= lfs.POINTER_BYTES and is_pointer(self.data)
 
     @cached_property
     def lfs_file(self) -> Path | None:
         """The content that a push would upload for this pointer, if it is in this clone and is text."""
-        if self.is_pointer and (found := re.search(rb"oid sha256:((\w\w)(\w\w)\w{60})", self.data)):
-            name, *folders = (part.decode() for part in found.groups())
-            file = self.repository.common_dir.joinpath("lfs", "objects", *folders, name)
+        if self.is_pointer and (file := lfs.content_of(self.repository, self.data)):
             with suppress(OSError), file.open("rb") as content:
                 return None if is_binary(self.path, content.read(PROBE_BYTES)) else file
         return None

@@ -5,20 +5,23 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from githarness.file_kinds import is_pointer
-from githarness.git.pushing import Update
 from githarness.git.repository import GitError, Repository
 from githarness.text import decode
+
+if TYPE_CHECKING:
+    from githarness.git.pushing import Update
 
 POINTER_BYTES = 1024  # the most that a pointer takes
 
 
 def has_content(repository: Repository) -> bool:
     """Whether Git LFS keeps the content of any file for this clone."""
-    storage = repository.common_dir / (repository.text("config", "lfs.storage", ok=(0, 1)) or "lfs")
-    return any(storage.glob("objects/??/??/*"))
+    return any(_storage(repository).glob("objects/??/??/*"))
 
 
 def content_of(repository: Repository, pointer: bytes) -> Path | None:
@@ -27,8 +30,7 @@ def content_of(repository: Repository, pointer: bytes) -> Path | None:
     if not found:
         return None
     name, *folders = (part.decode() for part in found.groups())
-    # Only the default store is scanned for secrets, so no other may be read.
-    file = repository.common_dir.joinpath("lfs", "objects", *folders, name)
+    file = _storage(repository).joinpath("objects", *folders, name)
     return file if file.is_file() else None
 
 
@@ -36,7 +38,7 @@ def is_available(repository: Repository) -> bool:
     return bool(shutil.which("git-lfs") or shutil.which("git-lfs", path=repository.text("--exec-path")))
 
 
-def upload(repository: Repository, remote: str, url: str, updates: Iterable[Update]) -> None:
+def upload(repository: Repository, remote: str, url: str, updates: Iterable["Update"]) -> None:
     if not is_available(repository):
         raise GitError("This repository uses Git LFS, and git-lfs is not on PATH to upload its files.")
     lines = []
@@ -53,3 +55,8 @@ def upload(repository: Repository, remote: str, url: str, updates: Iterable[Upda
 
 def install_hooks(repository: Repository) -> None:
     repository.run("lfs", "update", ok=(0, 2))  # 2: the user has a hook of their own in the way
+
+
+@lru_cache(maxsize=8)
+def _storage(repository: Repository) -> Path:
+    return repository.common_dir / (repository.text("config", "lfs.storage", ok=(0, 1)) or "lfs")

@@ -318,10 +318,13 @@ def test_code_behind_the_first_lines_of_a_pointer_is_reviewed(buggy):
     assert places(buggy.report()) == [("mean.py", 5)]
 
 
-def test_text_that_lfs_would_upload_is_scanned_for_secrets(project):
+@pytest.mark.parametrize("storage", ["lfs", "elsewhere"])
+def test_text_that_lfs_would_upload_is_scanned_for_secrets(project, storage):
+    if storage != "lfs":
+        project.git("config", "lfs.storage", storage)
     content = f"-- dump\n-- {github_token()}\n".encode()
     name = sha256(content).hexdigest()
-    project.write({f".git/lfs/objects/{name[:2]}/{name[2:4]}/{name}": content})
+    project.write({f".git/{storage}/objects/{name[:2]}/{name[2:4]}/{name}": content})
     project.stage({"dump.sql": lfs_pointer(content)})
     report = project.report("--no-model")
     assert (report["exit"], places(report)) == (1, [("dump.sql", 2)])
