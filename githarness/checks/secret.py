@@ -1,6 +1,6 @@
 """`secret`: a credential that the change adds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -8,6 +8,7 @@ from functools import cache
 from githarness.findings import Excerpt, Finding, finding_id
 from githarness.git.change import MAX_FILE_BYTES, Change, FileChange, FileVersion
 from githarness.git.pushing import NewBlob, Push
+from githarness.globs import matches
 from githarness.secrets import Secret, find_secrets
 from githarness.text import decode, wide_encoding
 
@@ -103,13 +104,17 @@ def _is_too_large(version: FileVersion) -> bool:
     return size > _LARGEST_SCANNED and not version.is_binary
 
 
-def too_large_to_scan(versions: Iterable[FileVersion]) -> dict[str, str]:
-    """By path, why the file could not be checked."""
+def too_large_to_scan(versions: Iterable[FileVersion], ignored: Sequence[str]) -> dict[str, str]:
+    """By path, why the file could not be checked. The policy may accept that for the paths that it ignores."""
     why = (
         f"It is larger than {_LARGEST_SCANNED // 2**20} MiB, so it was not scanned for credentials. "
-        "Take it out of every commit that holds it, or store it outside git and Git LFS."
+        "Take it out of every commit that holds it, or first list it under `ignore` in the policy."
     )
-    return {version.path: why for version in versions if _is_too_large(version)}
+    return {
+        version.path: why
+        for version in versions
+        if _is_too_large(version) and not matches(ignored, version.path)
+    }
 
 
 def _finding(file: FileChange, secret: Secret) -> Finding:

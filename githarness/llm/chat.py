@@ -99,6 +99,8 @@ class ChatBackend:
         limit = request.max_output_tokens
         body = self._dialect.body(request.messages, request.mode, request.reply, limit, request.tools)
         response = self._connection().post(body, request.stage)
+        if response.status is None and self._closed.is_set():
+            raise ModelError(RUN_ENDED)  # closing broke the connection, so the call counts as abandoned
         used = response.tokens(request.input_tokens)
         if (message := response.message) is not None:
             if response.finish_reason == "length":

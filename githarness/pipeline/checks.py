@@ -1,7 +1,7 @@
 """Running the built-in checks for a job, and caching their results."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from hashlib import sha256
@@ -29,7 +29,7 @@ def guarding_checks(job: Job) -> CheckResults:
     results.run("secret", partial(check_secrets, change), change.files)
     results.findings = naming_cells(change, results.findings)
     written = (file.new for file in change.files if file.new and not file.keeps_content)
-    results.failures |= too_large_to_scan(written)
+    results.failures |= too_large_to_scan(written, job.policy.ignore)
     results.run("protected-path", partial(_check_protected_paths, job), change.files)
     return results
 
@@ -50,11 +50,13 @@ def _check_protected_paths(job: Job, files: list[FileChange]) -> list[Finding]:
     return [edit.finding for edit in unapproved_edits(job, files)]
 
 
-def pushed_secret_checks(push: Push) -> CheckResults:
+def pushed_secret_checks(push: Push, ignored: Sequence[str] = ()) -> CheckResults:
     """Secrets in any commit of the push. A path that fails may be one that the last commit no longer has."""
     results, blobs = CheckResults(), list(push.new_blobs())
     results.run("secret", partial(check_pushed_secrets, push), blobs)
-    results.failures |= too_large_to_scan(push.change.version(blob.path, blob.id) for blob in blobs)
+    results.failures |= too_large_to_scan(
+        (push.change.version(blob.path, blob.id) for blob in blobs), ignored
+    )
     return results
 
 

@@ -33,7 +33,7 @@ class PushedRef(Pipeline):
         self._take_limits_of_first_policy()
         super().run_checks()
         with self.run.checking():
-            results = pushed_secret_checks(self.push)
+            results = pushed_secret_checks(self.push, self.job.policy.ignore)
             results.run("secret", check_messages, starmap(Message, self.push.messages()))
         if self.push.commits and not self.job.change.files:
             self.report.notes.append(f"Scanned {plural(len(self.push.commits), 'commit')} for secrets.")

@@ -89,6 +89,9 @@ def _looks_random(run: str) -> bool:
         return False
     if pattern(r"[0-9a-fA-F]{8}-(?:[0-9a-fA-F]{4}-){3}[0-9a-fA-F]{12}").search(run):
         return len(set(run)) > 8
+    folders = run.split("/")
+    if sum(len(folder) > 3 and folder.isalpha() and folder.islower() for folder in folders) >= 3:
+        return any(map(_looks_random, folders))  # a path, in which a short hash is only a folder's name
     stretches = pattern(r"[A-Za-z0-9]{9,}").findall(run)
     changes_often = len(pattern(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])").findall(run)) >= len(run) / 5
     return any(map(_is_jumbled, {run if changes_often else "", "-".join(stretches), *stretches}))

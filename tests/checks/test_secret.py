@@ -101,6 +101,9 @@ def test_text_in_lfs_can_be_too_large_to_scan(project, monkeypatch):
     monkeypatch.setattr(secret, "_LARGEST_SCANNED", 1000)
     stage_in_lfs(project, ROW * 100)
     assert "not scanned for credentials" in checked(project).failures["dump.sql"]
+    project.stage({"quality-gates.json": '{"ignore": ["*.sql"]}'})
+    project.git("commit", "-qm", "Ignore dumps", "quality-gates.json")
+    assert checked(project).failures == {}
 
 
 def test_a_password_named_far_away_in_a_large_file_is_masked(project):

@@ -74,6 +74,7 @@ def test_a_summary_that_the_first_release_wrote_is_read_whole(github):
     state = discussion.state()
 
     stored = json.loads(zlib.decompress(b64decode(body.split()[2])))
+    stored["gates"] = [gate | {"failed_tests": [], "failed_on_base": None} for gate in stored["gates"]]
     assert state.model_dump(mode="json", exclude_unset=True) == stored
     assert {id: (found.path, bool(found.fixed_in)) for id, found in state.records.items()} == {
         "81ca8648": ("deploy/prod.ini", False),

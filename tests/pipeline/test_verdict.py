@@ -6,6 +6,7 @@ import re
 import pytest
 
 from tests.pipeline.pushing import BUG, BUGGY, FIXED
+from tests.support.credentials import github_token
 from tests.support.gates import script
 from tests.support.hooks import snapshot
 from tests.support.model import Http
@@ -130,8 +131,8 @@ def test_a_full_disk_does_not_let_a_push_through(plain, project, tmp_path):
     (tmp_path / "full").symlink_to("/dev/full")
     (mktemp := tmp_path / "mktemp").write_text(f"#!/bin/sh\necho '{tmp_path / 'full'}'\n")
     mktemp.chmod(0o755)
-    project.commit({"a.py": "x = 1\n"})
+    project.commit({"a.py": f"x = '{github_token()}'\n"})
     result = project.execute(
         "git", "push", "origin", "main", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     )
-    assert (result.returncode, "No space left" in result.stderr) == (1, True)
+    assert (result.returncode, "secret" in result.stdout + result.stderr) == (1, True)

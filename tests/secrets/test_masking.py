@@ -163,3 +163,9 @@ def test_a_planted_token_never_survives(before, after, token):
 
 def test_a_token_after_any_terminal_code_is_masked():
     assert mask(f"\x1b[2J{fake.github_token()}") == f"\x1b[2J{MASK}"
+
+
+@pytest.mark.parametrize("folder", ["6a7a9afbd69c-0", "0f3c91d27be4-0", "a1b2c3d4e5f6-1"])
+def test_a_path_through_a_folder_named_by_a_short_hash_stays_readable(folder):
+    line = f'File "/home/ann/.cache/githarness/sandboxed-1/{folder}/tree/project/pay.py", line 3'
+    assert mask(line) == line
