@@ -166,7 +166,11 @@ class Repository:
     @cached_property
     def is_partial(self) -> bool:
         """Whether the clone left objects on its remote, which git downloads when they are read."""
-        return any((self.common_dir / "objects/pack").glob("*.promisor"))
+        return bool(self.downloads())
+
+    def downloads(self) -> list[str]:
+        """The names of the packs that a partial clone has fetched. They change whenever it gains objects."""
+        return sorted(file.name for file in (self.common_dir / "objects/pack").glob("*.promisor"))
 
     @cached_property
     def offline(self) -> "Repository":

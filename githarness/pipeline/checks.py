@@ -64,9 +64,9 @@ def code_checks(job: Job) -> CheckResults:
     """The checks in `CODE_CHECKS`, on the files that the policy does not ignore."""
     change, ignored = job.change, job.policy.ignore
     trees = [change.repository.info(f"{side}^{{tree}}") for side in (change.base, change.head)]
-    key = sha256(
-        json.dumps([__version__, [tree and tree.id for tree in trees], ignored]).encode()
-    ).hexdigest()
+    # A partial clone may later gain files that the checks could not read.
+    inputs = [__version__, [tree and tree.id for tree in trees], ignored, change.repository.downloads()]
+    key = sha256(json.dumps(inputs).encode()).hexdigest()
     store = Store(change.repository.state_dir, "checks")
     if job.uses_cache and (stored := store.get(key)) is not None:
         return CheckResults(list(map(_restored, stored)))
@@ -76,8 +76,7 @@ def code_checks(job: Job) -> CheckResults:
         results.run(rule, partial(check, change), files)
     # A broken reference is reported where it is used, which may be in an ignored file.
     results.findings = [finding for finding in results.findings if not matches(ignored, finding.path)]
-    # A partial clone may later gain files that the checks could not read.
-    if not results.failures and not change.repository.is_partial:
+    if not results.failures:
         store.put(key, list(map(_stored, results.findings)))
     return results
 
