@@ -12,7 +12,6 @@ from githarness.errors import UsageError
 from githarness.findings import Threshold
 from githarness.git.change import Change
 from githarness.git.repository import Repository
-from githarness.pipeline.draft import draft_for
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run
 from githarness.pipeline.sequence import check_gates, review_change
@@ -118,6 +117,8 @@ def draft(branch: str | None, base: str | None, opens: bool) -> None:
 
     They come from the branch's commits and the evidence of its last push. No model is asked.
     """
+    from githarness.pipeline.draft import draft_for
+
     written = draft_for(Repository.find(), branch, base)
     if opens:
         from githarness.hosts.github.host import open_draft

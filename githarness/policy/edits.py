@@ -39,8 +39,10 @@ def tightened(current: Policy, proposed: Policy) -> Policy:
         for stage, threshold in new.block_on
         if RANK[threshold] < RANK[getattr(old.block_on, stage)]
     }
+    # `model_dump` would make pydantic build its schema, which slows every commit.
+    stated = {stage: getattr(old.block_on, stage) for stage in old.block_on.model_fields_set}
     review = {
-        "block_on": BlockOn.model_construct(**old.block_on.model_dump(exclude_unset=True) | stricter),
+        "block_on": BlockOn.model_construct(**stated | stricter),
         "require_model": old.require_model or new.require_model,
     }
     limits = {key: min(most, getattr(proposed.limits, key)) for key, most in current.limits}
