@@ -84,6 +84,7 @@ class Hooks(Table):
     pre_push: bool = True
     auto_test: bool = True
     block_on_critical: bool = False
+    wait: NonNegativeFloat = 2
 
 
 class CostSettings(Table):
