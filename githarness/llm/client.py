@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import NoReturn, Self, TypeVar
 
 from pydantic import BaseModel
@@ -27,7 +28,6 @@ from githarness.llm.backend import (
     text_of,
 )
 from githarness.llm.budget import SMALLEST_REPLY, Budget, Tokens, estimate_tokens
-from githarness.llm.chat import ChatBackend
 from githarness.llm.errors import (
     RUN_ENDED,
     BadReply,
@@ -77,7 +77,8 @@ class Client:
         """`connect_seconds` is the whole wait for a first connection, shared with the fallback."""
 
         def endpoint(model: Model, seconds: Callable[[], float]) -> _Endpoint:
-            return _Endpoint(model, ChatBackend(model, budget, seconds), budget, on_event)
+            backend = resolve_name(model.provider.backend)(model, budget, seconds)
+            return _Endpoint(model, backend, budget, on_event)
 
         def rest() -> float:
             return max(connect_seconds - primary.backend.seconds_unanswered, connect_seconds / 4)
@@ -89,9 +90,9 @@ class Client:
         self.answered_by: set[str] = set()
 
     def __enter__(self) -> Self:
-        starts_server = any(endpoint.model.provider.hosting == "started" for endpoint in self._endpoints)
-        if starts_server and threading.current_thread() is threading.main_thread():
-            # By default these signals end Python on the spot, which would leave the server running.
+        hostings = {endpoint.model.provider.hosting for endpoint in self._endpoints}
+        if hostings & {"started", "program"} and threading.current_thread() is threading.main_thread():
+            # By default these signals end Python on the spot, which would leave the child process running.
             for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
                 if signal.getsignal(number) == signal.SIG_DFL:
                     self._cleanup.callback(signal.signal, number, signal.signal(number, _exit))

@@ -44,7 +44,7 @@ def price(model: Model, input_tokens: int, output_tokens: int, cached_tokens: in
 
 
 def _rates(model: Model, input_tokens: int, now: datetime) -> Rates | None:
-    if model.provider.hosting == "user":
+    if model.provider.hosting in ("user", "program"):
         return None
     if model.provider.price_list in ("deepseek", None) and (peak := _DEEPSEEK_PEAK.get(model.name)):
         is_peak = now.weekday() < 5 and now.hour in _PEAK_HOURS

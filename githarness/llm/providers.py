@@ -25,8 +25,12 @@ class Provider:
     key_variable: str | None = None
     strong_model: str | None = None
     fast_model: str | None = None
-    # Who runs the server: a vendor, the user, githarness itself for one run, or whoever `models.base_url` names.
-    hosting: Literal["vendor", "user", "started", "unknown"] = "vendor"
+    # The `Backend` that serves it, imported when used. It is built from the model, the budget, and a
+    # function that gives the seconds to wait for a first connection.
+    backend: str = "githarness.llm.chat:ChatBackend"
+    # Who runs the server: a vendor, the user, githarness itself for one run, or whoever `models.base_url`
+    # names. A "program" is the user's own coding agent, which reaches its vendor under its own login.
+    hosting: Literal["vendor", "user", "started", "unknown", "program"] = "vendor"
     window: int = 128_000  # assumed when neither the server nor the user says
     server_window: int | None = None  # replaces `window` where the user hosts the server
     concurrency: int = 16

@@ -23,7 +23,9 @@ _PRIVATE_SUFFIXES = (".local", ".localhost", ".lan", ".internal", ".home.arpa")
 class Model:
     name: str
     provider: Provider
-    base_url: str = field(repr=False)  # may hold a password; empty for `local` until its server runs
+    base_url: str = field(
+        repr=False
+    )  # may hold a password; empty for a program, and for `local` until it runs
     key: str | None = field(default=None, repr=False)
     is_local: bool = False
     window: int | None = None  # as the user set it
@@ -119,6 +121,11 @@ def _model(
     provider: Provider, name: str | None, window: int | None, own: Models, role: Role, local_only: bool
 ) -> Model:
     is_own = provider.name == _own_provider(own)
+    if provider.hosting == "program" and not is_own and provider.name not in _own_fallback(own):
+        raise NoModel(
+            f"A repository cannot choose the provider {provider.name}, which runs under your login. "
+            f"To use it, set GITHARNESS_PROVIDER={provider.name}."
+        )
     if not is_own and provider.name not in (_DEFAULT_PROVIDER, *own.enabled, *_own_fallback(own)):
         raise NoModel(
             f"The repository asks for the provider {provider.name}, which you have not enabled. "
@@ -144,6 +151,8 @@ def _model(
             f"The policy's `localOnly` paths may go only to a model on this machine, which {provider.name}:{name} "
             "is not. Set GITHARNESS_PROVIDER to local or ollama, or name such a model in `models.fallback`."
         )
+    if provider.hosting == "program":
+        return Model(name, provider, url, window=window)
     key, variable = _key(provider, own if is_own else None)
     if not key and provider.key_variable and not own_url:
         raise NoModel(
@@ -159,9 +168,9 @@ def _own_fallback(own: Models) -> list[str]:
 
 
 def _base_url(provider: Provider, own_url: str | None) -> str:
-    if provider.hosting == "started":
+    if provider.hosting in ("started", "program"):
         if own_url:
-            raise UsageError(f"The provider {provider.name} starts its own server. Unset `models.base_url`.")
+            raise UsageError(f"The provider {provider.name} starts its own program. Unset `models.base_url`.")
         return ""
     url = own_url or provider.base_url
     if not url:
