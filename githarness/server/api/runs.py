@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 
 from githarness.server.api import Caller, CurrentService, Service, json_body
 from githarness.server.config import PREFIX
-from githarness.server.db import members, queue
+from githarness.server.db import members, outcomes, queue
 from githarness.server.db.queue import AnyRunRequest, TaskRequest
 from githarness.server.db.schema import EventRow, Member, Patch, RunRow, State, storable
 from githarness.text import collapse_whitespace, shorten
@@ -139,6 +139,7 @@ def _decide(service: Service, run_id: str, caller: Member, decision: str) -> dic
                 patch.content = b""
             assert run.report
             run.report = run.report | {"proposal": run.report["proposal"] | {"state": decision}}
+            run.outcome = outcomes.outcome_of(run.kind, run.report)
             data = {"decision": decision, "member": caller.name}
             session.add(EventRow(run_id=run.id, type="proposal.decided", data=data))
         return _details(session, run)

@@ -21,7 +21,7 @@ from sqlalchemy.orm import Session, sessionmaker
 
 from githarness.errors import UsageError
 from githarness.server.config import PREFIX, Config
-from githarness.server.db.schema import Base, Embedding, RunRow, Spend, now
+from githarness.server.db.schema import Base, Embedding, PrecedentRow, PullRequestRow, RunRow, Spend, now
 
 _PRUNE_BATCH = 200
 
@@ -94,7 +94,7 @@ def _migrate(session: Session) -> None:
 
 
 def prune(database: Database, keep_days: int) -> None:
-    """Delete runs, spending and embeddings older than `keep_days`, in short transactions."""
+    """Delete what is older than `keep_days`, in short transactions."""
     before, has_more = now() - timedelta(days=keep_days), True
     while has_more:
         with database.begin() as session:
@@ -103,6 +103,8 @@ def prune(database: Database, keep_days: int) -> None:
                 _prune_runs(session, before)
                 or _prune_rows(session, Spend.time, before)
                 or _prune_rows(session, Embedding.created_at, before)
+                or _prune_rows(session, PullRequestRow.changed_at, before)
+                or _prune_rows(session, PrecedentRow.created_at, before)
             )
 
 

@@ -17,11 +17,10 @@ from githarness.errors import UsageError
 from githarness.report.data import as_data
 from githarness.report.model import Reason, Report, Status
 from githarness.secrets import mask
-from githarness.server.db import advisory_lock
+from githarness.server.db import advisory_lock, outcomes
 from githarness.server.db.schema import (
     CancelReason,
     EventRow,
-    FindingRow,
     OpenCheck,
     RunRow,
     Spend,
@@ -187,7 +186,7 @@ def store_report(session: Session, run: RunRow, result: RunResult, events: Itera
     run.report = as_data(report) | {"runId": run.id}
     run.held_lane = run.lease_until = None
     store_events(session, run, events)
-    _store_findings(session, run, result)
+    outcomes.record(session, run, result.decided)
 
 
 def store_events(session: Session, run: RunRow, events: Iterable[Entry]) -> None:
@@ -212,23 +211,3 @@ def _spend(run: RunRow, time: datetime, call: Mapping[str, Any]) -> Spend:
         output_tokens=call["outputTokens"],
         usd=call["costUsd"],
     )
-
-
-def _store_findings(session: Session, run: RunRow, result: RunResult) -> None:
-    earlier = select(FindingRow).where(
-        FindingRow.repository == run.repository, FindingRow.number == run.number
-    )
-    known = {row.finding_id: row for row in session.scalars(earlier)} if run.number else {}
-    for finding in result.report.findings:
-        row = known.get(finding.id) or FindingRow(
-            run_id=run.id,
-            repository=run.repository,
-            number=run.number,
-            finding_id=finding.id,
-            rule=finding.rule,
-        )
-        row.severity, row.line, row.needs_approval = finding.severity, finding.line, finding.needs_approval
-        row.path, row.title, row.outcome = storable(finding.path), storable(finding.title), None
-        session.add(row)
-    for finding_id in known.keys() & result.decided.keys():
-        known[finding_id].outcome = result.decided[finding_id]

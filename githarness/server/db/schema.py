@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import uuid4
 
-from sqlalchemy import JSON, ForeignKey, Index, String
+from sqlalchemy import JSON, ForeignKey, Index, String, func
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 Role = Literal["admin", "member"]
 State = Literal["queued", "running", "finished"]
+FindingState = Literal["open", "fixed", "dismissed", "closed"]
 CancelReason = Literal["interrupted", "superseded"]
 
 
@@ -51,7 +52,11 @@ class RunRow(Base):
     """Both the job in the queue and its result."""
 
     __tablename__ = "runs"
-    __table_args__ = (Index("runs_by_state", "state", "created_at"),)
+    __table_args__ = (
+        Index("runs_by_state", "state", "created_at"),
+        Index("runs_by_outcome", "outcome", "created_at", "repository"),
+        Index("runs_by_repository", "repository", "created_at"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True, default=lambda: uuid4().hex)
     kind: Mapped[str]
@@ -60,6 +65,7 @@ class RunRow(Base):
     title: Mapped[str | None]
     head: Mapped[str | None]
     member: Mapped[str | None] = mapped_column(ForeignKey("members.name"))
+    author: Mapped[str | None]  # of the pull request
     payload: Mapped[dict[str, Any]] = mapped_column(default=dict)
     depends_on: Mapped[list[str]] = mapped_column(default=list)
     lane: Mapped[str | None] = mapped_column(index=True)  # a pull request or merge group
@@ -69,6 +75,7 @@ class RunRow(Base):
     lease_until: Mapped[datetime | None]  # while queued: not to be started before
     cancel_reason: Mapped[CancelReason | None] = mapped_column(String)
     status: Mapped[str | None]  # the report's, once finished
+    outcome: Mapped[str | None]  # once finished, one of `outcomes.OUTCOMES`
     report: Mapped[dict[str, Any] | None]  # as `--format json` prints it
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
     started_at: Mapped[datetime | None]
@@ -86,15 +93,29 @@ class EventRow(Base):
 
 
 class FindingRow(Base):
-    """One row for a finding in a pull request, however many runs report it: `run_id` is the first."""
+    """One row for a finding in a pull request or branch, however many runs report it: `run_id` is the last."""
 
     __tablename__ = "findings"
-    __table_args__ = (Index("findings_by_pull_request", "repository", "number"),)
+    __table_args__ = (
+        Index("findings_by_subject", "repository", "number", "branch"),
+        Index(
+            "findings_by_state",
+            "state",
+            "severity",
+            "rule",
+            "needs_approval",
+            "outcome",
+            "repository",
+            "number",
+            "created_at",
+        ),
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
     repository: Mapped[str]
     number: Mapped[int | None]
+    branch: Mapped[str | None]  # or the commit that a member asked to have reviewed
     finding_id: Mapped[str]
     rule: Mapped[str]
     severity: Mapped[str]
@@ -102,12 +123,39 @@ class FindingRow(Base):
     line: Mapped[int]
     title: Mapped[str]
     needs_approval: Mapped[bool] = mapped_column(default=False)
-    outcome: Mapped[str | None]  # dismissed or approved
+    state: Mapped[FindingState] = mapped_column(String, default="open")
+    outcome: Mapped[str | None]  # dismissed or approved; either gives the state dismissed
+    fixed_in: Mapped[str | None]  # a commit
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
 
+class PullRequestRow(Base):
+    __tablename__ = "pull_requests"
+
+    repository: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"), index=True)  # its latest verdict
+    is_held: Mapped[bool] = mapped_column(default=False)  # that verdict does not pass its check
+    is_closed: Mapped[bool] = mapped_column(default=False)
+    changed_at: Mapped[datetime] = mapped_column(default=now, index=True)
+
+
+class PrecedentRow(Base):
+    """A finding that someone dismissed in a pull request, and why."""
+
+    __tablename__ = "precedents"
+
+    repository: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    finding_id: Mapped[str] = mapped_column(primary_key=True)
+    path: Mapped[str]
+    title: Mapped[str]
+    reason: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
 class Spend(Base):
-    """One call to a model."""
+    """One call to a model. One through the gateway has no run and no repository."""
 
     __tablename__ = "spend"
     __table_args__ = (Index("spend_by_member", "member", "time"),)
@@ -116,6 +164,7 @@ class Spend(Base):
     time: Mapped[datetime] = mapped_column(default=now, index=True)
     run_id: Mapped[str | None] = mapped_column(ForeignKey("runs.id"), index=True)
     member: Mapped[str | None] = mapped_column(ForeignKey("members.name"))
+    author: Mapped[str | None]  # of the pull request, whose calls have no member
     repository: Mapped[str | None]
     stage: Mapped[str]  # or the agent
     model: Mapped[str]
@@ -140,6 +189,7 @@ class Patch(Base):
     """A task's proposal, as `git apply` takes it."""
 
     __tablename__ = "patches"
+    __table_args__ = (Index("patches_by_decision", "decision", "run_id"),)
 
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
     content: Mapped[bytes] = mapped_column(deferred=True)  # emptied by a rejection
@@ -176,3 +226,13 @@ class Embedding(Base):
     digest: Mapped[str] = mapped_column(primary_key=True)  # of the text
     vector: Mapped[bytes]
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+
+
+# Each holds all that a daily chart reads, in the order in which it is added up, so nothing is sorted.
+RUN_DAY, SPEND_DAY = func.date(RunRow.created_at), func.date(Spend.time)
+Index("runs_by_day", RUN_DAY, RunRow.outcome, RunRow.state, RunRow.repository, RunRow.created_at)
+Index("spend_by_day_and_stage", SPEND_DAY, Spend.stage, Spend.repository, Spend.usd, Spend.time)
+Index("spend_by_day_and_repository", SPEND_DAY, Spend.repository, Spend.usd, Spend.time)
+Index(
+    "spend_by_day_and_member", SPEND_DAY, Spend.member, Spend.author, Spend.repository, Spend.usd, Spend.time
+)

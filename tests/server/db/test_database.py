@@ -20,6 +20,9 @@ from githarness.server.db.schema import (
 from tests.server.hub import count
 from tests.support.backends import MISSING, running_postgres
 
+# On SQLite, Alembic cannot compare an index on an expression. On PostgreSQL it does.
+pytestmark = pytest.mark.filterwarnings("ignore:.*expression-based index")
+
 
 def test_the_migration_builds_the_schema(database):
     with database.begin() as session:

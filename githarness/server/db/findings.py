@@ -1,0 +1,113 @@
+"""The life of a finding in a pull request or a branch: open, then fixed, dismissed or closed."""
+
+from collections.abc import Container, Mapping
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from githarness.server.db import advisory_lock
+from githarness.server.db.schema import FindingRow, PullRequestRow, RunRow, now, storable
+
+_NO_VERDICT = {"error", "dependency-failed", "interrupted", "superseded"}
+
+
+class Coverage:
+    """What a run's JSON report shows about the findings that it does not repeat."""
+
+    def __init__(self, report: Mapping[str, Any], is_same_base: bool = True) -> None:
+        self.has_verdict = report["status"] != "CANCELED" and _NO_VERDICT.isdisjoint(report["reasons"])
+        self._files = {storable(file["path"]): file for file in report["files"]}
+        self._is_whole = is_same_base and all(file["state"] != "failed" for file in report["files"])
+
+    def shows_fixed(self, path: str, rule: str) -> bool:
+        if not self.has_verdict:
+            return False
+        if (file := self._files.get(path)) is None:
+            return self._is_whole  # Otherwise the code may have moved to a file that was not reviewed.
+        return bool(file["state"] == "reviewed" if rule == "model" else file["state"] != "failed")
+
+
+def branch_of(kind: str, payload: Mapping[str, Any]) -> str | None:
+    return storable(payload["head"]) if kind == "review" and "head" in payload else None
+
+
+def record(session: Session, run: RunRow, decided: Mapping[str, str]) -> None:
+    """Bring the findings of a finished run's pull request or branch up to date.
+
+    A merge group repeats its pull request's findings, and a task's are about its proposal, so neither has rows.
+    """
+    assert run.report
+    advisory_lock(session, "findings")
+    branch = branch_of(run.kind, run.payload)
+    is_closed = bool(run.number and _record_verdict(session, run, run.number).is_closed)
+    if not (run.number or branch) or not Coverage(run.report).has_verdict:
+        return
+    subject = {"repository": run.repository, "number": run.number, "branch": branch}
+    query = select(FindingRow, RunRow.head, RunRow.payload).filter_by(**subject).join(RunRow)
+    earlier = {row.finding_id: (row, head, payload) for row, head, payload in session.execute(query)}
+    for finding in run.report["findings"]:
+        if finding["id"] in earlier:
+            row = earlier.pop(finding["id"])[0]
+        else:
+            session.add(row := FindingRow(finding_id=finding["id"], rule=finding["rule"], **subject))
+        row.run_id, row.severity, row.line = run.id, finding["severity"], finding["line"]
+        row.path, row.title = storable(finding["path"]), storable(finding["title"])
+        row.needs_approval, row.outcome, row.fixed_in = finding["needsApproval"], None, None
+        row.state = "closed" if is_closed else "open"
+    coverage = {is_same_base: Coverage(run.report, is_same_base) for is_same_base in (True, False)}
+    for row, head, payload in earlier.values():
+        if row.finding_id in decided:
+            row.state, row.outcome, row.fixed_in = "dismissed", decided[row.finding_id], None
+        elif branch and head == run.head:
+            continue  # The code is the same, so the model has only answered differently.
+        elif row.state in ("open", "closed"):
+            is_same_base = payload.get("base") == run.payload.get("base")
+            if coverage[is_same_base].shows_fixed(row.path, row.rule):
+                row.state, row.fixed_in = "fixed", run.head
+
+
+def set_closed(session: Session, repository: str, number: int, is_closed: bool) -> None:
+    """Close a pull request's open findings, or open them again."""
+    advisory_lock(session, "findings")
+    pull = _pull_request(session, repository.lower(), number)
+    pull.is_closed = is_closed
+    before, after = ("open", "closed") if is_closed else ("closed", "open")
+    rows = update(FindingRow).filter_by(repository=pull.repository, number=number, branch=None, state=before)
+    session.execute(rows.values(state=after))
+
+
+def repositories_with_open_pulls(session: Session) -> list[str]:
+    return list(session.scalars(select(PullRequestRow.repository).filter_by(is_closed=False).distinct()))
+
+
+def keep_open(session: Session, repository: str, numbers: Container[int], asked: datetime) -> None:
+    """Take `numbers` as the pull requests that were open at the time `asked`. Later news stands."""
+    advisory_lock(session, "findings")
+    known = select(PullRequestRow.number, PullRequestRow.is_closed).filter_by(repository=repository.lower())
+    for number, is_closed in session.execute(known.where(PullRequestRow.changed_at < asked)).all():
+        if is_closed == (number in numbers):
+            set_closed(session, repository, number, not is_closed)
+
+
+def _record_verdict(session: Session, run: RunRow, number: int) -> PullRequestRow:
+    pull = _pull_request(session, run.repository, number)
+    judged = session.scalar(select(RunRow.head).filter_by(id=pull.run_id))
+    if run.report and decides_check(run.report, run.head, judged):
+        pull.run_id, pull.is_held = run.id, run.status != "SUCCEEDED"
+    return pull
+
+
+def decides_check(report: Mapping[str, Any], head: str | None, judged_head: str | None) -> bool:
+    """Whether a run has the last word on its pull request. A canceled one leaves its head's verdict alone."""
+    if report["status"] != "CANCELED":
+        return True
+    return "superseded" not in report["reasons"] and head not in (None, judged_head)
+
+
+def _pull_request(session: Session, repository: str, number: int) -> PullRequestRow:
+    if (pull := session.get(PullRequestRow, (repository, number))) is None:
+        session.add(pull := PullRequestRow(repository=repository, number=number))
+    pull.changed_at = now()
+    return pull
