@@ -9,12 +9,12 @@ from typing import NamedTuple
 from githarness.findings import RANK, Finding, Severity
 from githarness.git.change import Change
 from githarness.hosts.base import Comment
+from githarness.hosts.commands import parse_commands as parse_commands
 from githarness.hosts.state import CommandSnapshot, Discussion, PullRequestState
 from githarness.secrets import mask
 from githarness.text import shorten
 
-_COMMAND = re.compile(r"(?im)^ {0,3}/githarness[ \t]+(review|approve|dismiss|waive)\b(?!-)(.*)")
-_FENCED_OR_HIDDEN = re.compile(r"(?ms)^ {0,3}(`{3,}+|~{3,}+).*?(?:^ {0,3}\1|\Z)|<!--.*?(?:-->|\Z)")
+DECIDING_VERBS = ("review", "approve", "dismiss", "waive")
 _PLACE_LENGTH = 8
 
 
@@ -22,12 +22,6 @@ class Command(NamedTuple):
     verb: str
     argument: str
     comment: Comment
-
-
-def parse_commands(text: str) -> list[tuple[str, str]]:
-    """Each command's verb and argument. A command starts a line, and is not quoted, fenced or hidden."""
-    found = _COMMAND.findall(_FENCED_OR_HIDDEN.sub("", text))
-    return [(verb.lower(), argument.strip()) for verb, argument in found]
 
 
 def may_write(discussion: Discussion, login: str) -> bool:
@@ -43,7 +37,7 @@ def _may_decide(discussion: Discussion, login: str) -> bool:
 def _commands(discussion: Discussion) -> Iterator[Command]:
     """The commands of people with write access. Others get no answer, and so no way to write in the summary."""
     for comment in discussion.comments:
-        commands = parse_commands(comment.body)
+        commands = [command for command in parse_commands(comment.body) if command[0] in DECIDING_VERBS]
         if (
             commands
             and not comment.body.startswith("<!-- githarness:")

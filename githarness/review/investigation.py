@@ -28,7 +28,7 @@ _MOST_FILES_PRELOADED = 20_000
 _CALLS_PER_ROUND = 16
 _LEAST_ROUND_TOKENS = 600
 _CLOSING_TOKENS = 250  # for the notes and the repair that may follow the last result
-_LAST_ROUND = "No more tool calls. Give your answer now, from what you have seen."
+LAST_ROUND = "No more tool calls. Give your answer now, from what you have seen."
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -109,13 +109,13 @@ class LoopLimits:
     calls_kept: int = 2  # how many more calls of this size the budget must cover after each round
 
 
-class Investigation(ToolLoop, Generic[Reply]):
+class Exploration(ToolLoop):
+    """The loop alone. It leaves the model's last words in `_draft`, if the model ended it."""
+
     def __init__(
         self,
         stage: str,
-        prompt: str,
-        request: str,
-        reply: type[Reply],
+        messages: list[Message],
         client: Client,
         tree: ReviewedTree,
         mode: Mode,
@@ -123,28 +123,18 @@ class Investigation(ToolLoop, Generic[Reply]):
     ) -> None:
         self.reader = ReviewReader(tree)
         self._toolbox = _BoundedToolbox(self.reader, READ_TOOLS)
-        super().__init__(opening_messages(prompt, request), self._toolbox, tree.budget)
+        super().__init__(messages, self._toolbox, tree.budget)
         self._stage, self._client, self._mode, self._limits = stage, client, mode, limits
-        self._reply: type[Reply] = reply
         self._draft: str | None = None
         self._slowest_call = 0.0
         self.was_cut_short = False  # by the deadline or the budget, so that another run might see more
-        self.first_answer: Reply | None = None  # it stands if a call after it fails
 
-    def answer(self, check: Callable[[Reply], None] | None = None) -> Reply:
-        """Let the model explore, and ask for its answer if it has given none when the loop ends."""
+    def explore(self) -> None:
         try:
             self.run(self._limits.rounds)
         except TooLarge:
             if not self._shorten_results():
                 raise
-        answer = self._conclude(check)
-        if (need := getattr(answer, "need", None)) and self._limits.rounds and self._start_round():
-            self.first_answer, self._draft = answer, None
-            self.messages.append({"role": "assistant", "content": answer.model_dump_json(exclude_none=True)})
-            self.messages.append({"role": "user", "content": self._look_up(need)})
-            answer = self._conclude(check)
-        return answer
 
     def ask(self, rounds_left: int) -> Message | None:
         if len(self.messages) > 2 and not self._has_time_and_money():
@@ -158,8 +148,6 @@ class Investigation(ToolLoop, Generic[Reply]):
         if not message.get("tool_calls"):
             self._draft = text_of(message)
             return None
-        with suppress(ValueError):
-            self.first_answer = parse_reply(text_of(message), self._reply)
         self._toolbox.tokens_left -= tokens_in([message]) + 15 * len(message["tool_calls"])
         return message
 
@@ -175,9 +163,50 @@ class Investigation(ToolLoop, Generic[Reply]):
         has_time = self.budget.seconds_left > limits.seconds_kept + 3 * self._slowest_call
         return has_time and self._client.can_afford(tokens_in(self.messages), 1 + limits.calls_kept)
 
+    def _shorten_results(self) -> bool:
+        """Make room when the endpoint's window proves smaller than it said. False if there are no results."""
+        results = [message for message in self.messages if message["role"] == "tool"]
+        for message in results:
+            message["content"] = shorten(message["content"], max(200, len(message["content"]) // 3))
+        return bool(results)
+
+
+class Investigation(Exploration, Generic[Reply]):
+    def __init__(
+        self,
+        stage: str,
+        prompt: str,
+        request: str,
+        reply: type[Reply],
+        client: Client,
+        tree: ReviewedTree,
+        mode: Mode,
+        limits: LoopLimits,
+    ) -> None:
+        super().__init__(stage, opening_messages(prompt, request), client, tree, mode, limits)
+        self._reply: type[Reply] = reply
+        self.first_answer: Reply | None = None  # it stands if a call after it fails
+
+    def answer(self, check: Callable[[Reply], None] | None = None) -> Reply:
+        """Let the model explore, and ask for its answer if it has given none when the loop ends."""
+        self.explore()
+        answer = self._conclude(check)
+        if (need := getattr(answer, "need", None)) and self._limits.rounds and self._start_round():
+            self.first_answer, self._draft = answer, None
+            self.messages.append({"role": "assistant", "content": answer.model_dump_json(exclude_none=True)})
+            self.messages.append({"role": "user", "content": self._look_up(need)})
+            answer = self._conclude(check)
+        return answer
+
+    def ask(self, rounds_left: int) -> Message | None:
+        if message := super().ask(rounds_left):
+            with suppress(ValueError):
+                self.first_answer = parse_reply(text_of(message), self._reply)
+        return message
+
     def _conclude(self, check: Callable[[Reply], None] | None) -> Reply:
         if len(self.messages) > 2 and self._draft is None:
-            self.add_note(_LAST_ROUND)
+            self.add_note(LAST_ROUND)
         # Some providers refuse a history of tool calls unless the tools are declared.
         tools = self.tools.offered if any(message["role"] == "tool" for message in self.messages) else ()
         return self._client.conclude(
@@ -199,10 +228,3 @@ class Investigation(ToolLoop, Generic[Reply]):
             for name in dict.fromkeys(names)
         ]
         return "\n\n".join(["# What you asked for", *(result.text for result in results)])
-
-    def _shorten_results(self) -> bool:
-        """Make room when the endpoint's window proves smaller than it said. False if there are no results."""
-        results = [message for message in self.messages if message["role"] == "tool"]
-        for message in results:
-            message["content"] = shorten(message["content"], max(200, len(message["content"]) // 3))
-        return bool(results)
