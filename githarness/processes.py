@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from githarness.secrets import MASK, mask
 from githarness.temporary import remove_abandoned
@@ -60,6 +60,11 @@ def clean_environment(also_without: Collection[str] = ()) -> dict[str, str]:
     }
 
 
+def login_environment() -> dict[str, str]:
+    """For a program of the user's that logs in somewhere: its variables stay, and git's and ours go."""
+    return {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "GITHARNESS_"))}
+
+
 def run_command(
     arguments: Sequence[str],
     *,
@@ -79,29 +84,41 @@ def run_command(
     `cleanup` is a command that ends what is not a descendant, such as a container.
     Paths in the output are made relative to the first of `folders` that holds them.
     """
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    reader = None
+    try:
+        with supervised(arguments, cwd, env, cleanup, **streams) as child:
+            assert child.stdout
+            reader = _OutputReader(child.stdout, on_line)
+            exit_code, excess = _wait(child, timeout, memory_mb)
+    finally:
+        if reader:
+            reader.finish()
+    return Finished(exit_code, reader.masked(secrets, folders), excess)
+
+
+@contextmanager
+def supervised(
+    arguments: Sequence[str], cwd: Path, env: Mapping[str, str], cleanup: Sequence[str] = (), **streams: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a command, and end it with all that it started when the block ends or this process is killed."""
     command = [find_program(arguments[0], cwd, env), *arguments[1:]]
     marker = f"CHILD_OF_RUN_{os.urandom(8).hex().upper()}"  # inherited even by a daemon
     with interruptible(), _watchdog(marker, cleanup) as watch:
         try:
             child = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env={**env, "PWD": str(cwd), marker: "1"},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
+                command, cwd=cwd, env={**env, "PWD": str(cwd), marker: "1"}, start_new_session=True, **streams
             )
         except (OSError, ValueError) as error:
             raise CannotStart(f"`{arguments[0]}` could not be started: {error}.") from None
-        assert child.stdout
-        reader = _OutputReader(child.stdout, on_line)
         try:
             watch(child.pid)
-            exit_code, excess = _wait(child, timeout, memory_mb)
+            yield child
         finally:
-            _end_descendants(child, marker, reader)
-    return Finished(exit_code, reader.masked(secrets, folders), excess)
+            if child.poll() is None:
+                end_tree(child.pid)
+            _end_marked(child.pid, marker)
+            child.wait()
 
 
 @contextmanager
@@ -213,7 +230,7 @@ class _OutputReader(threading.Thread):
         super().__init__(daemon=True)
         self._pipe, self._on_line = pipe, on_line
         self._tail, self._was_cut = b"", False
-        self.pipe_name = f"pipe:[{os.fstat(pipe.fileno()).st_ino}]"
+        self._pipe_name = f"pipe:[{os.fstat(pipe.fileno()).st_ino}]"
         self.start()
 
     def run(self) -> None:
@@ -226,6 +243,13 @@ class _OutputReader(threading.Thread):
                 unfinished = unfinished[-_KEPT_BYTES:]
                 self._pass_on(whole)
         self._pass_on(unfinished)
+
+    def finish(self) -> None:
+        self.join(1)
+        if self.is_alive():  # a daemon that left the process group and dropped the marker holds the pipe
+            for pid in _processes_writing_to(self._pipe_name):
+                end_tree(pid)
+            self.join(2)
 
     def masked(self, secrets: Collection[str], folders: Sequence[Path]) -> str:
         plain = _plain(self._tail)
@@ -257,18 +281,6 @@ def without_secrets(text: str, secrets: Collection[str]) -> str:
 
 def _plain(output: bytes) -> str:
     return decode(_ESCAPES.sub(b"", output)).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _end_descendants(child: subprocess.Popen[bytes], marker: str, reader: _OutputReader) -> None:
-    if child.poll() is None:
-        end_tree(child.pid)
-    _end_marked(child.pid, marker)
-    child.wait()
-    reader.join(1)
-    if reader.is_alive():  # a daemon that left the process group and dropped the marker holds the pipe
-        for pid in _processes_writing_to(reader.pipe_name):
-            end_tree(pid)
-        reader.join(2)
 
 
 def _end_marked(group: int, marker: str) -> None:

@@ -1,12 +1,14 @@
 """Settings: flags, then variables, then the repository's file, then the user's own."""
 
 import os
+import re
 import tomllib
 from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -30,6 +32,15 @@ ProviderName = Literal[
 ReadFile = Callable[[str], bytes | None]
 
 
+def _sendable_headers(headers: dict[str, str]) -> dict[str, str]:
+    # The messages quote nothing, because a header often holds a credential.
+    if not all(re.fullmatch(r"[A-Za-z0-9_.-]+", name) for name in headers):
+        raise ValueError("a header's name may hold only letters, digits, `-`, `_` and `.`")
+    if not all(value.strip() and value.isascii() and value.isprintable() for value in headers.values()):
+        raise ValueError("a header's value must be one line of ASCII")
+    return {name: value.strip() for name, value in headers.items()}
+
+
 class Project(Table):
     name: str | None = None
     root: str = "."
@@ -50,8 +61,17 @@ class Models(Table):
     context_window: PositiveInt | None = None
     base_url: str | None = None
     api_key_env: str | None = None
+    api_key_command: str | None = Field(default=None, repr=False)
+    headers: Annotated[dict[str, str], AfterValidator(_sendable_headers)] = Field(default={}, repr=False)
+    proxy: str | None = Field(default=None, pattern=r"^(https?|socks|socks5h?)://", repr=False)
+    ca_file: str | None = None
     enabled: list[ProviderName] = []
     privacy: bool = False
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Listings of settings get neither a header's value nor the key's command, which may hold a token."""
+        hidden = {"headers": list(self.headers), "api_key_command": self.api_key_command and "***"}
+        yield from ((key, hidden.get(key, value)) for key, value in super().__iter__())
 
 
 class ReviewSettings(Table):
@@ -158,6 +178,10 @@ class Settings(Table):
 USER_ONLY = (
     "models.base_url",
     "models.api_key_env",
+    "models.api_key_command",
+    "models.headers",
+    "models.proxy",
+    "models.ca_file",
     "models.enabled",
     "models.privacy",
     "permissions.auto_approve",
@@ -208,11 +232,12 @@ def _merge(layers: list[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
     origins: dict[str, str] = {}
     for source, layer in layers:
         outranked = _ROLE_KEYS if "models.model" in layer else []
-        # Model names mean nothing to another provider.
+        # Model names mean nothing to another provider, and credentials must not reach it.
         if layer.get("models.provider") not in (None, values.get("models.provider")) and (
             "models.provider" in values
         ):
             outranked = [*_ROLE_KEYS, "models.model", "models.context_window"]
+            outranked += ["models.api_key_command", "models.headers"]
         for key in outranked:
             values.pop(key, None)
             origins.pop(key, None)
@@ -254,12 +279,20 @@ def _variables() -> Iterator[Layer]:
     for variable, dotted in keys.items():
         if text := os.environ.get(variable, "").strip():
             name, key = dotted.split(".")
-            is_list = get_origin(_TABLES[name].model_fields[key].annotation) is list
-            value = [item.strip() for item in text.split(",")] if is_list else text
+            value = _from_text(text, get_origin(_TABLES[name].model_fields[key].annotation))
             yield (
                 variable,
                 {dotted: getattr(validate(_TABLES[name], {key: value}, variable, strict=False), key)},
             )
+
+
+def _from_text(text: str, container: type | None) -> object:
+    if container is list:
+        return [item.strip() for item in text.split(",")]
+    if container is dict:
+        entries = (line.partition(":") for line in text.splitlines() if line.strip())
+        return {name.strip(): value for name, _, value in entries}
+    return text
 
 
 def _parse(content: bytes, source: str) -> dict[str, Any]:

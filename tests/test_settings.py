@@ -49,6 +49,8 @@ def test_a_model_outranks_weaker_roles_and_does_not_follow_to_another_provider(m
 @pytest.mark.parametrize("key", USER_ONLY)
 def test_a_repository_cannot_set_what_only_the_user_may(key):
     value = {"base_url": '"http://127.0.0.1:1"', "api_key_env": '"KEY"', "enabled": '["openai"]'}
+    value |= {"api_key_command": '"pass key"', "headers": '{ X-Team = "a" }', "ca_file": '"ca.pem"'}
+    value["proxy"] = '"http://127.0.0.1:1"'
     value["servers"] = '{ docs = { command = ["server"] } }'
     line = f"{key} = {value.get(key.partition('.')[2], 'true')}"
     with pytest.raises(UsageError, match=f"githarness.toml: a repository cannot set `{key}`. Move it to"):

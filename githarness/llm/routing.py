@@ -30,6 +30,10 @@ class Model:
     is_local: bool = False
     window: int | None = None  # as the user set it
     key_variable: str = "GITHARNESS_API_KEY"
+    key_command: str | None = field(default=None, repr=False)  # prints the key, where `key` is None
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    proxy: str | None = field(default=None, repr=False)
+    ca_file: str | None = None
 
     @property
     def host(self) -> str:
@@ -154,12 +158,16 @@ def _model(
     if provider.hosting == "program":
         return Model(name, provider, url, window=window)
     key, variable = _key(provider, own if is_own else None)
-    if not key and provider.key_variable and not own_url:
+    command = own.api_key_command if is_own and not key else None
+    if not (key or command) and provider.key_variable and not own_url:
         raise NoModel(
             f"No model is set up. Set {provider.key_variable}, "
             "or set GITHARNESS_PROVIDER and GITHARNESS_MODEL for another provider (local needs no key)."
         )
-    return Model(name, provider, url, key, is_local, window, variable)
+    headers = tuple(own.headers.items()) if is_own else ()
+    return Model(
+        name, provider, url, key, is_local, window, variable, command, headers, own.proxy, own.ca_file
+    )
 
 
 def _own_fallback(own: Models) -> list[str]:
@@ -192,6 +200,8 @@ def _base_url(provider: Provider, own_url: str | None) -> str:
 
 def _key(provider: Provider, own: Models | None) -> tuple[str | None, str]:
     """The key, and the variable that holds it or should."""
+    if own and own.api_key_command and not os.environ.get("GITHARNESS_API_KEY", "").strip():
+        return None, "the output of `models.api_key_command`"
     named = own.api_key_env if own else None
     for variable in ("GITHARNESS_API_KEY" if own else None, named or provider.key_variable):
         if variable and (key := os.environ.get(variable, "").strip()):

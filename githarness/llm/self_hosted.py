@@ -20,6 +20,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from githarness.llm.budget import Budget
+from githarness.llm.connection import key_of, tls_context
 from githarness.llm.errors import ModelError, Unreachable
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model
@@ -30,6 +31,7 @@ from githarness.threads import in_background, run_parallel
 log = logging.getLogger(__name__)
 
 _OLLAMA_PORT = 11434
+_LOADING_SECONDS = 300
 _PATHS = ("/props", "/v1/models", "/api/ps")
 
 
@@ -118,12 +120,17 @@ def _complaint(output: str) -> str:
 class Window:
     """A model's window. It is asked for because some servers silently cut a longer prompt."""
 
-    def __init__(self, model: Model, seconds: float) -> None:
-        """Waits `seconds` at most. A server that answers later still corrects `tokens`."""
+    def __init__(self, model: Model, seconds: float, budget: Budget | None = None) -> None:
+        """Waits `seconds` at most for an answer. A server that answers later still corrects `tokens`."""
         self._model = model
         paths = _PATHS if model.is_self_hosted and not model.window else ()
         self._probes = run_parallel([partial(get_json, model, path) for path in paths], len(paths))
         wait(self._probes, seconds)
+        if budget and paths and self._probes[-1].done():
+            loaded = _at(self._probes[-1].result(), "models")
+            if isinstance(loaded, list) and not _named(loaded, "name", model.name):
+                self._probes[-1] = in_background(lambda: _load_in_ollama(model, budget.seconds_left))
+                budget.wait_for(self._probes[-1])
 
     @property
     def tokens(self) -> int:
@@ -143,18 +150,29 @@ class Window:
         return next((size for size in reported if isinstance(size, int) and size > 0), assumed)
 
 
-def get_json(model: Model, path: str) -> Any:
+def _load_in_ollama(model: Model, seconds: float) -> Any:
+    """Ollama tells a model's window only once it is loaded, which the first request would wait for anyway."""
+    get_json(model, "/api/chat", {"model": model.name, "messages": []}, min(seconds + 1, _LOADING_SECONDS))
+    return get_json(model, "/api/ps") or {"models": []}
+
+
+def get_json(model: Model, path: str, body: object = None, seconds: float = 5) -> Any:
     """None unless the server answers 200 with JSON. Needs no SDK, and follows no redirect or proxy."""
     from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
     url = urlsplit(model.base_url)
-    connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
-    headers = {"Authorization": f"Bearer {model.key}"} if model.key else {}
-    with suppress(OSError, HTTPException, ValueError), closing(connect(model.host, timeout=5)) as connection:
-        connection.request("GET", url.path.removesuffix("/v1") + path, headers=headers)
-        with connection.getresponse() as response:
-            if response.status == 200:
-                return json.loads(response.read(1_000_000))
+    with suppress(OSError, HTTPException, ValueError, ModelError):
+        key = key_of(model)
+        headers = ({"Authorization": f"Bearer {key}"} if key else {}) | dict(model.headers)
+        connect = (
+            partial(HTTPSConnection, context=tls_context(model)) if url.scheme == "https" else HTTPConnection
+        )
+        with closing(connect(model.host, timeout=seconds)) as connection:
+            method, content = ("POST", json.dumps(body)) if body else ("GET", None)
+            connection.request(method, url.path.removesuffix("/v1") + path, content, headers)
+            with connection.getresponse() as response:
+                if response.status == 200:
+                    return json.loads(response.read(1_000_000))
     return None
 
 
