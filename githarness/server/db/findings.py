@@ -45,7 +45,7 @@ def record(session: Session, run: RunRow, decided: Mapping[str, str]) -> None:
     if not (run.number or branch) or not Coverage(run.report).has_verdict:
         return
     subject = {"repository": run.repository, "number": run.number, "branch": branch}
-    query = select(FindingRow, RunRow.head, RunRow.payload).filter_by(**subject).join(RunRow)
+    query = select(FindingRow).filter_by(**subject).join(RunRow).add_columns(RunRow.head, RunRow.payload)
     earlier = {row.finding_id: (row, head, payload) for row, head, payload in session.execute(query)}
     for finding in run.report["findings"]:
         if finding["id"] in earlier:
