@@ -24,7 +24,8 @@ jobs:
     if: >-
       !endsWith(github.event_name, '_comment') ||
       ((github.event.issue.pull_request || github.event.pull_request) &&
-      contains(github.event.comment.body, '/githarness'))
+      github.event.sender.type != 'Bot' &&
+      (contains(github.event.comment.body, '/githarness') || contains(github.event.comment.body, '@githarness')))
     runs-on: ubuntu-latest
     timeout-minutes: 20
     concurrency:

@@ -46,7 +46,8 @@ class Comment:
     is_updated: bool  # False only if it was certainly never edited
     is_ours: bool
     is_inline: bool
-    reply_to: int | None
+    reply_to: int | None  # the id of its thread's first comment, unless it is that comment
+    is_bot: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +80,8 @@ class CodeHost(Protocol):
     """One pull request on its host. Each call asks the host anew, and raises `HostError` if that fails."""
 
     write_permission: str  # the host's name for what a token needs in order to comment
+    # What people must do to have a comment read, where a comment starts no job.
+    comment_hint: str = ""
 
     def pull_request(self) -> PullRequest: ...
 
@@ -97,6 +100,12 @@ class CodeHost(Protocol):
 
     def write_comment(self, body: str, replacing: Comment | None = None) -> None:
         """Post a general comment, or edit a comment of either kind."""
+
+    def reply(self, to: Comment, body: str) -> None:
+        """Post in this comment's thread, or a general comment if it has none."""
+
+    def suggestion_tag(self, lines: range) -> str:
+        """The tag of a code block that offers to replace these lines. Empty if the host cannot apply one."""
 
     def post_review(self, head: str, body: str, comments: Sequence[InlineComment]) -> None:
         """Post the comments together, or none of them and raise `DiffMismatch`."""

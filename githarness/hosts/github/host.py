@@ -74,6 +74,7 @@ class GitHubHost(CodeHost):
                 is_ours=author_of(comment) == self.api.login,
                 is_inline=collection == "pulls",
                 reply_to=comment.get("in_reply_to_id"),
+                is_bot=is_bot(comment),
             )
             for collection in ("issues", "pulls")
             for comment in self.api.pages(f"{collection}/{self.number}/comments")
@@ -148,6 +149,16 @@ class GitHubHost(CodeHost):
         else:
             self.api.write("POST", f"issues/{self.number}/comments", {"body": body})
 
+    def reply(self, to: Comment, body: str) -> None:
+        if to.is_inline:
+            path = f"pulls/{self.number}/comments/{to.reply_to or to.id}/replies"
+            self.api.write("POST", path, {"body": body})
+        else:
+            self.write_comment(body)
+
+    def suggestion_tag(self, lines: range) -> str:
+        return "suggestion"
+
     def post_review(self, head: str, body: str, comments: Sequence[InlineComment]) -> None:
         review = {
             "commit_id": head,
@@ -174,6 +185,10 @@ class GitHubHost(CodeHost):
 
 def author_of(item: Json | None, field: str = "user") -> str:
     return str(((item or {}).get(field) or {}).get("login", ""))
+
+
+def is_bot(item: Json, field: str = "user") -> bool:
+    return (item.get(field) or {}).get("type") == "Bot"
 
 
 def is_outsider(pull: Json) -> bool:

@@ -129,6 +129,17 @@ def create_review(hub, call):
     return pull.review(login, state, body.get("body", ""), commit, body.get("comments", []))
 
 
+@operation("pulls/create-reply-for-review-comment", "pull-requests")
+def create_reply(hub, call):
+    pull = _pull(hub, call)
+    first = _found(
+        comment
+        for comment in pull.review_comments
+        if comment["id"] == int(call.parameters["comment_id"]) and "in_reply_to_id" not in comment
+    )
+    return pull.reply(first, call.token.login, call.body["body"])
+
+
 @operation("pulls/update-review-comment", "pull-requests")
 def update_review_comment(hub, call):
     return _edit(hub, call, "review_comments")
