@@ -1,0 +1,126 @@
+"""An endpoint's HTTP response, and what a failed one means."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from githarness.llm.backend import Message, first_object
+from githarness.llm.budget import Tokens, estimate_tokens
+from githarness.text import decode
+
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window)|prompt is too long|maximum model length|input token count"
+    r"|maximum number of tokens allowed",
+    re.IGNORECASE,
+)
+_BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|valid API key")  # Gemini says so with a 400
+_INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
+
+
+@dataclass(frozen=True)
+class Response:
+    http_status: int | None  # None: the connection failed, and `content` says how
+    content: bytes
+    headers: Mapping[str, str] = field(default_factory=dict)
+    broke_off: bool = False
+
+    @cached_property
+    def _data(self) -> dict[str, Any]:
+        with suppress(ValueError, RecursionError):
+            return first_object(json.loads(decode(self.content)))
+        return {}
+
+    @property
+    def _choice(self) -> dict[str, Any]:
+        return first_object(self._data.get("choices"))
+
+    @property
+    def _error(self) -> dict[str, Any]:
+        error = self._data.get("error") or self._choice.get("error") or self._data
+        return {"message": error} if isinstance(error, str) else first_object(error)
+
+    @property
+    def finish_reason(self) -> object:
+        return self._choice.get("finish_reason")
+
+    @property
+    def message(self) -> Message | None:
+        """The assistant's message with its vendor fields, if the model got to its end or its limit."""
+        message = self._choice.get("message")
+        if self.http_status != 200 or not isinstance(message, dict) or self.finish_reason in _INTERRUPTED:
+            return None
+        return {key: value for key, value in message.items() if value is not None}
+
+    @property
+    def status(self) -> int | None:
+        """Some gateways put the real status inside a 200."""
+        code = self._error.get("code")
+        if self.http_status == 200 and isinstance(code, int) and 400 <= code < 600:
+            return code
+        if self.http_status == 400 and _BAD_KEY.search(self.complaint):
+            return 401
+        if self.http_status == 429 and "insufficient_quota" in (code, self._error.get("type")):
+            return 402
+        return self.http_status
+
+    @property
+    def complaint(self) -> str:
+        if self.finish_reason in _INTERRUPTED:
+            return f"stopped early: {self.finish_reason}"
+        return str(self._error.get("message") or decode(self.content).strip() or "an empty response")
+
+    @property
+    def is_overflow(self) -> bool:
+        said = f"{self._error.get('code')} {self._error.get('type')} {self.complaint}"
+        return self.status == 413 or (self.status in (200, 400, 422, 500) and bool(_OVERFLOW.search(said)))
+
+    @property
+    def is_transient(self) -> bool:
+        return self.status in (None, 200, 408, 409, 429) or (self.status != 501 and (self.status or 0) >= 500)
+
+    @property
+    def blame(self) -> str:
+        """The text in which a rejected parameter would be named."""
+        said = f"{self._error.get('param')} {self.complaint}"
+        # llama.cpp without a tool template answers 500, and OpenRouter 404.
+        is_about_tools = self.status in (404, 500, 501) and re.search(
+            r"\btools? (param|use|call)|support tools", said
+        )
+        return said if self.status in (400, 422) or is_about_tools else ""
+
+    @property
+    def retry_after(self) -> float:
+        from email.utils import parsedate_to_datetime
+
+        value = self.headers.get("retry-after", "")
+        with suppress(ValueError):
+            return max(0.0, float(value))
+        with suppress(ValueError):
+            return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+        return 0.0
+
+    def tokens(self, estimated_input: int) -> Tokens | None:
+        """What the call used, estimated where the endpoint does not say. None if it was turned away."""
+        usage = first_object(self._data.get("usage"))
+        if not (self._choice or usage or self.broke_off):
+            return None
+        written = "".join(str(value) for value in first_object(self._choice.get("message")).values() if value)
+        sent = _count(usage, "prompt_tokens")
+        # Gemini counts thinking in the total alone.
+        output = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - sent if sent else 0)
+        cached = _count(first_object(usage.get("prompt_tokens_details")), "cached_tokens")
+        return Tokens(
+            sent or estimated_input,
+            output or estimate_tokens(written),
+            cached or _count(usage, "prompt_cache_hit_tokens"),
+        )
+
+
+def _count(usage: dict[str, Any], key: str) -> int:
+    value = usage.get(key)
+    return value if isinstance(value, int) and 0 < value < 10**12 else 0
