@@ -35,7 +35,7 @@ def serve(host: str, port: int) -> None:
 def worker() -> None:
     """Carry out a server's runs. Reads the same GITHARNESS_SERVER_* variables as `serve`."""
     require_server_extra()
-    from githarness.server.worker import work
+    from githarness.server.worker.tasks import work
 
     work()
 

@@ -18,8 +18,8 @@ from githarness.server.config import load_config
 from githarness.server.db import open_database
 from githarness.server.db.members import OverBudget, first_admin_token
 from githarness.server.db.schema import Member
-from githarness.server.worker import start_built_in_worker, waker
 from githarness.server.worker.github_app import app_auth
+from githarness.server.worker.tasks import dispatching
 
 PUBLIC_ROUTES = {("GET", "/healthz"), ("POST", "/sign-in"), ("POST", "/webhooks/github")}
 
@@ -83,11 +83,11 @@ def serve(host: str, port: int) -> None:
     database = open_database(config)
     # The first token is printed only once, so a busy port must fail before it is created.
     listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    wake = waker(config) if config.redis_url else start_built_in_worker(config, database)
-    app = create_app(Service(config, database, wake))
-    with database.begin() as session:
-        if token := first_admin_token(session):
-            print(f"Admin token, shown only this once: {token}", flush=True)
-    url_host = f"[{host}]" if ":" in host else host
-    print(f"Listening on http://{url_host}:{listener.getsockname()[1]}", flush=True)
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=10)).run([listener])
+    with dispatching(config, database) as send:
+        app = create_app(Service(config, database, send))
+        with database.begin() as session:
+            if token := first_admin_token(session):
+                print(f"Admin token, shown only this once: {token}", flush=True)
+        url_host = f"[{host}]" if ":" in host else host
+        print(f"Listening on http://{url_host}:{listener.getsockname()[1]}", flush=True)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=10)).run([listener])

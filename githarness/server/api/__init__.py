@@ -22,7 +22,7 @@ T = TypeVar("T", bound=BaseModel)
 class Service:
     config: Config
     database: Database
-    wake: Callable[[], None] = lambda: None  # Without this call, a new run waits for the next sweep.
+    send: Callable[[str], None] = lambda run_id: None  # Call it once a new run is committed.
 
     def authenticate(self, token: str) -> Member | None:
         if not token:

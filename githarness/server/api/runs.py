@@ -41,7 +41,7 @@ def submit(
             payload=request.model_dump(by_alias=True, exclude_none=True),
             depends_on=request.depends_on,
         )
-    service.wake()
+    service.send(run.id)
     return _summary(run)
 
 
@@ -91,7 +91,6 @@ def cancel(run_id: str, service: CurrentService, caller: Caller) -> dict[str, An
         if run.state == "finished" and run.status != "CANCELED":
             raise HTTPException(409, f"The run has ended already, as {run.status}.")
         queue.cancel(session, run.id)
-    service.wake()  # The runs that depend on this one must end too.
     return _summary(run)
 
 

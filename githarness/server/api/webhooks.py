@@ -96,8 +96,8 @@ def _handle(service: Service, delivery_id: str, event: str, body: bytes) -> dict
         return {"runs": [], "note": f"The event is about no repository in {PREFIX}REPOSITORIES."}
     with service.database.begin() as session:
         runs = _queue_delivery(session, delivery_id, event, payload)
-    if runs:
-        service.wake()
+    for run_id in runs:
+        service.send(run_id)
     return {"runs": runs}
 
 

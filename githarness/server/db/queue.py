@@ -1,7 +1,4 @@
-"""The queue of runs: what a member may request, leases, and storing a run's result.
-
-It lives in the `runs` table. A broker only wakes workers, so a lost message loses no run.
-"""
+"""The record of runs: what a member may request, which runs may start, leases, and storing a result."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, RootModel
 from pydantic.alias_generators import to_camel
-from sqlalchemy import or_, select
+from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session
 
 from githarness.errors import UsageError
@@ -122,34 +119,39 @@ def end(session: Session, run: RunRow, status: Status, reason: Reason, *notes: s
     store_report(session, run, RunResult(report))
 
 
-def claim(session: Session, lease_seconds: float) -> RunRow | None:
-    """Lease the oldest run that may start."""
-    if run := next_ready(session):
-        run.state, run.held_lane, run.attempts = "running", run.lane, run.attempts + 1
-        run.started_at, run.lease_until = now(), now() + timedelta(seconds=lease_seconds)
-        session.add(EventRow(run_id=run.id, type="job.started", data={"attempt": run.attempts}))
+def claim(session: Session, run_id: str, lease_seconds: float) -> RunRow | None:
+    """Lease the run if it may start now. Of several messages for one run, only the first gets it."""
+    run = locked(session, run_id)
+    if not run or run_id not in ready(session, RunRow.lane == run.lane if run.lane else RunRow.id == run_id):
+        return None
+    run.state, run.held_lane, run.attempts = "running", run.lane, run.attempts + 1
+    run.started_at, run.lease_until = now(), now() + timedelta(seconds=lease_seconds)
+    session.add(EventRow(run_id=run.id, type="job.started", data={"attempt": run.attempts}))
     return run
 
 
-def next_ready(session: Session) -> RunRow | None:
+def ready(session: Session, *conditions: ColumnElement[bool]) -> list[str]:
+    """The runs that may start, oldest first and one for each lane. Those whose dependency failed are ended."""
     advisory_lock(session, "queue")
     busy = select(RunRow.held_lane).where(RunRow.held_lane.is_not(None))
     closing = select(OpenCheck.lane).where(OpenCheck.held_until > now())
-    waiting = select(RunRow.id, RunRow.depends_on).where(
+    waiting = select(RunRow.id, RunRow.lane, RunRow.depends_on).where(
         RunRow.state == "queued",
         or_(RunRow.lane.is_(None), RunRow.lane.not_in(busy) & RunRow.lane.not_in(closing)),
         or_(RunRow.lease_until.is_(None), RunRow.lease_until <= now()),
+        *conditions,
     )
-    for run_id, needed in session.execute(waiting.order_by(RunRow.created_at)).all():
+    first_by_lane: dict[str, str] = {}
+    for run_id, lane, needed in session.execute(waiting.order_by(RunRow.created_at)).all():
         statuses = (
             set(session.scalars(select(RunRow.status).where(RunRow.id.in_(needed)))) if needed else set()
         )
         if statuses <= {"SUCCEEDED"}:
-            return session.get_one(RunRow, run_id)
-        if statuses - {"SUCCEEDED", None}:
+            first_by_lane.setdefault(lane or run_id, run_id)
+        elif statuses - {"SUCCEEDED", None}:
             note = "A run that this one depends on did not succeed."
             end(session, session.get_one(RunRow, run_id), "BLOCKED", "dependency-failed", note)
-    return None
+    return list(first_by_lane.values())
 
 
 def still_held(session: Session, leased: RunRow) -> RunRow | None:
@@ -169,14 +171,12 @@ def requeue(session: Session, run: RunRow, note: str, pause_seconds: float = 0) 
         session.add(EventRow(run_id=run.id, type="job.requeued", data={"reason": note}))
 
 
-def sweep(session: Session) -> bool:
-    """Requeue the runs whose lease has expired, and say whether any run may start."""
+def requeue_lapsed(session: Session) -> None:
     advisory_lock(session, "queue")
     for run in session.scalars(
         select(RunRow).where(RunRow.state == "running", RunRow.lease_until < now())
     ).all():
         requeue(session, run, "Its worker stopped.")
-    return next_ready(session) is not None
 
 
 def store_report(session: Session, run: RunRow, result: RunResult, events: Iterable[Entry] = ()) -> None:

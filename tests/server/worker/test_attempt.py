@@ -12,8 +12,8 @@ from githarness.state.runs import RunRecord
 def test_a_run_takes_no_events_from_the_next_user_of_its_clone(database, tmp_path):
     config = Config(data_dir=tmp_path / "data", repositories="acme/shop")
     with database.begin() as session:
-        queue.submit(session, "review", "acme/shop")
-        attempt = Attempt(config, queue.claim(session, 60))
+        run = queue.submit(session, "review", "acme/shop")
+        attempt = Attempt(config, queue.claim(session, run.id, 60))
     with attempt.clone("team") as clone:
         RunRecord(clone.state_dir, "review")("own")
     RunRecord(clone.state_dir, "review")("foreign")
