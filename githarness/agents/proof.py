@@ -3,9 +3,7 @@
 import json
 import re
 import shlex
-from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from posixpath import splitext
 
@@ -22,6 +20,7 @@ from githarness.git.change import FileVersion
 from githarness.policy.model import Gate
 from githarness.report.model import GateResult, StageResult
 from githarness.review.replies import Reflection
+from githarness.review.suggestions import with_suggestions
 from githarness.secrets import mask
 from githarness.text import collapse_whitespace, shorten
 from githarness.tools.listing import plain_rows, render
@@ -232,20 +231,7 @@ def _must_pass(test: FailingTest) -> str:
 
 
 def _apply_suggestions(findings: Sequence[Finding], proposal: Proposal) -> None:
-    """Apply suggestions from the bottom up, so that line numbers hold. Of two that overlap, one is left out."""
-    edited_from: dict[str, int] = {}
-    for finding in sorted(findings, key=lambda finding: -finding.line):
-        version = proposal.files.get(finding.path)
-        if not version or not finding.suggestion or finding.end_line >= edited_from.get(finding.path, 2**31):
-            continue
-        edited_from[finding.path] = finding.line
-        mark = BOM_UTF8 if version.utf8.startswith(BOM_UTF8) else b""
-        lines = version.utf8.removeprefix(mark).split(b"\n")
-        newline = b"\r" if lines[0].endswith(b"\r") else b""
-        lines[finding.line - 1 : finding.end_line] = [
-            line.encode() + newline for line in finding.suggestion.split("\n")
-        ]
-        with suppress(UnicodeError):  # a fix that the file's encoding cannot hold is left out
-            proposal.write(
-                "scaffolder", {finding.path: (version.mode, version.from_utf8(mark + b"\n".join(lines)))}
-            )
+    for path in {finding.path for finding in findings} & proposal.files.keys():
+        version = proposal.files[path]
+        data, _ = with_suggestions(version, (finding for finding in findings if finding.path == path))
+        proposal.write("scaffolder", {path: (version.mode, data)})

@@ -1,6 +1,7 @@
 """Syntax trees. A grammar is loaded when the first file needs it."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from posixpath import splitext
 from typing import TYPE_CHECKING
@@ -49,3 +50,79 @@ def parse(version: FileVersion) -> "Node | None":
     if name is None or version.size > MAX_PARSED_BYTES or not version.is_text:
         return None
     return parse_bytes(name, version.utf8)
+
+
+def breaks_syntax(path: str, before: str, after: str) -> bool | None:
+    """Whether an edit leaves a file that no longer parses, or is too large to tell.
+
+    None if no parser reads the file, either before or after, and none finds more errors in it.
+    """
+    exact, name = _EXACT_PARSERS.get(splitext(path)[1].lower()), language_of(path)
+    if (exact or name) and len(after) > MAX_PARSED_BYTES:
+        return True
+    if exact and _accepts(exact, after):
+        return False
+    if exact and _accepts(exact, before):
+        return True
+    # A grammar accepts some broken code, but it also reads a newer Python than the one that runs here.
+    if name and not (errors := _count_errors(name, after)):
+        return False
+    return True if name and errors > _count_errors(name, before) else None
+
+
+def _count_errors(name: str, text: str) -> int:
+    waiting, errors = [parse_bytes(name, text.encode(errors="replace"))], 0
+    while waiting:
+        node = waiting.pop()
+        if node.has_error:
+            faulty = [child for child in node.children if child.has_error]
+            errors += node.is_error or not faulty
+            waiting += faulty
+    return errors
+
+
+def _accepts(parser: Callable[[str], object], text: str) -> bool:
+    try:
+        parser(text.encode(errors="replace").decode())
+    except Exception:  # noqa: BLE001 (each parser has errors of its own, and deep nesting adds more)
+        return False
+    return True
+
+
+def _parse_python(text: str) -> object:
+    """Compiling runs nothing, and finds what parsing does not, such as a `break` outside a loop."""
+    warnings.filterwarnings("ignore", module="<edited>")
+    return compile(text, "<edited>", "exec", dont_inherit=True)
+
+
+def _parse_json(text: str) -> object:
+    import json
+
+    return json.loads(text, parse_constant=int)  # `int` refuses NaN and Infinity, which are not JSON.
+
+
+def _parse_toml(text: str) -> object:
+    import tomllib
+
+    return tomllib.loads(text)
+
+
+def _parse_yaml(text: str) -> object:
+    import yaml
+
+    return list(yaml.compose_all(text, yaml.SafeLoader))
+
+
+def _parse_xml(text: str) -> object:
+    from xml.parsers.expat import ParserCreate
+
+    return ParserCreate().Parse(text, True)
+
+
+_EXACT_PARSERS = {
+    **dict.fromkeys((".py", ".pyi", ".pyw"), _parse_python),
+    ".json": _parse_json,
+    ".toml": _parse_toml,
+    **dict.fromkeys((".yaml", ".yml"), _parse_yaml),
+    **dict.fromkeys((".xml", ".svg", ".csproj", ".plist", ".xaml"), _parse_xml),
+}

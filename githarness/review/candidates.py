@@ -10,11 +10,10 @@ from githarness.review.anchor import Anchor, QuotedFile
 from githarness.review.batches import Batch, Chunk
 from githarness.review.plan import Plan
 from githarness.review.replies import Judgement, ReportedFinding, ReportedPlace
-from githarness.secrets import MASK, mask
-from githarness.text import collapse_whitespace, printable, shorten, split_lines
+from githarness.review.suggestions import checked_suggestion
+from githarness.secrets import mask
+from githarness.text import collapse_whitespace, printable, shorten
 
-_FENCED = re.compile(r"\A\s*```\w*\n(.*?)\n?```\s*\Z", re.DOTALL)
-_LONGEST_SUGGESTION = 4000
 _MOST_RELATED = 5
 
 
@@ -68,7 +67,7 @@ class Candidate:
             end_line=line if anchor.removed else anchor.span[-1],
             title=shorten(collapse_whitespace(mask(self.claim.title)), 200),
             detail=shorten(collapse_whitespace(mask(self.claim.scenario)), 2000),
-            suggestion=_replacement(suggestion, self.claim.quote, anchor, excerpt.code),
+            suggestion=checked_suggestion(suggestion, self.claim.quote, anchor),
             evidence=evidence,
             excerpt=excerpt,
             related=tuple(
@@ -142,41 +141,6 @@ def _identity(anchor: Anchor) -> str:
     *before, code = map(collapse_whitespace, anchor.version.lines[: anchor.span.start])
     twins = before.count(code)
     return f"{code} #{twins}" if twins else code
-
-
-def _replacement(suggestion: str | None, quote: str, anchor: Anchor, code: tuple[str, ...]) -> str | None:
-    """The suggestion as a replacement for the whole anchored lines, or None if it cannot safely be one."""
-    if not suggestion or anchor.removed or len(suggestion) > _LONGEST_SUGGESTION:
-        return None
-    suggestion = mask(_FENCED.sub(r"\1", suggestion))
-    if not anchor.verbatim:
-        fragment = quote.strip()
-        if len(code) > 1 or code[0].count(fragment) != 1:
-            return None
-        before, _, after = (part.strip() for part in code[0].partition(fragment))
-        new = suggestion.strip()
-        new = new.removeprefix(before).lstrip() if before else new
-        suggestion = code[0].replace(fragment, new.removesuffix(after).rstrip() if after[1:] else new)
-        if after and not after[1:] and new.endswith(after):
-            return None  # a lone bracket may be the line's or the suggestion's own
-    lines = _indented_like(split_lines(suggestion.strip("\n")), code)
-    return None if not lines or MASK in suggestion or tuple(lines) == code else "\n".join(lines)
-
-
-def _indented_like(lines: list[str], code: tuple[str, ...]) -> list[str]:
-    """Models often trim the first line's indentation, or every line's."""
-    indent = code[0][: len(code[0]) - len(code[0].lstrip())]
-    if not lines or not indent or lines[0] != lines[0].lstrip():
-        return lines
-    rest = [line for line in lines[1:] if line.strip()]
-    if rest and any(line.strip() and not line.startswith(indent) for line in code):
-        return [indent + lines[0], *lines[1:]]  # code that dedents cannot have been shifted as a whole
-    opens_block = lines[0].rstrip().endswith((":", "{", "(", "["))
-    only_first_trimmed = all(line.startswith(indent) for line in rest) and not (
-        opens_block and rest and rest[0].removeprefix(indent) == rest[0].lstrip()
-    )
-    shifted = lines[1:] if only_first_trimmed else [indent + line if line else line for line in lines[1:]]
-    return [indent + lines[0], *shifted]
 
 
 def place(claim: ReportedFinding, batch: Batch, plan: Plan) -> Candidate | None:
