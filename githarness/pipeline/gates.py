@@ -119,7 +119,7 @@ def paths_not_to_fetch(change: Change, gates: Sequence[Gate]) -> set[str]:
 
 
 def is_called_for(gate: Gate, job: Job) -> bool:
-    paths = (path for file in job.change.files for path in file.paths)
+    paths = [*job.queued_paths, *(path for file in job.change.files for path in file.paths)]
     return gate.paths == ["**"] or any(matches(gate.paths, path) for path in paths)
 
 

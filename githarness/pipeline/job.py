@@ -1,9 +1,9 @@
 """A change together with the rules and settings that it is judged under."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from githarness.checks.protected_path import identity
 from githarness.findings import RANK, Threshold
@@ -14,6 +14,9 @@ from githarness.prompt_library import load_prompt, read_override
 from githarness.review.intent import Intent
 from githarness.settings import ReadFile, Settings, files_in, load_settings
 from githarness.state.decisions import LocalDecisions
+
+if TYPE_CHECKING:
+    from githarness.review.precedents import Precedent
 
 _DEADLINE_SECONDS: dict[ReviewPoint, float] = {"commit": 300, "push": 600, "pr": 900}
 
@@ -31,6 +34,8 @@ class Job:
     local_only: bool = False  # whether only a local model may review it
     built_on: Change | None = None  # the change beneath a proposal, whose renames still confine files
     trusts_clone: bool = True  # whether approvals and dismissals made in this clone count
+    precedents: Sequence["Precedent"] = ()  # the code host's dismissals; the policy's are added
+    queued_paths: frozenset[str] = frozenset()  # what the entries ahead in a merge queue touch
 
     @classmethod
     def of(
