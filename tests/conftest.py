@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 from platformdirs import user_cache_path
 
+from githarness.cli.options import AGENT_VARIABLES
 from tests.support.model import ScriptedModel
 from tests.support.project import Project
 
@@ -21,6 +22,8 @@ def isolated_user(tmp_path_factory, monkeypatch):
         ):
             monkeypatch.delenv(name)
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):  # or each test of a gate would copy the environment
+        monkeypatch.delenv(name, raising=False)
+    for name in AGENT_VARIABLES:  # the suite may itself be run by a coding agent
         monkeypatch.delenv(name, raising=False)
     (home / "gitconfig").write_text(
         "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"

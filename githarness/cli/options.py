@@ -1,5 +1,7 @@
-"""Options that several commands share."""
+"""Options and guards that several commands share."""
 
+import os
+import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -12,6 +14,9 @@ from githarness.git.repository import Repository
 
 Command = Callable[..., None]
 
+# What Claude Code, Codex and Cursor set for the commands that their agents run.
+AGENT_VARIABLES = ("CLAUDE_CODE_CHILD_SESSION", "CODEX_THREAD_ID", "CURSOR_AGENT", "CLAUDECODE")
+
 
 def selects_change(command: Command) -> Command:
     """Add the change selectors, and pass the command the `change` that they name."""
@@ -19,14 +24,20 @@ def selects_change(command: Command) -> Command:
     @click.argument("revision", required=False, metavar="[REV | A..B]")
     @click.option("--staged", is_flag=True, help="What `git commit` would record. The default.")
     @click.option("--worktree", is_flag=True, help="Everything not committed yet, new files included.")
-    @click.option("--base", metavar="REF", help="What HEAD adds to REF, judged as a pull request.")
+    @click.option(
+        "--base", metavar="REF", help="What HEAD adds to REF, as a pull request. --worktree adds your edits."
+    )
     @wraps(command)
     def select(revision: str | None, staged: bool, worktree: bool, base: str | None, **options: Any) -> None:
-        if staged + worktree + (revision is not None) + (base is not None) > 1:
-            raise UsageError("Name one change: --staged, --worktree, REV, A..B or --base REF.")
+        if staged + (revision is not None) + (worktree or base is not None) > 1:
+            raise UsageError(
+                "Name one change: --staged, --worktree, REV, A..B, --base REF or --base REF --worktree."
+            )
         repository = Repository.find()
         if revision is not None:
             change = selectors.named(repository, revision)
+        elif base is not None and worktree:
+            change = selectors.branch_with_edits(selectors.worktree(repository), base)
         elif base is not None:
             change = selectors.branch(repository, base)
         else:
@@ -40,6 +51,17 @@ def names_a_change() -> bool:
     """Whether a selector was given, and not left to the default."""
     given = click.get_current_context().params
     return any(given[name] for name in ("revision", "staged", "worktree", "base"))
+
+
+def require_person(command: str) -> None:
+    """Refuse a command that a coding agent runs, even in a terminal of its own."""
+    for variable in filter(os.environ.get, AGENT_VARIABLES):
+        # An editor's extension sets CLAUDECODE in the person's terminal too.
+        if variable != "CLAUDECODE" or not sys.stdin.isatty():
+            raise UsageError(
+                f"Only a person may {command}, and this is a coding agent's shell. "
+                f"Tell the user, who can run `githarness {command}` in their own terminal."
+            )
 
 
 def format_option(*formats: str) -> Callable[[Command], Command]:

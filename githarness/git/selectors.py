@@ -5,10 +5,17 @@ from contextlib import suppress
 
 from githarness.errors import UsageError
 from githarness.git.change import Change, ReviewPoint
+from githarness.git.remotes import BRANCHES, Remote, current_branch, merge_base
 from githarness.git.repository import GitError, Repository
 
 # Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
 SNAPSHOT = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
+# With these fixed, the same edits always make the same commit, even where git knows no user.
+_SNAPSHOT_AUTHOR = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "githarness"), ("EMAIL", "githarness@localhost"), ("DATE", "@0 +0000"))
+}
 
 
 def staged(repository: Repository) -> Change:
@@ -39,6 +46,44 @@ def branch(repository: Repository, target: str, head: str = "HEAD", stage: Revie
     raise UsageError(
         f"{target} and {head} share no history here. In a shallow clone, run `git fetch --unshallow`."
     )
+
+
+def branch_with_edits(edits: Change, target: str) -> Change:
+    """What HEAD would add to `target` if these uncommitted edits were committed."""
+    scratch = edits.repository
+    committed = branch(scratch, target)
+    merged = _merge_heads(scratch)
+    if not (edits.files or merged):
+        return committed
+    parents = [option for parent in (committed.head, *merged) for option in ("-p", parent)]
+    command = ("commit-tree", "--no-gpg-sign", "-m", "Uncommitted edits", *parents, edits.head)
+    return branch(scratch, target, scratch.using(_SNAPSHOT_AUTHOR).text(*command))
+
+
+def usual_target(repository: Repository, since: str | None = None) -> str | None:
+    """The commit that the current branch is compared with when nobody names one. None before the first commit.
+
+    That is the remote's default branch, or else the local one. On the local one itself, it is `since` or HEAD.
+    """
+    if not (head := repository.commit("HEAD")):
+        return None
+    name = current_branch(repository) or "HEAD"
+    local = next((local for local in ("main", "master") if repository.commit(BRANCHES + local)), name)
+    targets = [
+        Remote(repository, "origin").default_tip or Remote.for_branch(repository, name).default_tip,
+        None if local == name else BRANCHES + local,
+        since,
+    ]
+    commits = filter(None, (target and repository.commit(target) for target in targets))
+    return next((commit for commit in commits if merge_base(repository, commit, head)), head)
+
+
+def fingerprint(repository: Repository) -> tuple[str, ...]:
+    """A value that changes whenever a ref, the index or the working tree does."""
+    scratch = repository.scratch()
+    index = scratch.text("ls-files", "--stage")
+    scratch.run(*SNAPSHOT, "add", "--all", "--ignore-errors", ok=(0, 1))
+    return scratch.text("show-ref", "--head", ok=(0, 1)), index, scratch.text("ls-files", "--stage")
 
 
 def named(repository: Repository, name: str) -> Change:
@@ -75,9 +120,13 @@ def _uncommitted(scratch: Repository) -> Change:
 
 def _automatic_merge(scratch: Repository) -> str | None:
     """While a merge is concluded: what git made of it alone. The rest is the author's resolution."""
-    merge_head = scratch.git_dir / "MERGE_HEAD"
-    if merge_head.exists():
+    if merged := _merge_heads(scratch):
         # Octopus merges and git before 2.38 fail here, and the whole merge is reviewed instead.
         with suppress(GitError):
-            return merged_tree(scratch, "HEAD", *merge_head.read_text().split())
+            return merged_tree(scratch, "HEAD", *merged)
     return None
+
+
+def _merge_heads(repository: Repository) -> list[str]:
+    file = repository.git_dir / "MERGE_HEAD"
+    return file.read_text().split() if file.exists() else []
