@@ -13,31 +13,22 @@ from githarness import __version__
 from githarness.errors import UsageError
 from githarness.text import escape_for_log
 
-# Each command and its module, in the order of `--help`.
-COMMANDS = {
-    "init": "setup",
-    "review": "review",
-    "gates": "review",
-    "approve": "decisions",
-    "dismiss": "decisions",
-    "run": "tasks",
-    "pipeline": "tasks",
-    "apply": "tasks",
-    "draft": "review",
-    "runs": "runs",
-    "cost": "cost",
-    "eval": "eval",
-    "install": "setup",
-    "uninstall": "setup",
-    "doctor": "setup",
-    "config": "setup",
-    "mcp": "mcp",
-    "hook": "hook",
-    "pr": "pr",
-    "serve": "server",
-    "worker": "server",
-    "members": "server",
+# The sections of `--help`, with each command and its module.
+_SECTIONS = {
+    "Every day": {
+        "review": "review",
+        "dismiss": "decisions",
+        "approve": "decisions",
+        "gates": "review",
+        "draft": "review",
+    },
+    "Give the agents a task": {"run": "tasks", "pipeline": "tasks", "apply": "tasks"},
+    "Set up": dict.fromkeys(("init", "install", "uninstall", "doctor", "config"), "setup"),
+    "Look back and measure": {"runs": "runs", "cost": "cost", "eval": "eval"},
+    "Called by git, CI and coding agents": {"hook": "hook", "pr": "pr", "mcp": "mcp"},
+    "Run a team server": dict.fromkeys(("serve", "worker", "members"), "server"),
 }
+COMMANDS = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
 
 class _Commands(click.Group):
@@ -56,6 +47,18 @@ class _Commands(click.Group):
             if _DEBUG not in each.params:
                 each.params.append(_DEBUG)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in _SECTIONS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            with formatter.section(title):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), command.get_short_help_str(formatter.width - width - 6))
+                        for name, command in commands.items()
+                    ]
+                )
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

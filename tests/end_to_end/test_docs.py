@@ -131,8 +131,9 @@ def test_the_settings_page_lists_exactly_the_keys():
 
 @pytest.mark.parametrize("group", [cli, *(each for each in commands() if isinstance(each, click.Group))])
 def test_help_cuts_no_summary_short(group):
-    listing = group.get_help(click.Context(group, terminal_width=78)).partition("Commands:")[2]
-    assert listing and "..." not in listing
+    listing = group.get_help(click.Context(group, terminal_width=78)).partition("Options:")[2]
+    assert "..." not in listing
+    assert all(f"\n  {name} " in listing for name in group.list_commands(click.Context(group)))
 
 
 def test_every_option_is_explained():
