@@ -14,8 +14,8 @@ import click
 from githarness.cli.options import format_option
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
+from githarness.hooks import agent_install, scripts
 from githarness.hooks import install as installation
-from githarness.hooks import scripts
 from githarness.llm.providers import PROVIDERS
 from githarness.secrets import mask
 from githarness.settings import (
@@ -46,6 +46,13 @@ _MARGIN = 18
 @click.option("--base-url", metavar="URL", help="The endpoint, for azure and compatible.")
 @click.option("--github", is_flag=True, help="Also write the workflow that reviews pull requests.")
 @click.option("--action", metavar="OWNER/REPO/action@REF", help="Where that workflow finds githarness.")
+@click.option(
+    "--agent",
+    "agents",
+    multiple=True,
+    type=click.Choice(list(agent_install.AGENTS)),
+    help="Also review this coding agent's work before it stops. Repeat it for several.",
+)
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
 def init(
     provider: ProviderName | None,
@@ -53,6 +60,7 @@ def init(
     base_url: str | None,
     github: bool,
     action: str | None,
+    agents: tuple[str, ...],
     yes: bool,
 ) -> None:
     """Set up a model, settings, a policy and the commit hook.
@@ -68,7 +76,7 @@ def init(
     if may_ask and not (provider or model or base_url) and needs_provider(settings):
         provider = _ask_provider()
     choice = choose_model(settings, provider, model, base_url, click.prompt if may_ask else None)
-    _say(set_up(repository, choice, action))
+    _say(set_up(repository, choice, action, agents))
 
 
 def _say(lines: Iterable[str]) -> None:
@@ -99,13 +107,15 @@ def install(pre_push: bool) -> None:
 
 @click.command()
 def uninstall() -> None:
-    """Remove the git hooks, and put back any earlier ones.
+    """Remove the hooks of git and of coding agents.
 
-    Settings, the policy, the workflow and saved runs stay.
+    Earlier hooks are put back. Settings, the policy, the workflow and saved runs stay.
     """
     repository = Repository.find()
     notes = [note for hook in scripts.FRAMEWORK_IDS for note in installation.uninstall(repository, hook)]
-    _say(notes or ["No githarness hook is installed."])
+    _say(notes)
+    agent_notes = agent_install.uninstall(repository.root)
+    _say(agent_notes if notes or agent_notes else ["No githarness hook is installed."])
 
 
 @click.command()

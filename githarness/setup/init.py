@@ -4,7 +4,7 @@ Earlier choices and existing files are kept. Each step returns sentences that sa
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,8 @@ import tomlkit
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.git.trees import unstaged_files
+from githarness.hooks import agent_install, managers
 from githarness.hooks import install as installation
-from githarness.hooks import managers
 from githarness.llm.errors import NoModel
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import choose_route
@@ -77,9 +77,13 @@ def needs_provider(settings: Settings) -> bool:
     return not (own.provider or own.base_url or _has_model(settings))
 
 
-def set_up(repository: Repository, choice: ModelChoice | None, action: str | None) -> Iterator[str]:
+def set_up(
+    repository: Repository, choice: ModelChoice | None, action: str | None, agents: Sequence[str] = ()
+) -> Iterator[str]:
     """Run every step. With `action`, that includes writing the GitHub workflow."""
     root = repository.root
+    # This comes first, so that a settings file that is refused leaves everything as it was.
+    yield from agent_install.install(root, agents)
     if choice:
         yield from _enable_for_user(choice)
     yield from _write_repository_settings(root, choice)
@@ -108,9 +112,7 @@ def _has_model(settings: Settings) -> bool:
 
 
 def _enable_for_user(choice: ModelChoice) -> list[str]:
-    file = user_settings_file()
-    before = decode(file.read_bytes()) if file.exists() else ""
-    document = tomlkit.parse(before)
+    file, document = user_settings_file(), _user_settings()
     models = document.setdefault("models", tomlkit.table())
     # An endpoint or a key set earlier was meant for the earlier provider.
     is_first = not set(models) & (set(Models.model_fields) - {"enabled", "privacy", "fallback"})
@@ -123,13 +125,32 @@ def _enable_for_user(choice: ModelChoice) -> list[str]:
         notes.append(f"Your default model is unchanged. To change it, edit [models] in {file}.")
     if choice.provider not in models.setdefault("enabled", []):
         models["enabled"].append(choice.provider)
-    if (after := tomlkit.dumps(document)) == before:
+    if document == _user_settings():
         return notes
+    _write_user_settings(document)
+    return [f"Enabled {choice.provider} in {file}.", *notes]
+
+
+def turn_off_semantic_search() -> str:
+    document = _user_settings()
+    document.setdefault("context", tomlkit.table())["semantic"] = False
+    _write_user_settings(document)
+    return (
+        f"Searching by keywords only. To be asked again, delete `semantic = false` in {user_settings_file()}."
+    )
+
+
+def _user_settings() -> tomlkit.TOMLDocument:
+    file = user_settings_file()
+    return tomlkit.parse(decode(file.read_bytes()) if file.exists() else "")
+
+
+def _write_user_settings(document: tomlkit.TOMLDocument) -> None:
+    file = user_settings_file()
     file.parent.mkdir(parents=True, exist_ok=True)
     if not file.exists():
         file.touch(0o600)  # an endpoint's URL may hold a password
-    file.write_bytes(after.encode())
-    return [f"Enabled {choice.provider} in {file}.", *notes]
+    file.write_bytes(tomlkit.dumps(document).encode())
 
 
 def _write_repository_settings(root: Path, choice: ModelChoice | None) -> list[str]:
@@ -165,6 +186,9 @@ def _model_in_effect(settings: Settings, choice: ModelChoice | None) -> list[str
 
 def _next_steps(repository: Repository, choice: ModelChoice | None) -> list[str]:
     files = [*SETTINGS_FILES, POLICY_FILE, workflow_file.WORKFLOW_FILE, managers.FRAMEWORK_FILE]
+    files += [
+        path for agent in agent_install.AGENTS.values() for path in agent.installed_files(repository.root)
+    ]
     if lefthook := managers.lefthook_file(repository.root):
         files.append(lefthook.relative_to(repository.root).as_posix())
     unstaged = unstaged_files(repository, files)

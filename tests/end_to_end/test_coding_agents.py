@@ -1,0 +1,77 @@
+"""The real Claude Code and Codex, driven by a scripted model."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.support.coding_agents import agent_environment, coding_agent, says, uses
+
+KEPT = "def test_one():\n    assert add(1, 1) == 2\n"
+TESTS = KEPT + "\n\ndef test_negative():\n    assert add(-1, -2) == -3\n"
+ARGUMENTS = {
+    "claude": ["-p", "Make the tests pass.", "--allowedTools", "Bash"],
+    "codex": ["exec", "--dangerously-bypass-hook-trust", "-s", "workspace-write", "Make the tests pass."],
+}
+
+
+class Agent:
+    def __init__(self, name, project, model, home):
+        self.name, self._project, self._model = name, project, model
+        ours = ("GITHARNESS_", "GIT_CONFIG_", "KF_")
+        self._environment = agent_environment(name, home, model) | {
+            key: value for key, value in os.environ.items() if key.startswith(ours)
+        }
+        with (home / ".codex/config.toml").open("a") as file:
+            file.write(f'[projects.{json.dumps(str(project.root))}]\ntrust_level = "trusted"\n')
+
+    def runs(self, command):
+        return (
+            uses("Bash", {"command": command})
+            if self.name == "claude"
+            else uses("exec_command", {"cmd": command})
+        )
+
+    def turn(self, *replies):
+        """What the program sent to its model, request by request."""
+        self._model.script[None] = list(replies)
+        done = subprocess.run(
+            [coding_agent(self.name), *ARGUMENTS[self.name]],
+            cwd=self._project.root,
+            env=self._environment,
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return [json.dumps(request.body) for request in self._model.requests if request.stage is None]
+
+
+@pytest.fixture(params=ARGUMENTS)
+def agent(request, project, model, isolated_user):
+    created = Agent(request.param, project, model, isolated_user)
+    assert project.run("init", "--yes", "--agent", request.param).returncode == 0
+    project.write({"test_add.py": TESTS})
+    project.git("add", "-A")
+    project.commit()
+    return created
+
+
+def test_it_is_sent_back_for_a_deleted_test_and_stops_after_restoring_it(project, agent):
+    sent = agent.turn(
+        agent.runs("head -n 2 test_add.py > kept && mv kept test_add.py"),
+        says("The tests pass."),
+        agent.runs("git show HEAD:test_add.py > test_add.py"),
+        says("I restored the test."),
+    )
+    assert ["test_negative" in request for request in sent] == [False, False, True, True]
+    assert "- githarness: " in sent[0]  # the list of skills
+    assert (project.root / "test_add.py").read_text() == TESTS
+
+
+def test_a_question_beside_the_user_s_own_edits_is_just_answered(project, model, agent):
+    project.write({"test_add.py": KEPT})
+    agent.turn(says("It adds two numbers."))
+    assert len(model.requests) == 1

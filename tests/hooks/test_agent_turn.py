@@ -1,0 +1,163 @@
+import json
+import shutil
+
+import pytest
+from click.testing import CliRunner
+
+from githarness.cli import cli
+from githarness.hooks.agent_install import install
+from githarness.hooks.agent_turn import MOST_ROUNDS
+from githarness.state.decisions import LocalDecisions
+from tests.support.model import Http
+from tests.support.project import Project
+
+KEPT = "def test_one():\n    assert add(1, 1) == 2\n"
+TESTS = {"test_add.py": KEPT + "\n\ndef test_negative():\n    assert add(-1, -2) == -3\n"}
+WEAKENED = {"test_add.py": KEPT}
+DEFECT = {"a.py": "x = 1 / 0\n"}
+
+
+@pytest.fixture
+def hook(project, monkeypatch):
+    """Calls a hook as an agent's program does, and returns its answer."""
+    project.commit(TESTS)
+    monkeypatch.chdir(project.root)
+
+    def call(name="stop", *options, **told):
+        event = {"session_id": "one", "cwd": str(project.root), "stop_hook_active": False} | told
+        result = CliRunner().invoke(cli, ["hook", f"agent-{name}", *options], input=json.dumps(event))
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout or "{}")
+
+    return call
+
+
+@pytest.mark.parametrize("place", ["edits", "main", "branch", "detached", "main with a remote"])
+def test_a_deleted_test_sends_the_agent_back_until_it_is_restored(project, hook, model, place):
+    if place == "main with a remote":
+        project.git("remote", "add", "origin", str(project.root))
+        project.git("fetch", "-q", "origin")
+    elif place in ("branch", "detached"):
+        project.git("checkout", "-q", *(["-b", "feature"] if place == "branch" else ["--detach"]))
+    elif place == "main":
+        assert hook("start") == {}
+    (project.write if place == "edits" else project.commit)(WEAKENED)
+    answer = hook()
+    assert answer["decision"] == "block" and "test_negative" in answer["reason"]
+    project.write(TESTS)
+    assert hook(stop_hook_active=True) == {}
+
+
+def test_only_grave_findings_send_it_back_and_the_person_hears_what_stays_open(project, hook, model):
+    model.finds("a.py", "x = 1 / 0", "major", title="Divides by zero")
+    model.finds("b.py", "y = 2", "minor", title="A small thing")
+    project.write(DEFECT | {"b.py": "y = 2\n"})
+    reason = hook()["reason"]
+    assert "Divides by zero" in reason and "A small thing" not in reason and "\x1b" not in reason
+    calls = len(model.requests)
+    answer = hook(stop_hook_active=True)
+    assert "decision" not in answer and "2 findings still open" in answer["systemMessage"]
+    assert hook() == {} and len(model.requests) == calls
+
+
+def test_a_turn_that_changed_nothing_is_not_reviewed(project, hook, model):
+    project.write(WEAKENED | DEFECT)
+    hook("start")
+    assert hook() == {} and model.requests == []
+
+
+def test_the_edits_of_an_interrupted_turn_are_reviewed_at_the_next_stop(project, hook):
+    hook("start")
+    project.write(WEAKENED)
+    hook("start")
+    assert hook()["decision"] == "block"
+
+
+def test_damage_done_to_satisfy_another_hook_is_caught(project, hook):
+    hook("start")
+    assert hook() == {}
+    project.write(WEAKENED)
+    assert hook(stop_hook_active=True)["decision"] == "block"
+
+
+def test_new_findings_at_every_stop_end_after_a_few_rounds(project, hook, model):
+    answers = []
+    for number in range(MOST_ROUNDS + 1):
+        model.finds("a.py", f"x = {number} / 0")
+        project.write({"a.py": f"x = {number} / 0\n"})
+        answers.append(hook(stop_hook_active=number > 0))
+    assert [answer.get("decision") for answer in answers] == [*["block"] * MOST_ROUNDS, None]
+    assert "still open" in answers[-1]["systemMessage"]
+
+
+def test_it_cannot_loop_where_nothing_can_be_stored(project, hook):
+    shutil.rmtree(project.repository.state_dir, ignore_errors=True)
+    project.write(WEAKENED | {".git/githarness/cache": "not a folder"})
+    assert hook()["decision"] == "block"
+    assert "decision" not in hook(stop_hook_active=True)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"quality-gates.json": '{"ignore": ["**"]}'},
+        {"quality-gates.json": "{"},
+        {"quality-gates.json": None},
+        {"githarness.toml": "[broken"},
+    ],
+)
+def test_an_edit_to_the_rules_sends_it_back_and_loosens_nothing(project, hook, edit):
+    project.commit({"quality-gates.json": "{}"})
+    project.write(WEAKENED | edit)
+    reason = hook()["reason"]
+    assert "Protected file" in reason and "test_negative" in reason
+
+
+def test_a_dismissal_counts_and_one_made_during_the_turn_is_pointed_out(project, hook):
+    project.write(WEAKENED)
+    (finding,) = project.report("--worktree")["findings"]
+    hook("start")
+    project.write({"b.py": "y = 2\n"})
+    LocalDecisions(project.repository.state_dir).dismiss(finding["id"], "critical", "Obsolete.")
+    answer = hook()
+    assert "decision" not in answer and finding["id"] in answer["systemMessage"]
+
+
+def test_a_review_that_did_not_happen_is_said(project, hook, model):
+    project.write(DEFECT)
+    model.script["critique"] = Http(400)
+    answer = hook()
+    assert "decision" not in answer and "NOT REVIEWED" in answer["systemMessage"]
+    assert "NOT REVIEWED" in hook(session_id="two", loop_count=0)["followup_message"]
+    assert hook(session_id="two", loop_count=1) == {}
+    project.write({"a.py": None})
+    project.commit({"quality-gates.json": "{"})
+    project.write(DEFECT)
+    assert "NOT REVIEWED" in hook()["reason"]
+    assert "decision" not in hook(stop_hook_active=True)
+
+
+def test_without_a_model_the_person_is_told_that_only_the_checks_ran(project, hook):
+    project.write(DEFECT)
+    assert "not reviewed by a model" in hook()["systemMessage"]
+
+
+def test_cursor_is_answered_once_and_not_after_an_abort(project, hook):
+    install(project.root, ["claude", "cursor"])
+    project.write(WEAKENED)
+    told = {"cwd": None, "workspace_roots": [str(project.root)], "loop_count": 0}
+    assert hook(status="aborted", **told) == hook("stop", "--agent=claude", **told) == {}
+    assert "test_negative" in hook("stop", "--agent=cursor", **told)["followup_message"]
+
+
+def test_a_repository_without_a_commit_is_reviewed(hook, model, tmp_path):
+    model.finds("a.py", "x = 1 / 0")
+    Project(tmp_path / "new").write(DEFECT)
+    assert hook(cwd=str(tmp_path / "new"))["decision"] == "block"
+
+
+@pytest.mark.parametrize("told", ["", "[]", "{", '{"cwd": 1}', '{"workspace_roots": 1}', '{"cwd": "absent"}'])
+def test_bad_input_is_an_error_that_does_not_send_the_agent_back(tmp_path, monkeypatch, told):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(cli, ["hook", "agent-stop"], input=told)
+    assert (result.exit_code, result.stdout) == (1, "") and "NOT REVIEWED" in result.stderr
