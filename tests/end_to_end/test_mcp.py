@@ -12,8 +12,10 @@ from mcp import Client, StdioServerParameters
 
 from githarness.agents import mcp_tools
 from githarness.agents.mcp_tools import MAX_RESULT, RemoteToolError, connect
+from githarness.cli import mcp
 from githarness.errors import UsageError
 from githarness.settings import load_settings, user_settings_file
+from githarness.state.runs import past_runs
 
 SERVER = [sys.executable, str(Path(__file__).parents[1] / "support/mcp_server.py")]
 STDIO = f"command = {json.dumps(SERVER)}\nenv = {{ DOCS_TOKEN = 'plain-words' }}"
@@ -47,7 +49,12 @@ def test_a_coding_agent_gets_fresh_reports_and_cannot_approve(project, model):
     model.finds("a.py", "x = 1 / 0")
 
     async def steps(client):
-        assert [tool.name for tool in (await client.list_tools()).tools] == ["review", "gates"]
+        tools = (await client.list_tools()).tools
+        assert {tool.name: tool.annotations.read_only_hint for tool in tools} == {
+            "review": True,
+            "findings": True,
+            "gates": False,
+        }
         assert (await client.call_tool("review", {"worktree": True})).structured_content["files"] == []
         project.write({"a.py": "x = 1 / 0\n"})
         result = await client.call_tool("review", {"worktree": True})
@@ -65,6 +72,42 @@ def test_a_coding_agent_gets_fresh_reports_and_cannot_approve(project, model):
             assert result.is_error and said in result.content[0].text
 
     as_coding_agent(project, steps)
+
+
+def test_review_covers_the_branch_with_its_edits_unless_told_otherwise(project):
+    project.git("checkout", "-q", "-b", "feature")
+    project.commit({"committed.py": "x = 1\n"})
+    project.write({"edited.py": "y = 2\n"})
+
+    def paths(**arguments):
+        report = anyio.run(mcp.Commands(project.root).call, "review", arguments)
+        return [file["path"] for file in json.loads(report)["files"]]
+
+    assert paths() == ["committed.py", "edited.py"]
+    assert paths(base="main") == ["committed.py"]
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_run_that_outlasts_its_call_is_joined_unless_the_code_changed(
+    project, model, monkeypatch, is_edited
+):
+    model.finds("a.py", "x = 1 / 0")
+    project.write({"a.py": "x = 1\n"})
+    commands = mcp.Commands(project.root)
+
+    async def steps():
+        monkeypatch.setattr(mcp, "CALL_SECONDS", 0)
+        first = json.loads(await commands.call("review", {}))
+        assert (first["status"], first["reasons"]) == ("BLOCKED", ["unfinished"])
+        with anyio.fail_after(60):
+            while not model.requests:
+                await anyio.sleep(0.05)
+        project.write({"a.py": "x = 1 / 0\n"} if is_edited else {})
+        monkeypatch.setattr(mcp, "CALL_SECONDS", 60)
+        return json.loads(await commands.call("review", {}))
+
+    assert anyio.run(steps)["status"] == ("FAILED" if is_edited else "SUCCEEDED")
+    assert len(list(past_runs(project.repository.state_dir))) == 1 + is_edited
 
 
 def test_cancelling_a_call_ends_its_gate(project, tmp_path):
