@@ -39,6 +39,20 @@ def is_installed() -> bool:
     return all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub")))
 
 
+def awaits_download(settings: Settings) -> bool:
+    """Whether a search would use the model on this machine, and may fetch it once a person agrees."""
+    if (
+        not settings.context.semantic
+        or settings.models.privacy
+        or not is_installed()
+        or _team_server(settings)
+    ):
+        return False
+    from huggingface_hub import try_to_load_from_cache
+
+    return not all(isinstance(try_to_load_from_cache(MODEL, name), str) for name in _FILES)
+
+
 def embedder(change: Change, settings: Settings) -> Embed | None:
     """The team's server if the settings point at one, and otherwise this machine."""
     server = _team_server(settings)
@@ -47,7 +61,7 @@ def embedder(change: Change, settings: Settings) -> Embed | None:
         name = re.search(r"[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?$", origin_url(change.repository), re.ASCII)
         if name and (shared := _shared_embedder(server, name[1])):
             return shared
-    return local_embedder(not settings.models.privacy)
+    return local_embedder()
 
 
 def _team_server(settings: Settings) -> Model | None:
@@ -95,7 +109,7 @@ def _shared_embedder(server: Model, repository: str) -> Embed | None:
     def embed(texts: Sequence[str]) -> list[bytes]:
         if not has_failed and (vectors := from_server(texts)) is not None:
             return vectors
-        if local := local_embedder(True):
+        if local := local_embedder():
             return local(texts)
         raise UsageError(
             f"Neither {server.host} nor this machine can embed. Set `context.semantic` to false."
@@ -109,7 +123,7 @@ def _cause(error: Exception) -> str:
 
 
 @cache
-def local_embedder(may_download: bool) -> Embed | None:
+def local_embedder(may_download: bool = False) -> Embed | None:
     """Embeds on this machine. None, with one warning, if the model cannot be loaded."""
     try:
         return _load(may_download)
@@ -148,9 +162,7 @@ def _fetch(name: str, may_download: bool) -> str:
     if isinstance(cached := try_to_load_from_cache(MODEL, name), str):
         return cached
     if not may_download:
-        raise FileNotFoundError(
-            f"privacy mode downloads nothing. Run `hf download {MODEL} {' '.join(_FILES)}`."
-        )
+        raise FileNotFoundError(f"it is not downloaded. Run `hf download {MODEL} {' '.join(_FILES)}`.")
     return str(hf_hub_download(MODEL, name, token=False))
 
 

@@ -3,7 +3,6 @@ import struct
 import pytest
 
 from githarness.search import ranking, semantic
-from githarness.settings import Models
 
 pytestmark = pytest.mark.skipif(not semantic.is_installed(), reason="needs the `semantic` extra")
 
@@ -17,7 +16,7 @@ def embedded(monkeypatch):
         seen.extend(texts)
         return [struct.pack("<2f", 1, 0)] * len(texts)
 
-    monkeypatch.setattr(semantic, "local_embedder", lambda may_download: embed)
+    monkeypatch.setattr(semantic, "local_embedder", lambda: embed)
     return seen
 
 
@@ -27,6 +26,7 @@ def test_the_real_model_finds_code_that_shares_no_word(project, search):
         {"a.py": "def bill_customer(card):\n    card.charge(price)\n", "b.py": "def draw(pixel): ...\n"}
     )
     query = "take payment money"
+    assert semantic.local_embedder(may_download=True)
     assert search().find(query) == []
     hit = search(semantic=True).find(query)[0]
     assert (hit.version.path, hit.why) == ("a.py", "close in meaning")
@@ -51,11 +51,11 @@ def test_only_an_edited_function_is_embedded_again(project, search, embedded):
 def test_without_the_model_keywords_answer_and_it_is_said_once(project, search, monkeypatch, caplog):
     monkeypatch.setattr(semantic, "MODEL", "absent/model")
     project.write({"a.py": "ledger = 1\n"})
-    private = search(semantic=True)
-    private.settings = private.settings.model_copy(update={"models": Models(privacy=True)})
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("downloaded unasked"))
+    semantic.local_embedder.cache_clear()
     try:
-        assert [len(private.find("ledger")) for _ in range(2)] == [1, 1]
+        assert [len(search(semantic=True).find("ledger")) for _ in range(2)] == [1, 1]
     finally:
         semantic.local_embedder.cache_clear()
     (message,) = caplog.messages
-    assert "keywords only" in message and "privacy mode downloads nothing" in message
+    assert "keywords only" in message and "hf download absent/model" in message

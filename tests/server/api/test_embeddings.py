@@ -19,7 +19,7 @@ def locally(monkeypatch):
     """The texts that are embedded on the member's machine."""
     seen = []
     monkeypatch.setattr(
-        embedding, "local_embedder", lambda _: lambda texts: seen.extend(texts) or [bytes(1536)] * len(texts)
+        embedding, "local_embedder", lambda: lambda texts: seen.extend(texts) or [bytes(1536)] * len(texts)
     )
     return seen
 
