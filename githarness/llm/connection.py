@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import ssl
 
 _COMMAND_SECONDS = 60
+_SHORTEST_KEY = 8  # anything shorter would be found inside ordinary words
 _RENEWAL_SECONDS = 60  # so that a command whose every key is refused does not cause endless retries
 
 _key_lock = threading.Lock()
@@ -82,7 +83,7 @@ def why_unreachable(model: Model, complaint: str) -> str:
         remedy = (
             "if your company has its own authority, name its PEM file in `models.ca_file` or SSL_CERT_FILE"
         )
-    return f"Could not reach {model.host}{way} ({complaint}); {remedy}."
+    return f"Could not reach {model.host}{way} ({shorten(complaint, 200).rstrip('.')}); {remedy}."
 
 
 def _proxy_for(model: Model) -> str | None:
@@ -116,17 +117,24 @@ def _is_exempt(model: Model, no_proxy: str) -> bool:
     return False
 
 
-def key_of(model: Model, seconds: float = _COMMAND_SECONDS) -> str | None:
+def request_headers(model: Model) -> dict[str, str]:
+    """The key, and the user's own headers, which may replace it."""
+    key = key_of(model)
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    return headers | {name.title(): value for name, value in model.headers}
+
+
+def key_of(model: Model) -> str | None:
     """The key's command runs once in a process, since a keychain may ask the user each time."""
     if not model.key_command:
         return model.key
     with _key_lock:
         if model.key_command not in _keys:
-            _keys[model.key_command] = _run_key_command(model.key_command, seconds)
+            _keys[model.key_command] = _run_key_command(model.key_command)
         return _keys[model.key_command]
 
 
-def renew_key(model: Model, refused: str | None, seconds: float = _COMMAND_SECONDS) -> bool:
+def renew_key(model: Model, refused: str | None) -> bool:
     """Whether the key's command now gives another key than the one that was refused, as after it expired."""
     if not (command := model.key_command):
         return False
@@ -134,20 +142,24 @@ def renew_key(model: Model, refused: str | None, seconds: float = _COMMAND_SECON
         is_due = time.monotonic() - _renewed_at.get(command, -float("inf")) > _RENEWAL_SECONDS
         if _keys.get(command) == refused and is_due:
             _renewed_at[command] = time.monotonic()
-            _keys[command] = _run_key_command(command, seconds)
+            _keys[command] = _run_key_command(command)
         return _keys.get(command) != refused
 
 
 def without_credentials(model: Model, text: str) -> str:
     """An endpoint's error may quote what it was sent."""
-    for key in filter(None, (model.key, _keys.get(model.key_command or ""))):
-        text = text.replace(key, "[key]")
-    return without_secrets(text, [value.split()[-1] for _, value in model.headers])
+    sent = [model.key, _keys.get(model.key_command or ""), *(value.split()[-1] for _, value in model.headers)]
+    for credential in sent:
+        if credential and len(credential) >= _SHORTEST_KEY:
+            text = re.sub(
+                re.escape(credential).replace("/", r"\\?/"), "[key]", text
+            )  # JSON may escape a slash
+    return text
 
 
-def _run_key_command(command: str, seconds: float) -> str:
+def _run_key_command(command: str) -> str:
     # It runs in the home folder, where no repository can stand in for a script or a module of its.
-    home, environment, seconds = Path.home(), login_environment(), min(seconds, _COMMAND_SECONDS)
+    home, environment = Path.home(), login_environment()
     try:
         words = shlex.split(command.replace("\\", "\\\\") if sys.platform == "win32" else command)
         program, *arguments = map(os.path.expanduser, words)
@@ -157,10 +169,10 @@ def _run_key_command(command: str, seconds: float) -> str:
             env=environment,
             input=b"",
             capture_output=True,
-            timeout=seconds,
+            timeout=_COMMAND_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        problem = f"did not end within {seconds:.0f} s"
+        problem = f"did not end within {_COMMAND_SECONDS} s"
     except (OSError, ValueError, CannotStart) as error:
         problem = f"could not be run ({str(error).rstrip('.')})"
     else:

@@ -20,7 +20,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from githarness.llm.budget import Budget
-from githarness.llm.connection import key_of, tls_context
+from githarness.llm.connection import request_headers, tls_context
 from githarness.llm.errors import ModelError, Unreachable
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model
@@ -162,14 +162,12 @@ def get_json(model: Model, path: str, body: object = None, seconds: float = 5) -
 
     url = urlsplit(model.base_url)
     with suppress(OSError, HTTPException, ValueError, ModelError):
-        key = key_of(model)
-        headers = ({"Authorization": f"Bearer {key}"} if key else {}) | dict(model.headers)
         connect = (
             partial(HTTPSConnection, context=tls_context(model)) if url.scheme == "https" else HTTPConnection
         )
         with closing(connect(model.host, timeout=seconds)) as connection:
             method, content = ("POST", json.dumps(body)) if body else ("GET", None)
-            connection.request(method, url.path.removesuffix("/v1") + path, content, headers)
+            connection.request(method, url.path.removesuffix("/v1") + path, content, request_headers(model))
             with connection.getresponse() as response:
                 if response.status == 200:
                     return json.loads(response.read(1_000_000))

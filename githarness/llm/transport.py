@@ -1,6 +1,5 @@
-"""The chat back end's HTTP, through the openai SDK. It has its own module because it is slow to import."""
+"""One model's HTTP for one run: credentials, and waits that end with the deadline. It is slow to import."""
 
-import ssl
 import threading
 from collections.abc import Mapping
 from concurrent.futures import wait
@@ -8,23 +7,25 @@ from contextlib import closing
 from typing import Any
 
 import httpx2
-import openai
 
 from githarness.llm.backend import FailedCall
 from githarness.llm.budget import Budget
-from githarness.llm.chat import Response
+from githarness.llm.connection import (
+    client_options,
+    key_of,
+    renew_key,
+    request_headers,
+    why_unreachable,
+    without_credentials,
+)
 from githarness.llm.errors import RUN_ENDED, ModelError, Unreachable
-from githarness.llm.routing import Model, is_loopback
+from githarness.llm.response import Response
+from githarness.llm.routing import Model
+from githarness.llm.sdk import send
+from githarness.text import decode
 from githarness.threads import in_background
 
 _LARGEST_RESPONSE = 16_000_000
-
-
-class _Sdk(openai.OpenAI):
-    @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        """Leaves out what the SDK reads from OPENAI_* variables, which is meant for OpenAI alone."""
-        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "githarness"}
 
 
 class Transport:
@@ -34,76 +35,79 @@ class Transport:
         self._budget = budget
         self._closed = closed
         self._reached = threading.Event()
-        self._authorization = f"Bearer {model.key}" if model.key else openai.omit
-        try:
-            http = httpx2.Client(
-                follow_redirects=False,
-                trust_env=not is_loopback(model.base_url),  # a proxy would carry local prompts away
-                # Plain HTTP needs no certificates, which are slow to load.
-                verify=model.base_url.lower().startswith("https") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                event_hooks={"request": [lambda request: request.extensions.update(trace=self._trace)]},
-            )
-            self._sdk = _Sdk(api_key="unused", base_url=model.base_url, max_retries=0, http_client=http)
-        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-            problem = Unreachable(
-                f"No connection to {model.host} can be set up ({type(error).__name__}); "
-                "check `models.base_url` and the proxy and certificate variables."
-            )
-            raise FailedCall(problem, "unreachable") from None
         self._connect_seconds = connect_seconds
-        self._opened = self._budget.clock.monotonic()
+        self._first_tried: float | None = None
         self.seconds_unanswered = 0.0
+        try:
+            self._http = httpx2.Client(event_hooks={"request": [self._watch]}, **client_options(model))
+        except Unreachable as problem:
+            raise FailedCall(problem, "unreachable", is_lasting=True) from None
 
     @property
     def was_reached(self) -> bool:
         return self._reached.is_set()
 
-    def post(self, body: Mapping[str, Any], stage: str) -> Response:
+    def post(self, body: Mapping[str, Any], stage: str, path: str = "/chat/completions") -> Response:
         """Send the request and wait. The SDK's timeouts cover neither DNS nor keep-alive bytes."""
-        exchange = in_background(lambda: self._exchange(body, stage))
+        exchange = in_background(lambda: self._deliver(path, body, stage))
         while not wait([exchange], 0.05 if self.was_reached else 0.01).done:
             self._budget.check_time()
             if self._closed.is_set():
                 raise ModelError(RUN_ENDED)
-            if not self.was_reached:
-                self.seconds_unanswered = self._budget.clock.monotonic() - self._opened
+            if not self.was_reached and self._first_tried is not None:
+                self.seconds_unanswered = self._budget.clock.monotonic() - self._first_tried
                 if self.seconds_unanswered > self._connect_seconds:
-                    return Response(None, f"no connection within {self._connect_seconds:.2g} s".encode())
+                    raise self._unreachable(f"no connection within {self._connect_seconds:.2g} s")
         return exchange.result()
 
     def close(self) -> None:
-        self._sdk.close()
+        self._http.close()
+
+    def _watch(self, request: httpx2.Request) -> None:
+        # The wait starts here, since importing the SDK and running the key's command are not the network's fault.
+        if self._first_tried is None:
+            self._first_tried = self._budget.clock.monotonic()
+        request.extensions["trace"] = self._trace
 
     def _trace(self, event: str, details: dict[str, Any]) -> None:
         # Reaching a proxy is not yet reaching the endpoint.
         if event.endswith("send_request_headers.started") and details["request"].method != b"CONNECT":
             self._reached.set()
 
-    def _exchange(self, body: Mapping[str, Any], stage: str) -> Response:
+    def _unreachable(self, complaint: str) -> FailedCall:
+        return FailedCall(
+            Unreachable(why_unreachable(self._model, complaint)), "unreachable", is_lasting=True
+        )
+
+    def _deliver(self, path: str, body: Mapping[str, Any], stage: str) -> Response:
+        """Exchange once more if the first connection was dropped, or the key had expired."""
+        model = self._model
+        try:
+            key = key_of(model)
+        except ModelError as problem:
+            raise FailedCall(problem, "no-key", is_lasting=True) from None
+        response = self._exchange(path, body, stage)
+        if not self.was_reached or (response.status == 401 and renew_key(model, key)):
+            response = self._exchange(path, body, stage)
+        if not self.was_reached:
+            raise self._unreachable(decode(response.content))
+        return response
+
+    def _exchange(self, path: str, body: Mapping[str, Any], stage: str) -> Response:
         if self._closed.is_set():
             raise ModelError(RUN_ENDED)
         seconds = min(self._budget.seconds_left, 86_400) + 1
+        timeout = httpx2.Timeout(seconds, connect=max(self._connect_seconds, 10))
+        headers = request_headers(self._model) | {"X-Githarness-Stage": stage}
         try:
-            # `post` spares the import of the SDK's resources and types.
-            response = self._sdk.post(
-                "/chat/completions",
-                body=body,
-                cast_to=httpx2.Response,
-                stream=True,
-                options={
-                    "headers": {"Authorization": self._authorization, "X-Githarness-Stage": stage},
-                    "timeout": httpx2.Timeout(seconds, connect=max(self._connect_seconds, 10)),
-                },
-            )
-            assert isinstance(response, httpx2.Response)
-            with closing(response):
-                return Response(response.status_code, self._read(response), response.headers)
-        except openai.APIStatusError as error:
-            return Response(error.status_code, error.response.content, error.response.headers)
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ or error
-            was_sent = self.was_reached and not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
-            return Response(None, (str(cause) or type(cause).__name__).encode(), broke_off=was_sent)
+            with closing(send(self._http, self._model.base_url, path, body, headers, timeout)) as response:
+                content = self._read(response)
+        except httpx2.HTTPError as error:
+            was_sent = self.was_reached and not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+            return Response(None, (str(error) or type(error).__name__).encode(), broke_off=was_sent)
+        if response.status_code != 200:
+            content = without_credentials(self._model, decode(content)).encode()
+        return Response(response.status_code, content, response.headers)
 
     def _read(self, response: httpx2.Response) -> bytes:
         content = bytearray()
