@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -23,8 +25,11 @@ class Agent:
         self._environment = agent_environment(name, home, model) | {
             key: value for key, value in os.environ.items() if key.startswith(ours)
         }
-        with (home / ".codex/config.toml").open("a") as file:
-            file.write(f'[projects.{json.dumps(str(project.root))}]\ntrust_level = "trusted"\n')
+        self._codex_settings = home / ".codex/config.toml"
+        self.configure_codex(f'[projects.{json.dumps(str(project.root))}]\ntrust_level = "trusted"\n')
+
+    def configure_codex(self, table):
+        self._codex_settings.write_text(self._codex_settings.read_text() + table)
 
     def runs(self, command):
         return (
@@ -75,3 +80,14 @@ def test_a_question_beside_the_user_s_own_edits_is_just_answered(project, model,
     project.write({"test_add.py": KEPT})
     agent.turn(says("It adds two numbers."))
     assert len(model.requests) == 1
+
+
+def test_codex_calls_review_through_the_documented_entry(project, model, isolated_user):
+    agent = Agent("codex", project, model, isolated_user)
+    entry = re.search(r"\[mcp_servers[^`]+", (Path(__file__).parents[2] / "docs/mcp.md").read_text())[0]
+    variables = [name for name in os.environ if name.startswith(("GITHARNESS_", "KF_"))]
+    agent.configure_codex(entry.replace('["DEEPSEEK_API_KEY"]', json.dumps(variables)) + "required = true\n")
+    model.finds("a.py", "x = 1 / 0", title="Divides by zero")
+    project.write({"a.py": "x = 1 / 0\n"})
+    sent = agent.turn(uses("review", {}, namespace="mcp__githarness"), says("One finding."))
+    assert "Divides by zero" in sent[-1]

@@ -116,7 +116,7 @@ def test_toml_examples_are_valid(page):
             assert data.keys() <= load_personas(lambda _, text=text: text.encode()).keys()
         elif page.name == "eval.md":
             validate(GitCase if "git" in data else WrittenCase, data, page.name)
-        else:
+        elif "mcp_servers" not in data:  # Codex's settings, which Codex itself is tested with
             validate(Settings, data, page.name)
 
 

@@ -58,8 +58,8 @@ def says(text):
     return reply
 
 
-def uses(tool, arguments):
-    """A reply that calls one of the program's own tools."""
+def uses(tool, arguments, **fields):
+    """A reply that calls one of the program's own tools. Codex takes an MCP server's `namespace` as a field."""
 
     def reply(request):
         given = json.dumps(arguments)
@@ -67,7 +67,8 @@ def uses(tool, arguments):
         if "/messages" in request.path:
             block = {"type": "tool_use", "id": call_id, "name": tool, "input": {}}
             return _message(block, {"type": "input_json_delta", "partial_json": given}, "tool_use")
-        return _response({"type": "function_call", "call_id": call_id, "name": tool, "arguments": given})
+        call = {"type": "function_call", "call_id": call_id, "name": tool, "arguments": given}
+        return _response(call | fields)
 
     return reply
 
