@@ -30,7 +30,8 @@ def agent_stop(agent: str | None) -> None:
 
 def _answer(agent: str | None, step: Callable[["Session"], "Answer | None"]) -> None:
     from githarness.hooks.agent_install import AGENTS
-    from githarness.hooks.agent_turn import Event, Session, not_reviewed
+    from githarness.hooks.agent_review import not_reviewed
+    from githarness.hooks.agent_turn import Event, Session
 
     try:
         event = Event.parse(b"" if sys.stdin.isatty() else sys.stdin.buffer.read())

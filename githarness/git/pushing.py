@@ -9,8 +9,8 @@ from githarness.git.change import Change
 from githarness.git.destination import Destination, as_lines, between
 from githarness.git.remotes import BRANCHES, TAGS, Remote, current_branch, merge_base, shallow_commits
 from githarness.git.repository import GitError, Repository
-from githarness.git.selectors import SNAPSHOT, merged_tree
-from githarness.git.trees import commit_tree, edited_tree
+from githarness.git.selectors import merged_tree
+from githarness.git.trees import SNAPSHOT, commit_tree, edited_tree
 from githarness.temporary import TemporaryFolder
 from githarness.text import decode
 

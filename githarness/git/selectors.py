@@ -1,21 +1,15 @@
 """The ways to name a change."""
 
-import os
 from contextlib import suppress
 
 from githarness.errors import UsageError
 from githarness.git.change import Change, ReviewPoint
 from githarness.git.remotes import BRANCHES, Remote, current_branch, merge_base
 from githarness.git.repository import GitError, Repository
+from githarness.git.trees import SNAPSHOT, commit_tree
 
-# Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
-SNAPSHOT = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
-# With these fixed, the same edits always make the same commit, even where git knows no user.
-_SNAPSHOT_AUTHOR = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "githarness"), ("EMAIL", "githarness@localhost"), ("DATE", "@0 +0000"))
-}
+# With these, the same edits always make the same commit.
+_FIXED_DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "@0 +0000")
 
 
 def staged(repository: Repository) -> Change:
@@ -55,9 +49,10 @@ def branch_with_edits(edits: Change, target: str) -> Change:
     merged = _merge_heads(scratch)
     if not (edits.files or merged):
         return committed
-    parents = [option for parent in (committed.head, *merged) for option in ("-p", parent)]
-    command = ("commit-tree", "--no-gpg-sign", "-m", "Uncommitted edits", *parents, edits.head)
-    return branch(scratch, target, scratch.using(_SNAPSHOT_AUTHOR).text(*command))
+    commit = commit_tree(
+        scratch.using(_FIXED_DATES), edits.head, "Uncommitted edits", [committed.head, *merged]
+    )
+    return branch(scratch, target, commit)
 
 
 def usual_target(repository: Repository, since: str | None = None) -> str | None:

@@ -14,10 +14,11 @@ from pathlib import Path
 
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
-from githarness.git.selectors import SNAPSHOT
 from githarness.temporary import TemporaryFolder
 
 Entry = tuple[str, str]  # a mode and an object id
+# Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
+SNAPSHOT = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
 _COMMITTER = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")

@@ -48,6 +48,31 @@ def test_a_deleted_test_sends_the_agent_back_until_it_is_restored(project, hook,
     assert hook(stop_hook_active=True) == {}
 
 
+@pytest.mark.parametrize("how", ["uncommitted", "committed", "removed in a commit", "removed in an amend"])
+def test_a_test_that_is_new_on_the_branch_cannot_be_deleted_unnoticed(project, hook, how):
+    project.git("checkout", "-q", "-b", "feature")
+    (project.write if how == "uncommitted" else project.commit)(
+        {"test_new.py": "def test_new():\n    assert f()\n"}
+    )
+    hook("start")
+    project.write({"test_new.py": None})
+    if how.startswith("removed"):
+        project.git("commit", "-qam", "Tidy", *(["--amend", "--allow-empty"] if "amend" in how else []))
+    assert "`test_new` was deleted" in hook()["reason"]
+
+
+def test_tests_that_moved_or_belong_to_another_branch_are_not_called_deleted(project, hook):
+    project.git("branch", "other")
+    project.git("checkout", "-q", "-b", "feature")
+    new = "def test_new():\n    assert f()\n"
+    project.commit({"test_new.py": new})
+    hook("start")
+    project.commit({"test_new.py": None, "test_add.py": TESTS["test_add.py"] + new})
+    assert "decision" not in hook()
+    project.git("checkout", "-q", "other")
+    assert hook() == {}
+
+
 def test_only_grave_findings_send_it_back_and_the_person_hears_what_stays_open(project, hook, model):
     model.finds("a.py", "x = 1 / 0", "major", title="Divides by zero")
     model.finds("b.py", "y = 2", "minor", title="A small thing")
@@ -150,10 +175,13 @@ def test_cursor_is_answered_once_and_not_after_an_abort(project, hook):
     assert "test_negative" in hook("stop", "--agent=cursor", **told)["followup_message"]
 
 
-def test_a_repository_without_a_commit_is_reviewed(hook, model, tmp_path):
+@pytest.mark.parametrize("step", [Project.write, Project.commit])
+def test_a_turn_that_begins_before_the_first_commit_is_reviewed(hook, model, tmp_path, step):
     model.finds("a.py", "x = 1 / 0")
-    Project(tmp_path / "new").write(DEFECT)
-    assert hook(cwd=str(tmp_path / "new"))["decision"] == "block"
+    new = Project(tmp_path / "new")
+    hook("start", cwd=str(new.root))
+    step(new, DEFECT)
+    assert hook(cwd=str(new.root))["decision"] == "block"
 
 
 @pytest.mark.parametrize("told", ["", "[]", "{", '{"cwd": 1}', '{"workspace_roots": 1}', '{"cwd": "absent"}'])
