@@ -9,13 +9,15 @@ from typing import NamedTuple
 from githarness.findings import RANK, Finding, Severity
 from githarness.git.change import Change
 from githarness.hosts.base import Comment
+from githarness.hosts.commands import DECIDING_VERBS, MARKER_START, addresses_bot
 from githarness.hosts.commands import parse_commands as parse_commands
 from githarness.hosts.state import CommandSnapshot, Discussion, PullRequestState
+from githarness.review.precedents import Precedent
 from githarness.secrets import mask
-from githarness.text import shorten
+from githarness.text import collapse_whitespace, shorten
 
-DECIDING_VERBS = ("review", "approve", "dismiss", "waive")
 _PLACE_LENGTH = 8
+_LONGEST_REASON = 400
 
 
 class Command(NamedTuple):
@@ -34,16 +36,19 @@ def _may_decide(discussion: Discussion, login: str) -> bool:
     return permission == "admin" or (permission == "write" and login != discussion.pull.author)
 
 
+def is_from_writer(discussion: Discussion, comment: Comment) -> bool:
+    """Whether a person with write access wrote these words. Others get no reply, and so no way to spend or post."""
+    return (
+        not (comment.is_bot or comment.body.startswith(MARKER_START))
+        and may_write(discussion, comment.author)
+        and discussion.last_editor(comment) == "nobody"  # or someone else may have put the words in
+    )
+
+
 def _commands(discussion: Discussion) -> Iterator[Command]:
-    """The commands of people with write access. Others get no answer, and so no way to write in the summary."""
     for comment in discussion.comments:
         commands = [command for command in parse_commands(comment.body) if command[0] in DECIDING_VERBS]
-        if (
-            commands
-            and not comment.body.startswith("<!-- githarness:")
-            and may_write(discussion, comment.author)
-            and discussion.last_editor(comment) == "nobody"  # or someone else may have put the words in
-        ):
+        if commands and is_from_writer(discussion, comment):
             yield from (Command(verb, argument, comment) for verb, argument in commands)
 
 
@@ -63,6 +68,7 @@ def approval_key(finding: Finding, change: Change) -> str:
 class PullRequestDecisions:
     dismissed: dict[str, Severity] = field(default_factory=dict)
     dismissed_by: dict[str, str] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)  # in the words of `dismissed_by`
     approved_by: dict[str, str] = field(default_factory=dict)  # by approval key
     waiver: Waiver | None = None
     review_asked: bool = False
@@ -73,9 +79,23 @@ class PullRequestDecisions:
         same_place = [other for other in among if other[:_PLACE_LENGTH] == key[:_PLACE_LENGTH]]
         return bool(same_place) and all(other in self.approved_by for other in same_place)
 
-    def dismiss(self, finding_id: str, severity: Severity, author: str) -> None:
-        if finding_id not in self.dismissed or RANK[severity] > RANK[self.dismissed[finding_id]]:
+    def dismiss(self, finding_id: str, severity: Severity, author: str, words: str) -> None:
+        rank, reason = (
+            RANK[self.dismissed[finding_id]] if finding_id in self.dismissed else 0,
+            _reason_in(words),
+        )
+        if RANK[severity] > rank or (RANK[severity] == rank and reason and not self.reasons[finding_id]):
             self.dismissed[finding_id], self.dismissed_by[finding_id] = severity, author
+            self.reasons[finding_id] = reason
+
+    def precedents(self, state: PullRequestState, pull_author: str) -> list[Precedent]:
+        """The dismissals that may guide a review. An admin may dismiss on their own change, but not teach by it."""
+        return [
+            Precedent(id, record.path, record.title, reason, self.dismissed_by[id])
+            for id, reason in self.reasons.items()
+            if reason and self.dismissed_by[id] != pull_author
+            if (record := state.records.get(id)) and record.rule == "model"
+        ]
 
 
 def ask_approval(discussion: Discussion, state: PullRequestState, head: str, keys: list[str]) -> None:
@@ -105,7 +125,7 @@ def snapshot_new_commands(discussion: Discussion, state: PullRequestState, trigg
         severities = {
             id: record.severity for id, record in state.records.items() if id in comment.body.lower()
         }
-        if replied := _finding_replied_to(discussion, command):
+        if replied := discussion.finding_replied_to(command.comment):
             severities[replied] = state.records[replied].severity
         state.bindings[comment.id] = CommandSnapshot(
             head=head if saw_current else shown_head, severities=severities
@@ -128,7 +148,8 @@ def read_decisions(discussion: Discussion, state: PullRequestState) -> PullReque
         ):
             continue
         if not thread.is_edited:  # an edit may have changed what it is about
-            decisions.dismiss(finding_id, posted.record.severity, thread.resolved_by)
+            words = _last_reply(discussion, posted.comment, thread.resolved_by)
+            decisions.dismiss(finding_id, posted.record.severity, thread.resolved_by, words)
         elif finding_id not in decisions.dismissed:
             decisions.refusals.append(
                 f"The thread of `{finding_id}` was edited, so it takes `/githarness dismiss {finding_id}`."
@@ -157,19 +178,32 @@ def _apply_command(
             decisions.waiver = Waiver(author, shorten(mask(command.argument), 200))
     else:
         named = re.findall(r"\b[0-9a-f]{8}\b", command.argument.lower()) or [
-            _finding_replied_to(discussion, command)
+            discussion.finding_replied_to(command.comment)
         ]
         known = [id for id in named if id and id in snapshot.severities]
         for finding_id in known:
-            decisions.dismiss(finding_id, snapshot.severities[finding_id], author)
+            decisions.dismiss(finding_id, snapshot.severities[finding_id], author, command.comment.body)
         refusal = None if known else "it names no reported finding"
     if refusal and is_current:
         decisions.refusals.append(f"`/githarness {command.verb}` by {author} was ignored: {refusal}.")
 
 
-def _finding_replied_to(discussion: Discussion, command: Command) -> str | None:
-    parent = command.comment.reply_to
-    return next((id for id, posted in discussion.posted.items() if posted.comment.id == parent), None)
+def _reason_in(text: str) -> str:
+    """A comment's own words: without the command, its ids and what it quotes."""
+    words = re.sub(r"(?im)^ {0,3}(>.*|/githarness[ \t]+dismiss\b([ \t,]+`?[0-9a-f]{8}\b`?)*)", "", mask(text))
+    return shorten(collapse_whitespace(words).lstrip(":,.-\u2013\u2014 "), _LONGEST_REASON)
+
+
+def _last_reply(discussion: Discussion, first: Comment, author: str) -> str:
+    """What someone last said in a thread, unless they said it to the bot."""
+    replies = [
+        comment.body
+        for comment in discussion.comments
+        if (comment.reply_to, comment.author) == (first.id, author)
+        and not addresses_bot(comment.body)
+        and is_from_writer(discussion, comment)
+    ]
+    return replies[-1] if replies else ""
 
 
 def _hash(text: str) -> str:

@@ -1,6 +1,7 @@
 """Writing to a pull request: one review for what is new, one summary, and marks on what was fixed."""
 
 import logging
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,12 +10,12 @@ from urllib.parse import quote
 
 from githarness.findings import Finding
 from githarness.git.change import Change, FileChange
-from githarness.hosts.base import DiffMismatch, HostError, Hunks, InlineComment, Side
+from githarness.hosts.base import CodeHost, DiffMismatch, HostError, Hunks, InlineComment, Side
 from githarness.hosts.state import Discussion, FindingRecord, PullRequestState, mark
 from githarness.pipeline.verdict import MODEL_INCOMPLETE
 from githarness.report.markdown import fill
-from githarness.report.model import Report
-from githarness.text import printable
+from githarness.report.model import Note, Report, Usage
+from githarness.review.precedents import Precedent
 
 WAIVABLE = MODEL_INCOMPLETE | {"model-required", "model-missing"}
 _LONGEST_COMMENT = 65_000
@@ -38,6 +39,9 @@ class Summary:
     gates_pending: Sequence[str]
     files_url: str | None
     outcomes: Mapping[str, str]  # "approved" or "dismissed", by finding
+    precedents: Sequence[Precedent]
+    spent: Usage  # on this pull request's reviews and answers
+    comment_hint: str
 
     def comment(self) -> str:
         marker = self.state.marker()
@@ -52,11 +56,15 @@ class Summary:
                 break
         return text[:max_length]
 
-    def _link_to(self, finding: Finding) -> str | None:
-        if not (self.files_url and finding.excerpt) or finding.excerpt.removed:
+    def _link_to(self, place: Finding | Note) -> str | None:
+        is_there = place.line if isinstance(place, Note) else place.excerpt and not place.excerpt.removed
+        if not (self.files_url and is_there):
             return None
-        path = quote(finding.path, errors="surrogateescape")
-        return f"{self.files_url}/{self.state.head}/{path}#L{finding.line}"
+        return line_url(self.files_url, self.state.head, place.path, place.line)
+
+
+def line_url(files_url: str, commit: str, path: str, line: int) -> str:
+    return f"{files_url}/{commit}/{quote(path, errors='surrogateescape')}#L{line}"
 
 
 def post_summary(discussion: Discussion, body: str) -> None:
@@ -76,7 +84,7 @@ def post_review(
     discussion: Discussion, change: Change, findings: Sequence[Finding], state: PullRequestState
 ) -> None:
     """Comment on the new findings' lines. One that cannot be placed is still in the summary."""
-    posted = discussion.posted
+    host, posted = discussion.host, discussion.posted
     new = [finding for finding in findings if finding.id not in posted and finding.evidence != "unverified"]
     minor_left = _MOST_INLINE_MINOR - sum(record.severity == "minor" for _, record in posted.values())
 
@@ -84,13 +92,17 @@ def post_review(
         placed = [
             (finding.severity, comment)
             for finding in new
-            if (comment := _inline_comment(finding, hunks.get(finding.path), state.records.get(finding.id)))
+            if (
+                comment := _inline_comment(
+                    host, change, finding, hunks.get(finding.path), state.records.get(finding.id)
+                )
+            )
         ]
         grave = [comment for severity, comment in placed if severity != "minor"]
         minor = [comment for severity, comment in placed if severity == "minor"][: max(minor_left, 0)]
         if comments := (grave + minor)[:_MOST_INLINE]:
             body = fill("pr_review.md.j2", comments=len(comments), head=change.head)
-            discussion.host.post_review(change.head, body, comments)
+            host.post_review(change.head, body, comments)
 
     paths = {finding.path for finding in new} & change.by_path.keys()
     try:
@@ -128,10 +140,10 @@ def mark_fixed(discussion: Discussion, state: PullRequestState) -> None:
 
 
 def _inline_comment(
-    finding: Finding, hunks: Hunks | None, record: FindingRecord | None
+    host: CodeHost, change: Change, finding: Finding, hunks: Hunks | None, record: FindingRecord | None
 ) -> InlineComment | None:
     """A comment on as many of the finding's lines as one hunk holds."""
-    if hunks is None or record is None:
+    if hunks is None or record is None or not (file := change.by_path.get(finding.path)):
         return None
     side: Side = "new"
     wanted = range(finding.line, finding.end_line + 1)
@@ -140,10 +152,12 @@ def _inline_comment(
     shared = (range(max(hunk.start, wanted.start), min(hunk.stop, wanted.stop)) for hunk in hunks[side])
     if not (lines := next(filter(None, shared), None)):
         return None
-    is_printable = all(printable(line) == line for line in (finding.suggestion or "").split("\n"))
-    text = fill(
-        "pr_comment.md.j2", finding=finding, fix_fits=side == "new" and lines == wanted and is_printable
+    # A host commits a suggestion as UTF-8 and over whole lines, so it would drop a byte order mark.
+    is_plain = file.latest.encoding == "utf-8" and not (
+        lines[0] == 1 and file.latest.data.startswith(BOM_UTF8)
     )
+    fix_fits = side == "new" and lines == wanted and is_plain
+    text = fill("pr_comment.md.j2", finding=finding, tag=host.suggestion_tag(lines) if fix_fits else "")
     return InlineComment(finding.path, side, lines, f"{mark('finding', record)}\n{text}")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from githarness.findings import Finding
+from githarness.hosts.answers import Replies
 from githarness.hosts.base import CodeHost, HostError
 from githarness.hosts.decisions import (
     PullRequestDecisions,
@@ -25,6 +26,7 @@ from githarness.pipeline.sequence import Pipeline, run_pipeline
 from githarness.policy.model import POLICY_FILE
 from githarness.report.model import FileResult, GateResult, Report
 from githarness.review.intent import Intent
+from githarness.review.precedents import Precedent
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Trigger:
     comment_id: int | None = None  # the comment that started the run
     speaker: str | None = None  # whose comment or review started it
     gates: Sequence[GateResult] | None = None  # None while another job is still to report them
+    precedents: Sequence[Precedent] = ()  # from earlier pull requests, newest first
 
 
 @dataclass
@@ -100,6 +103,9 @@ class _PullRequestPipeline(Pipeline):
         """Have the model review, or take its stored review of this head, or say why there is none."""
         if self.is_superseded:
             return
+        author = self.discussion.pull.author
+        earlier = [precedent for precedent in self.trigger.precedents if precedent.author != author]
+        self.job = replace(self.job, precedents=[*self.decisions.precedents(self.state, author), *earlier])
         review = ModelReview.of(self.job)
         if self.trigger.model_opted_out:
             ModelReview.of(self.job, "the workflow").run(self.run, self.cache)
@@ -153,7 +159,17 @@ class _PullRequestPipeline(Pipeline):
                     f"Could not comment, which takes `{discussion.host.write_permission}`. {error}"
                 )
             return PullRequestResult(self.report, summary)
+        if self.trigger.asks_model:
+            self._reply()
         return PullRequestResult(self.report, summary, posted=True)
+
+    def _reply(self) -> None:
+        """This comes last, so that no answer delays the verdict or spends what the review needs."""
+        opted_out = self.trigger.model_opted_out
+        try:
+            Replies(self.job, self.run, self.discussion, self.state, self.before_decisions, opted_out).post()
+        except HostError as error:
+            self.report.notes.append(f"Could not reply to a comment; the next run tries again. {error}")
 
     def _summary(self) -> Summary:
         report, decisions = self.report, self.decisions
@@ -164,12 +180,22 @@ class _PullRequestPipeline(Pipeline):
                 approver = self._approver(finding) if needs_approval(self.job, finding) else None
                 who = approver or decisions.dismissed_by.get(finding.id, "The policy")
                 outcomes[finding.id] = outcome = "approved" if approver else "dismissed"
-                lines.append(f"{who} {outcome} `{finding.id}` in `{finding.path}`: {finding.title}")
+                why = f" ({reason})" if (reason := decisions.reasons.get(finding.id)) else ""
+                lines.append(f"{who} {outcome} `{finding.id}` in `{finding.path}`: {finding.title}{why}")
         if report.waived_by and (waiver := decisions.waiver):
             lines.append(f"{waiver.author} waived the missing model review of this head: {waiver.reason}")
         pending = [gate.id for gate in gates_due(self.job)] if self.state.gates is None else []
+        discussion = self.discussion
         return Summary(
-            report, self.state, lines + decisions.refusals, pending, self.discussion.pull.files_url, outcomes
+            report,
+            self.state,
+            lines + decisions.refusals,
+            pending,
+            discussion.pull.files_url,
+            outcomes,
+            decisions.precedents(self.state, discussion.pull.author),
+            sum((answer.usage for answer in discussion.answers.values()), self.state.usage),
+            discussion.host.comment_hint,
         )
 
     def _approver(self, finding: Finding) -> str | None:
@@ -218,6 +244,7 @@ class _PullRequestPipeline(Pipeline):
                 if finding.evidence == "unverified"
             ],
             label=report.model or (earlier.label if earlier else None),
+            overview=report.overview,
         )
 
     def _restore_model_review(self, stored: StoredModelReview, review: ModelReview) -> None:
@@ -228,7 +255,7 @@ class _PullRequestPipeline(Pipeline):
         ]
         report.reasons += stored.reasons
         report.notes += stored.notes
-        report.model = stored.label
+        report.model, report.overview = stored.label, stored.overview
         unverified = filter(None, map(self.cache.finding_of, stored.unverified))
         report.findings += [replace(finding, evidence="unverified") for finding in unverified]
 

@@ -10,9 +10,10 @@ from pydantic import BaseModel
 
 from githarness.findings import Place, Rule, Severity
 from githarness.hosts.base import Approval, CodeHost, Comment, PullRequest, Thread
-from githarness.report.model import FileResult, GateResult, Reason, Usage
+from githarness.report.model import FileResult, GateResult, Note, Reason, Usage
+from githarness.review.overview import ChunkNote
 
-Kind = Literal["summary", "finding"]
+Kind = Literal["summary", "finding", "answer"]
 
 LONGEST_MARKER = 40_000
 _LARGEST_CONTENT = 4_000_000
@@ -41,6 +42,14 @@ class FindingRecord(BaseModel):
     fixed_in: str | None = None
 
 
+class AnswerRecord(BaseModel):
+    """Marks a reply, so that no comment gets a second one."""
+
+    version: Literal[1] = 1
+    question: int  # the id of that comment
+    usage: Usage = Usage()
+
+
 class StoredModelReview(BaseModel):
     """How the model's review of the current head ended."""
 
@@ -50,6 +59,7 @@ class StoredModelReview(BaseModel):
     states: str = ""  # the first letter of each changed file's state, which is never cut
     unverified: list[FindingRecord] = []
     label: str | None = None
+    overview: list[Note] = []
 
     def unlisted(self, path: str, index: int) -> FileResult:
         """The result of a changed file that is not in `failed`."""
@@ -85,6 +95,7 @@ class PullRequestState(BaseModel):
     usage: Usage = Usage()
     reviewed: list[str] = []  # shortened cache keys of the chunks that a model has reviewed
     read: list[ReadCode] = []
+    notes: dict[str, list[ChunkNote]] = {}  # by the keys in `reviewed`
     records: dict[str, FindingRecord] = {}
     bindings: dict[int, CommandSnapshot] = {}  # by the id of the command's comment
     asked_approval: dict[str, list[str]] = {}  # by head, the approval keys that approving it covers
@@ -104,6 +115,7 @@ class PullRequestState(BaseModel):
         for code in self.read:
             code.keys = [key for key in code.keys if key in kept]
         self.read = [code for code in self.read if code.keys]
+        self.notes = {key: notes for key, notes in self.notes.items() if notes and key in kept}
 
     def _fits(self) -> bool:
         is_readable = len(self.model_dump_json().encode()) <= _LARGEST_CONTENT
@@ -117,6 +129,8 @@ class PullRequestState(BaseModel):
                 record.id: record.model_copy(update={"suggestion": None, "detail": record.detail[:120]})
                 for record in wordy
             }
+        elif self.notes:
+            self.notes = dict(list(self.notes.items())[: len(self.notes) // 2])
         elif self.reviewed:
             # The chunks of one batch read the same code, so they are dropped together.
             by_batch = list(
@@ -137,10 +151,10 @@ class PullRequestState(BaseModel):
         return True
 
 
-T = TypeVar("T", PullRequestState, FindingRecord)
+T = TypeVar("T", PullRequestState, FindingRecord, AnswerRecord)
 
 
-def mark(kind: Kind, content: PullRequestState | FindingRecord) -> str:
+def mark(kind: Kind, content: BaseModel) -> str:
     packed = zlib.compress(content.model_dump_json().encode(), 9)
     return f"<!-- githarness:{kind} {b64encode(packed).decode()} -->"
 
@@ -199,6 +213,16 @@ class Discussion:
         ours = (comment for comment in self.comments if comment.is_ours and comment.is_inline)
         marked = ((comment, read_marker("finding", comment.body, FindingRecord)) for comment in ours)
         return {record.id: PostedFinding(comment, record) for comment, record in marked if record}
+
+    @cached_property
+    def answers(self) -> dict[int, AnswerRecord]:
+        """The bot's replies, by the id of the comment that each answers."""
+        ours = (comment for comment in self.comments if comment.is_ours)
+        records = (read_marker("answer", comment.body, AnswerRecord) for comment in ours)
+        return {record.question: record for record in records if record}
+
+    def finding_replied_to(self, comment: Comment) -> str | None:
+        return next((id for id, posted in self.posted.items() if posted.comment.id == comment.reply_to), None)
 
     def state(self) -> PullRequestState:
         """Read the summary's state, unless someone else edited it, and add the inline comments' findings."""

@@ -15,6 +15,7 @@ from githarness.review.anchor import Anchor, QuotedFile
 from githarness.review.batches import Chunk
 from githarness.review.cache import ReviewCache
 from githarness.review.candidates import alike, claim_of
+from githarness.review.overview import ChunkNote
 from githarness.review.replies import ReportedFinding
 from githarness.text import collapse_whitespace, printable, shorten
 
@@ -49,26 +50,31 @@ class PullRequestCache(ReviewCache):
                 if not is_as_reported or len(finding.related) < len(record.related):
                     self._to_recheck.add(record.id)
 
-    def get(self, key: str, piece: Chunk) -> Sequence[ReportedFinding] | None:
+    def get(self, key: str, chunk: Chunk) -> Sequence[ReportedFinding] | None:
         if key[:_KEY_LENGTH] not in self._reviewed_before:
             return None
         self._reviewed_now.add(key[:_KEY_LENGTH])
         return ()  # `reconcile` adds its findings
 
-    def to_recheck(self, piece: Chunk) -> Sequence[ReportedFinding]:
+    def notes(self, key: str) -> Sequence[ChunkNote]:
+        return self._state.notes.get(key[:_KEY_LENGTH], ())
+
+    def to_recheck(self, chunk: Chunk) -> Sequence[ReportedFinding]:
         """The open findings whose nearby code changed, since a defect is often fixed beside its line."""
-        return [claim_of(finding) for finding in self._to_recheck_in(piece)]
+        return [claim_of(finding) for finding in self._to_recheck_in(chunk)]
 
     def put(
         self,
         key: str,
-        piece: Chunk,
+        chunk: Chunk,
         findings: Sequence[Finding],
         context: Sequence["Snippet"],
         read: Sequence["Snippet"],
+        notes: Sequence[ChunkNote],
     ) -> None:
         key = key[:_KEY_LENGTH]
         self._reviewed_now.add(key)
+        self._state.notes[key] = list(notes)
         for code in self._read:
             code.keys = [other for other in code.keys if other != key]
         places = [
@@ -79,7 +85,7 @@ class PullRequestCache(ReviewCache):
         # What tools served is the same for a whole batch, so it is kept apart from the chunk's own context.
         self._keep(key, self._spans(read))
         self._keep(key, [*self._spans(context), *places])
-        self._rechecked.update(finding.id for finding in self._to_recheck_in(piece))
+        self._rechecked.update(finding.id for finding in self._to_recheck_in(chunk))
 
     def reconcile(self, fresh: Sequence[Finding]) -> list[Finding]:
         """Merge this run's findings with those still open, which keep the id and words first posted."""

@@ -1,6 +1,6 @@
 """Putting a question to the reviewer, under a job's settings, policy and budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from githarness.errors import UsageError
 from githarness.findings import Finding
@@ -11,6 +11,7 @@ from githarness.pipeline.run import Run, running
 from githarness.report.model import Usage
 from githarness.review.answer import Question, answer_question
 from githarness.review.investigation import ReviewedTree
+from githarness.tools.visibility import Visibility
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,21 @@ def answer_in(run: Run, job: Job, question: Question) -> str:
         raise UsageError(review.absence)
     if job.loaded_policy.source == "repair":  # the broken policy may have kept paths from hosted models
         raise UsageError("No model is asked while the base has a broken policy.")
-    if finding := question.finding:
-        # A finding's words describe the code that it rests on, so they are as confined as that code.
-        for path in (finding.path, *(place.path for place in finding.related)):
-            if withheld := review.scope.why_not_sent(path):
-                raise UsageError(f"The model may not see `{path}`: {withheld[1]}.")
+    if question.finding and (withheld := _why_withheld(question.finding, review.scope)):
+        raise UsageError(withheld)
+    visible = [finding for finding in question.open_findings if not _why_withheld(finding, review.scope)]
+    question = replace(question, open_findings=visible)
     budget = run.budget_for(job.settings, job.deadline)
     with Client(review.route, budget, on_event=run.record) as client:
         tree = ReviewedTree(job.change, review.scope, budget)
         text = answer_question(question, job.prompt("answer"), job.intent, client, tree)
     run.report.model = run.report.model or ", ".join(sorted(client.answered_by))
     return text
+
+
+def _why_withheld(finding: Finding, scope: Visibility) -> str | None:
+    """A finding's words describe the code that it rests on, so they are as confined as that code."""
+    for path in (finding.path, *(place.path for place in finding.related)):
+        if withheld := scope.why_not_sent(path):
+            return f"The model may not see `{path}`: {withheld[1]}."
+    return None

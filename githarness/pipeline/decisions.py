@@ -44,6 +44,7 @@ def apply_decisions(job: Job, report: Report, host: HostDecisions) -> None:
         )
         if finding.rule != "protected-path" and RANK[finding.severity] <= covered:
             report.drop("dismissed")
+            report.dismissed.append(finding)
         elif not needs_approval(job, finding):
             shown.append(finding)
         elif host.approves(finding) and not _breaks_githarness(finding):

@@ -2,18 +2,24 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from githarness.errors import UsageError
+from githarness.findings import Finding
 from githarness.git import selectors
 from githarness.git.change import Change
 from githarness.git.history import commits_in, messages_in
 from githarness.git.remotes import BRANCHES, Remote, current_branch
 from githarness.git.repository import Repository
+from githarness.policy.comparison import loosenings
+from githarness.policy.loading import parse_policy
+from githarness.policy.model import POLICY_FILE, Policy
 from githarness.report import wording
-from githarness.report.markdown import fill, filled_in
+from githarness.report.markdown import fill, filled_in, without_instructions
 from githarness.report.model import GateResult, Report
+from githarness.review.overview import overview_of_branch
 from githarness.secrets import mask
 from githarness.state.decisions import LocalDecisions
 from githarness.state.store import Store
@@ -29,26 +35,27 @@ _TRAILER = re.compile(r"(?im)^([\w-]+-by|change-id): .*$")
 
 def save_push_record(change: Change, report: Report) -> None:
     """Store a push's findings and gates. Notes and output stay out, since they speak of this machine."""
-    findings = [
-        {
-            "id": each.id,
-            "severity": each.severity,
-            "title": each.title,
-            "path": mask(each.path),
-            "line": each.line,
-            "evidence": each.evidence,
-            "code": each.excerpt.code if each.excerpt and not each.excerpt.removed else (),
-        }
-        for each in report.findings
-    ]
     evidence = {
         "headline": wording.headline(report),
         "coverage": wording.coverage(report),
         "by_model": any(file.state == "reviewed" for file in report.files),
         "gates": [asdict(replace(gate, output="", reason=mask(gate.reason or ""))) for gate in report.gates],
-        "findings": findings,
+        "findings": list(map(_stored, report.findings)),
+        "dismissed": list(map(_stored, report.dismissed)),
     }
     Store(change.repository.state_dir, _KIND).put(change.head, evidence)
+
+
+def _stored(finding: Finding) -> dict[str, Any]:
+    return {
+        "id": finding.id,
+        "severity": finding.severity,
+        "title": finding.title,
+        "path": mask(finding.path),
+        "line": finding.line,
+        "evidence": finding.evidence,
+        "code": finding.excerpt.code if finding.excerpt and not finding.excerpt.removed else (),
+    }
 
 
 def push_record_for(change: Change, commits: Iterable[str]) -> PushRecord | None:
@@ -61,13 +68,37 @@ def push_record_for(change: Change, commits: Iterable[str]) -> PushRecord | None
     last: PushRecord | None = store.get(change.head)
     if last is None:
         return None
-    findings = {each["id"]: each for each in last["findings"]}
+    findings = {finding["id"]: finding for finding in _all_in(last)}
     for earlier in filter(None, map(store.get, commits)):
-        for each in earlier["findings"]:
-            if each["id"] not in findings and (line := _line_now(change, each)):
-                findings[each["id"]] = each | {"line": line}
-    dismissed = LocalDecisions(state_dir).dismissed
-    return last | {"findings": [each for each in findings.values() if each["id"] not in dismissed]}
+        for finding in _all_in(earlier):
+            if finding["id"] not in findings and (line := _line_now(change, finding)):
+                findings[finding["id"]] = finding | {"line": line}
+    local = LocalDecisions(state_dir)
+    reasons = {
+        dismissal.id: mask(dismissal.reason) for dismissal in _policy_in(change, change.trusted).dismissed
+    }
+    reasons |= {id: local.reasons[id] for id in local.dismissed}
+    # The policy dismisses only up to a severity, so what the push left open stays open.
+    graver = {finding["id"] for finding in last["findings"]} - local.dismissed.keys()
+    dismissed = findings.keys() & reasons.keys() - graver
+    return last | {
+        "findings": [finding for id, finding in findings.items() if id not in dismissed],
+        "dismissed": [
+            finding | {"reason": reasons[id]} for id, finding in findings.items() if id in dismissed
+        ],
+    }
+
+
+def _all_in(record: PushRecord) -> list[dict[str, Any]]:
+    return [*record["findings"], *record.get("dismissed", ())]
+
+
+def _policy_in(change: Change, tree: str | None) -> Policy:
+    """A policy that is missing or broken counts as the defaults. The hooks report a broken one."""
+    with suppress(UsageError):
+        if content := change.repository.read_file(tree, POLICY_FILE):
+            return parse_policy(content)
+    return Policy.model_construct()
 
 
 def _line_now(change: Change, finding: dict[str, Any]) -> int | None:
@@ -112,7 +143,8 @@ def draft_for(repository: Repository, branch: str | None, base: str | None) -> D
     if not commits:
         raise UsageError(f"`{branch}` has no commit that `{base}` lacks, so there is nothing to propose.")
     title = shorten(printable(commits[0].subject or branch), _LONGEST_TITLE)
-    body = filled_in(_own_template(change, remote.default_tip or change.base), _sections(change, commits))
+    template = without_instructions(_own_template(change, remote.default_tip or change.base))
+    body = filled_in(template, _sections(change, commits))
     return Draft(remote, branch, base, head, title, "\n".join(map(printable, split_lines(body))))
 
 
@@ -132,6 +164,8 @@ def _sections(change: Change, commits: list[CommitMessage]) -> dict[str, str]:
     values = {
         "commits": commits,
         "files": change.files,
+        "overview": overview_of_branch(change, on_branch),
+        "loosened": loosenings(_policy_in(change, change.base), _policy_in(change, change.head)),
         "mask": mask,
         "head": change.head[:10],
         "evidence": evidence,

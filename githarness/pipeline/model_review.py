@@ -17,6 +17,7 @@ from githarness.report.model import FileResult
 from githarness.review.batches import Chunk
 from githarness.review.cache import BatchResult, ReviewCache
 from githarness.review.candidates import merged, place
+from githarness.review.overview import overview_of, remember
 from githarness.review.plan import TOO_MUCH_TEXT, Plan
 from githarness.settings import Mode
 from githarness.tools.visibility import EXCLUDED, Visibility
@@ -74,9 +75,8 @@ class ModelReview:
         from githarness.review.batch_plan import BatchPlan
 
         usual = self.route.primary.provider.concurrency if self.route else 1
-        return BatchPlan(
-            self.plan, chunks, capacity_in, self.job.settings.review.concurrency or usual, check_time
-        )
+        concurrency = self.job.settings.review.concurrency or usual
+        return BatchPlan(self.plan, chunks, capacity_in, concurrency, check_time, self.job.precedents)
 
     def run(self, run: Run, cache: ReviewCache) -> None:
         report, results = run.report, dict(self.left_out)
@@ -107,12 +107,17 @@ class ModelReview:
             claims = cache.get(key, chunk)
             if claims is None:
                 unseen[chunk] = key
+            elif notes := cache.notes(key):
+                reviewed.notes[chunk] += notes
             for candidate in filter(None, (place(claim, [chunk], plan) for claim in claims or ())):
                 reviewed.keep(chunk, candidate.recalled())
         run.emit(ReviewPlanned(len(self.files), len(plan.chunks), len(plan.chunks) - len(unseen)))
         if unseen:
             reviewed.add(self._ask(route, unseen, run, cache))
         report.findings += naming_cells(self.job.change, merged(reviewed.all_findings))
+        report.overview = overview_of(reviewed.notes, self.job.intent)
+        if report.overview:
+            remember(self.job.change, report.overview)
         report.dropped |= reviewed.dropped
         late = OutOfTime(
             f"The review did not finish within the deadline of {self.job.deadline:g} s; "
@@ -153,6 +158,7 @@ class ModelReview:
                                 total.findings.get(chunk, []),
                                 total.context[chunk],
                                 total.read[chunk],
+                                total.notes[chunk],
                             )
                 run.emit(BatchFinished(done, len(batch_plan.batches), result.all_findings))
         run.report.usage, run.report.model = budget.usage, ", ".join(sorted(client.answered_by)) or None

@@ -19,6 +19,7 @@ def as_data(report: Report) -> dict[str, Any]:
         "status": report.status,
         "reasons": report.reasons,
         "findings": [_finding(finding) for finding in report.findings],
+        "overview": [camel_keys(note) for note in report.overview],
         "files": [asdict(file) for file in report.files],
         "gates": [camel_keys(gate) for gate in report.gates],
         "usage": camel_keys(report.usage),

@@ -7,6 +7,7 @@ from githarness.findings import Finding
 
 Status = Literal["SUCCEEDED", "FAILED", "BLOCKED", "CANCELED"]
 FileState = Literal["reviewed", "checked", "skipped", "failed"]
+NoteKind = Literal["does", "look", "unmentioned"]
 
 # Why a run did not succeed. These words are part of the JSON report.
 FailureReason = Literal[
@@ -81,6 +82,10 @@ class Usage:
             cost,
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        cost = None if other.cost_usd is None else -other.cost_usd
+        return self + Usage(-other.calls, -other.input_tokens, -other.output_tokens, cost)
+
 
 @dataclass(frozen=True, kw_only=True)
 class StageResult:
@@ -89,6 +94,17 @@ class StageResult:
     attempts: int = 1
     reason: Reason | None = None  # why it did not succeed
     detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Note:
+    """A sentence of the model's on what the change does, where to look first, or what its description omits."""
+
+    kind: NoteKind
+    text: str
+    path: str
+    line: int  # 0 for the file as a whole
+    is_outdated: bool = False  # whether the description is no longer the one that the model saw
 
 
 @dataclass
@@ -105,6 +121,8 @@ class Report:
     status: Status = "BLOCKED"  # until a verdict says otherwise
     reasons: list[Reason] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    dismissed: list[Finding] = field(default_factory=list)
+    overview: list[Note] = field(default_factory=list)
     files: list[FileResult] = field(default_factory=list)
     gates: list[GateResult] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)

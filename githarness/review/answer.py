@@ -31,12 +31,13 @@ class Question:
     text: str
     finding: Finding | None = None  # None if it is about the whole change
     earlier: Sequence[str] = ()  # what was said before in its thread, oldest first
+    open_findings: Sequence[Finding] = ()  # which a question about the whole change may mean
 
 
 def answer_question(
     question: Question, prompt: str, intent: Intent, client: Client, tree: ReviewedTree
 ) -> str:
-    """The masked answer. The caller has checked that the model may see the finding."""
+    """The masked answer. The caller has checked that the model may see the findings."""
     settings = tree.visibility.settings
     mode: Mode = settings.review.mode or "think"
     rounds = settings.review.max_rounds * bool(settings.context.max_files)
@@ -82,7 +83,9 @@ def _request(question: Question, intent: Intent, tree: ReviewedTree, room: int) 
     ]
     # The newest words are the last to be cut.
     earlier = lines_within([line for text in question.earlier for line in _lines(text)][::-1], room // 6)
+    listed = lines_within([_in_brief(other) for other in question.open_findings], room // 4)
     after = [
+        quoted("The open findings", listed) if listed else "",
         _finding_text(finding, tree, room // 4) if finding else "",
         quoted("Earlier in the conversation", earlier[::-1]) if earlier else "",
         quoted("The question", _lines(question.text)),
@@ -90,6 +93,11 @@ def _request(question: Question, intent: Intent, tree: ReviewedTree, room: int) 
     files.sort(key=lambda file: file.path not in paths)
     diffs = _diffs(files, room - estimate_tokens("".join(before + after)))
     return "\n\n".join(filter(None, [*before, *diffs, *after]))
+
+
+def _in_brief(finding: Finding) -> str:
+    place = f"{finding.path}:{finding.line}"
+    return f"{finding.id} ({finding.severity}) in {place}: {finding.title}. {shorten(finding.detail, 600)}"
 
 
 def _lines(text: str) -> list[str]:

@@ -14,6 +14,7 @@ from githarness.review.batches import Batch, Chunk, cut, group
 from githarness.review.candidates import Candidate
 from githarness.review.guidance import GUIDANCE_TOKENS
 from githarness.review.plan import Plan
+from githarness.review.precedents import Precedent, precedents_for
 from githarness.review.prompts import critique_request, reflection_request
 from githarness.settings import Mode
 from githarness.tools.listing import Row, plain_rows, snippet_text, snippets_within
@@ -25,6 +26,7 @@ _ENCLOSING_TOKENS = 2400  # for one chunk, as is the next
 _RELATED_TOKENS = 700
 _NEARBY_LINES = 12  # shown around an edit whose function is too long
 _INTENT_TOKENS = 1200
+_PRECEDENT_TOKENS = 800
 _SMALL_WINDOW = 5000
 _FRAMING_TOKENS = 200
 _LEAST_ROOM = 350
@@ -38,10 +40,12 @@ class BatchPlan:
         capacity_in: Callable[[Mode], int],
         concurrency: int,
         check_time: Callable[[], None],
+        precedents: Sequence[Precedent] = (),
     ) -> None:
         """`capacity_in` gives the number of tokens that one request may hold in a mode."""
         settings = plan.visibility.settings
         self.plan, self.concurrency, self.mode = plan, concurrency, plan.mode
+        self._precedents = precedents
         self.prompts, self.rounds = (
             dict(plan.prompts),
             settings.review.max_rounds * bool(settings.context.max_files),
@@ -79,7 +83,10 @@ class BatchPlan:
         self, candidates: Sequence[Candidate], batch: Batch, relied_on: Sequence[Snippet]
     ) -> tuple[str, list[Snippet]]:
         most_files = self.plan.visibility.settings.context.max_files
-        return reflection_request(candidates, batch, self._preamble(batch), self._room, relied_on, most_files)
+        tokens = min(_PRECEDENT_TOKENS, self._room // 6)
+        precedents = precedents_for(candidates, self._precedents, self.plan.visibility, tokens)
+        preamble, room = [*self._preamble(batch), precedents], self._room - estimate_tokens(precedents)
+        return reflection_request(candidates, batch, preamble, room, relied_on, most_files)
 
     def holds(self, request: str) -> bool:
         return estimate_tokens(request) <= self._free

@@ -17,6 +17,7 @@ from githarness.git.change import Change, FileVersion
 from githarness.llm.errors import ModelError
 from githarness.review.batches import Chunk
 from githarness.review.candidates import claim_of
+from githarness.review.overview import ChunkNote
 from githarness.review.replies import ReportedFinding, ReportedPlace
 from githarness.state.store import Store
 from githarness.text import split_lines
@@ -39,8 +40,13 @@ class ReviewCache:
         findings: Sequence[Finding],
         context: Sequence["Snippet"],
         read: Sequence["Snippet"],
+        notes: Sequence[ChunkNote],
     ) -> None:
         """Called only for a chunk whose review is complete."""
+
+    def notes(self, key: str) -> Sequence[ChunkNote]:
+        """The overview's notes on a chunk that `get` has found."""
+        return ()
 
     def to_recheck(self, chunk: Chunk) -> Sequence[ReportedFinding]:
         """Earlier findings that reflection should judge again, along with this chunk's new ones."""
@@ -82,6 +88,7 @@ class LocalCache(ReviewCache):
         findings: Sequence[Finding],
         context: Sequence["Snippet"],
         read: Sequence["Snippet"],
+        notes: Sequence[ChunkNote],
     ) -> None:
         claims = []
         for finding in findings:
@@ -101,10 +108,14 @@ class LocalCache(ReviewCache):
                 "names": names,
                 "mentions": self._mentions(names, chunk),
                 "claims": claims,
+                "notes": notes,
                 "context": [*map(_stored, context), *grounds],
                 "read": self._keep(tuple(read)),
             },
         )
+
+    def notes(self, key: str) -> Sequence[ChunkNote]:
+        return [ChunkNote(*note) for note in (self._store.get(key) or {}).get("notes", ())]
 
     def _mentions(self, names: Sequence[str], chunk: Chunk) -> str:
         """A digest of the lines that other files add with one of these names, since such a line may fix a finding."""
@@ -197,6 +208,7 @@ class BatchResult:
     # What each answer rests on: the context that was chosen for its chunk, and the code that tools served.
     context: defaultdict[Chunk, list["Snippet"]] = field(default_factory=lambda: defaultdict(list))
     read: defaultdict[Chunk, list["Snippet"]] = field(default_factory=lambda: defaultdict(list))
+    notes: defaultdict[Chunk, list[ChunkNote]] = field(default_factory=lambda: defaultdict(list))
     cut_short: set[Chunk] = field(default_factory=set)  # answered early, for lack of time or money
     dropped: Counter[str] = field(default_factory=Counter)
 
@@ -212,6 +224,8 @@ class BatchResult:
         for mine, theirs in ((self.context, other.context), (self.read, other.read)):
             for chunk, snippets in theirs.items():
                 mine[chunk] += snippets
+        for chunk, notes in other.notes.items():
+            self.notes[chunk] += notes
         self.dropped += other.dropped
 
     def keep(self, chunk: Chunk, finding: Finding | None) -> None:

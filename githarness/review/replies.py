@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from githarness.findings import Severity
+from githarness.review.overview import ReportedOverview
 
 _SYNONYMS = {
     "blocker": "critical",
@@ -62,6 +63,7 @@ class ReportedFinding(_Reply):
 
 class Critique(_Reply):
     findings: list[ReportedFinding]
+    overview: ReportedOverview = []
     need: list[str] | None = None  # symbols or paths, with which a team's own prompt may ask for code
 
 

@@ -14,6 +14,7 @@ from githarness.review.batches import Batch, halve
 from githarness.review.cache import BatchResult, ReviewCache
 from githarness.review.candidates import Candidate, place, source_of, without_repeats
 from githarness.review.investigation import Investigation, LoopLimits, Reply, ReviewedTree
+from githarness.review.overview import attached
 from githarness.review.replies import Critique, Reflection
 from githarness.threads import in_background, run_parallel
 
@@ -57,7 +58,7 @@ class Reviewer:
         limits = LoopLimits(batch_plan.rounds, batch_plan.capacity, kept, 2 * max(1, self._unfinished))
         critique = self._investigation("critique", batch_plan.request(batch), Critique, limits)
         try:
-            reported = critique.answer().findings
+            answer = critique.answer()
         except ModelError as error:
             parts = halve(batch) if isinstance(error, TooLarge) and splits < _MOST_SPLITS else []
             if len(parts) > 1 and not critique.first_answer:
@@ -67,8 +68,12 @@ class Reviewer:
             result.failures = {chunk.whole: error for chunk in batch}
             if not critique.first_answer:
                 return result
-            reported = critique.first_answer.findings
-        reported = [*reported, *(earlier for chunk in batch for earlier in self._cache.to_recheck(chunk))]
+            answer = critique.first_answer
+        result.notes |= attached(answer.overview, batch, self._plan.intent)
+        reported = [
+            *answer.findings,
+            *(earlier for chunk in batch for earlier in self._cache.to_recheck(chunk)),
+        ]
         placed = [candidate for finding in reported if (candidate := place(finding, batch, self._plan))]
         result.dropped["invented"] += len(reported) - len(placed)
         candidates, read = without_repeats(placed), list(critique.reader.served)

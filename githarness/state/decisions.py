@@ -14,6 +14,7 @@ class LocalDecisions:
         self._path = state_dir / "decisions.jsonl"
         self._approvals: dict[str, list[tuple[str, str]]] = {}
         self.dismissed: dict[str, Severity] = {}
+        self.reasons: dict[str, str] = {}  # of the dismissals
         for entry in read_entries(self._path):
             match entry:
                 case {
@@ -28,7 +29,7 @@ class LocalDecisions:
                     "id": str(finding),
                     "severity": "critical" | "major" | "minor" as severity,
                 }:
-                    self.dismissed[finding] = severity
+                    self.dismissed[finding], self.reasons[finding] = severity, str(entry.get("reason", ""))
                 case {"type": "restored", "id": str(finding)}:
                     self.dismissed.pop(finding, None)
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.hosts.bot import BUG, PAY, Bot
+from tests.hosts.in_process import review  # noqa: F401  (fixture)
 from tests.support.github import github, runner  # noqa: F401  (fixtures)
 
 

@@ -204,3 +204,13 @@ def test_text_from_the_model_and_the_diff_stays_text(bot, github, model):
         assert not re.search(r"@writer|@admin|!\[x\]|<img|<b>@|http://127.0.0.1/x", prose)
         assert prose.count("-->") == prose.count("<!--")
     assert not re.search(r"##\[|^\s*::error::no", result.stdout + result.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"caf\xe9 = "])
+def test_no_suggestion_is_offered_that_the_host_would_commit_in_another_encoding(
+    github, review, model, start
+):
+    model.finds("pay.py", "total / count", suggestion="total / max(count, 1)")
+    pull = github.open_pull({"pay.py": start + b"mean = total / count\n"})
+    review(pull)
+    assert "Suggested fix:\n\n```\n" in pull.review_comments[0]["body"]

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from githarness.errors import UsageError
 from githarness.hosts.github.host import destination
-from githarness.report.markdown import filled_in
+from githarness.report.markdown import filled_in, without_instructions
+from githarness.state.decisions import LocalDecisions
 from tests.pipeline.pushing import BUG, BUGGY, FIXED
 from tests.support.credentials import github_token
 from tests.support.gates import script
@@ -55,9 +56,48 @@ def test_follows_the_repositorys_template_and_text_stays_text(plain):
     message = f"Add \x1b[2J {github_token()}\n\n@everyone <img src=x> {{{{ 7*7 }}}}\n\n- [x] Tests pass"
     plain.commit({"a.py": "a = 1\n"}, message)
     draft = succeed(plain.project, "draft")
-    order = ["- [ ] Fix", "<!-- Why? -->", "`a.py`", "been tested?", "No evidence", "- [ ] Tests", "## Open"]
+    order = ["- [ ] Fix", "## Description", "`a.py`", "been tested?", "No evidence", "- [ ] Tests", "## Open"]
     assert sorted(order, key=draft.index) == order and "## Summary" not in draft
-    assert not [each for each in ("\x1b", "\r", "@everyone", "<img", "[x]", github_token()) if each in draft]
+    assert not [
+        each for each in ("\x1b", "\r", "@everyone", "<img", "[x]", "<!--", github_token()) if each in draft
+    ]
+
+
+def test_the_draft_tells_what_each_review_saw_and_what_was_dismissed_or_loosened(plain, model):
+    def describes(request):
+        path = "other.py" if "## other.py" in request.text else "mean.py"
+        notes = [{"kind": kind, "path": path, "text": f"It {kind} {path}."} for kind in ("does", "look")]
+        return model.critique(request) | {"overview": notes}
+
+    model.script["critique"] = describes
+    model.finds("mean.py", BUG, severity="major", title="Divides by zero")
+    plain.git("switch", "-c", "topic")
+    plain.commit({"mean.py": BUGGY}, "Add the mean")
+    plain.passes()
+    (finding,) = plain.project.report("HEAD")["findings"]
+    LocalDecisions(plain.project.repository.state_dir).dismiss(finding["id"], "major", "Never empty")
+    plain.commit({"other.py": "other = 1\n"}, "Add another")
+    plain.passes()
+    draft = succeed(plain.project, "draft")
+    assert "It does mean.py.\nIt does other.py.\n\n**Look first** · `mean.py` · It look mean.py." in draft
+    assert "None.\n\nDismissed:\n\n- **Major** `mean.py:2` Divides by zero (Never empty)" in draft
+    assert "loosens" not in draft
+    plain.commit({"quality-gates.json": '{"version": 1, "ignore": ["*.py"]}', "other.py": None})
+    draft = succeed(plain.project, "draft")
+    assert "**This loosens the policy:**" in draft and "It does other.py" not in draft
+
+
+def test_a_template_loses_its_instructions_and_nothing_else():
+    kept = [
+        "## Describe it",
+        "Fixes #",
+        "- [ ] Please review",
+        "```\n<!-- a -->\n```",
+        "I accept the licence.",
+    ]
+    instructions = ["Please include a summary of\nthe change.", "_Describe your tests._", "<!--\n## Why\n-->"]
+    template = "\n\n".join([kept[0], *instructions, *kept[1:]])
+    assert without_instructions(template) == "\n\n".join(kept)
 
 
 @given(st.lists(st.sampled_from([*TEMPLATE.splitlines(), "```", "**Summary**", "Risks", "---", "# What"])))

@@ -1,0 +1,148 @@
+"""Replying to people on a pull request. A reply is only words: it changes no finding and no decision."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from githarness.errors import UsageError
+from githarness.findings import Finding
+from githarness.hosts.base import Comment
+from githarness.hosts.commands import DECIDING_VERBS, MARKER_START, addresses_bot, parse_commands, question_in
+from githarness.hosts.decisions import is_from_writer
+from githarness.hosts.publishing import line_url
+from githarness.hosts.state import AnswerRecord, Discussion, PullRequestState, mark
+from githarness.llm.errors import ModelError
+from githarness.pipeline.job import Job
+from githarness.pipeline.model_review import ModelReview
+from githarness.pipeline.run import Run
+from githarness.report.markdown import fill
+from githarness.report.model import Usage
+from githarness.secrets import mask
+
+MOST_ANSWERS = 20  # that a model gives on one pull request
+_MOST_REPLIES_PER_RUN = 10
+_MOST_EARLIER_COMMENTS = 8
+
+
+@dataclass
+class Replies:
+    """Replies once to each question, request for help and unknown command, whichever event started the run."""
+
+    job: Job
+    run: Run
+    discussion: Discussion
+    state: PullRequestState
+    findings: Sequence[Finding]  # the dismissed ones too
+    model_opted_out: bool
+
+    def post(self) -> None:
+        host = self.discussion.host
+        answered = sum(record.usage.calls > 0 for record in self.discussion.answers.values())
+        for comment in islice(self._waiting(), _MOST_REPLIES_PER_RUN):
+            usage = Usage()
+            if not (question := question_in(comment.body)):
+                text = fill("pr_help.md.j2", unknown=_unknown_verb(comment), hint=host.comment_hint)
+            elif self.discussion.pull.is_outsider and not ModelReview.of(self.job).route:
+                continue  # this run has no key, so the question is left to one that has
+            elif answered >= MOST_ANSWERS:
+                text = _refusal(f"This pull request has had its {MOST_ANSWERS} answers.")
+            elif self.model_opted_out:
+                text = _refusal("The workflow turns the model off.")
+            else:
+                before = self._spent()
+                text = self._answer(comment, question)
+                usage = self._spent() - before
+                answered += usage.calls > 0
+                if comment.id in Discussion(host).answers:  # another run was quicker
+                    continue
+            host.reply(comment, f"{mark('answer', AnswerRecord(question=comment.id, usage=usage))}\n{text}")
+
+    def _waiting(self) -> Iterator[Comment]:
+        for comment in self.discussion.comments:
+            verbs = {verb for verb, _ in parse_commands(comment.body)}
+            only_decides = verbs and verbs <= set(DECIDING_VERBS) and not question_in(comment.body)
+            if (
+                addresses_bot(comment.body)
+                and not only_decides
+                and comment.id not in self.discussion.answers
+                and is_from_writer(self.discussion, comment)
+            ):
+                yield comment
+
+    def _answer(self, comment: Comment, text: str) -> str:
+        from githarness.pipeline.answer import answer_in
+        from githarness.review.answer import Question
+
+        finding, still_open = self._finding_meant(comment), self.run.report.findings
+        earlier = self._earlier(comment)
+        if finding and finding.id not in {other.id for other in still_open}:
+            earlier.append("githarness: This finding has since been fixed or dismissed.")
+        question = Question(text, finding, earlier, () if finding else still_open)
+        try:
+            answer = answer_in(self.run, self.job, question)
+        except (UsageError, ModelError) as error:
+            return _refusal(str(error))
+        return fill(
+            "pr_answer.md.j2",
+            answer=answer,
+            link_to=self._link_to,
+            finding=next((other for other in still_open if finding and other.id == finding.id), None),
+            # Without a thread, nothing else shows what is being answered.
+            question=None if comment.is_inline or comment.reply_to else mask(text),
+            head=self.job.change.head,
+        )
+
+    def _finding_meant(self, comment: Comment) -> Finding | None:
+        """The finding whose thread the comment is in, or else the one that it names."""
+        records = self.state.records
+        named = (id for id in re.findall(r"\b[0-9a-f]{8}\b", comment.body.lower()) if id in records)
+        if not (record := records.get(self.discussion.finding_replied_to(comment) or next(named, ""))):
+            return None
+        as_reported = Finding(
+            id=record.id,
+            rule=record.rule,
+            severity=record.severity,
+            path=record.path,
+            line=record.line,
+            end_line=record.line,
+            title=record.title,
+            detail=record.detail,
+            related=tuple(record.related),
+        )
+        return next((finding for finding in self.findings if finding.id == record.id), as_reported)
+
+    def _earlier(self, question: Comment) -> list[str]:
+        """What was said before a question: in its thread, or else among the general comments."""
+        comments, said = self.discussion.comments, []
+        for comment in comments[: comments.index(question)]:
+            in_thread = question.reply_to and question.reply_to in (comment.id, comment.reply_to)
+            if not (in_thread or not (question.reply_to or question.is_inline or comment.is_inline)):
+                continue
+            if comment.is_ours and comment.body.startswith(f"{MARKER_START}answer "):
+                answer = comment.body.partition("\n")[2].rpartition("<sub>")[0]
+                said.append(f"githarness: {answer}")
+            elif not (comment.is_bot or comment.body.startswith(MARKER_START)):
+                said.append(f"{comment.author}: {comment.body}")
+        return said[-_MOST_EARLIER_COMMENTS:]
+
+    def _link_to(self, cited: str) -> str | None:
+        """The address of `path:line`, if the head has that line."""
+        change, files_url = self.job.change, self.discussion.pull.files_url
+        if not (files_url and (place := re.fullmatch(r"([^:]+):(\d{1,7})(?:-\d+)?", cited))):
+            return None
+        version, line = change.version_in(change.head, place[1]), int(place[2])
+        is_there = version and 0 < line <= version.line_count
+        return line_url(files_url, change.head, place[1], line) if is_there else None
+
+    def _spent(self) -> Usage:
+        return self.run.budget.usage if self.run.budget else Usage()
+
+
+def _unknown_verb(comment: Comment) -> str | None:
+    verbs = (verb for verb, _ in parse_commands(mask(comment.body)))
+    return next((verb for verb in verbs if verb not in (*DECIDING_VERBS, "ask", "help")), None)
+
+
+def _refusal(why: str) -> str:
+    return fill("pr_answer.md.j2", answer=None, why=why)
