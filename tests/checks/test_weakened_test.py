@@ -441,6 +441,39 @@ def test_tests_may_become_cases(project):
     assert titles(project, {PY: before}, {PY: after}) == []
 
 
+DOUBLES = "def test_a():\n    assert f(1) == 2\n    assert f(2) == 4\n    assert f(3) == 6\n"
+TABLE = "@pytest.mark.parametrize('n,m', [(1, 2), (2, 4), (3, 6)])\ndef test_a(n, m):\n    assert "
+
+
+@pytest.mark.parametrize(
+    ("after", "words"),
+    [
+        ("def test_a():\n    for n in (1, 2, 3):\n        assert f(n) == 2 * n\n", None),
+        ("def test_a():\n    for n in range(1, 4):\n        assert f(n) == 2 * n\n", None),
+        ("def test_a():\n    for n, m in enumerate([2, 4, 6], 1):\n        assert f(n) == m\n", None),
+        ("def test_a():\n    assert all(f(n) == m for n, m in [(1, 2), (2, 4), (3, 6)])\n", None),
+        ("def test_a():\n    for n in (1, 2):\n        assert f(n) == 2 * n\n", "lost"),
+        ("def test_a():\n    assert all(f(n) == 2 * n for n in [])\n", "never reached"),
+        ("def test_a():\n    assert all(f(n) == 2 * n for n in (1, 2, 3) if f(n))\n", "less exact"),
+        (f"{TABLE}f(n) is not None\n", "less exact"),
+    ],
+)
+def test_assertions_may_become_a_loop_that_checks_as_much(project, after, words):
+    found = titles(project, {PY: DOUBLES}, {PY: after})
+    assert words in found[0] if words else found == []
+
+
+def test_errors_and_names_may_become_rows(project):
+    raises = "    with pytest.raises(%s):\n        f(%s)\n"
+    errors = "def test_errors(%s):\n"
+    before = errors % "" + raises % ("ValueError", 1) + raises % ("TypeError", 2)
+    before += "def test_admin():\n    assert can(ADMIN)\ndef test_owner():\n    assert can(OWNER)\n"
+    after = "@pytest.mark.parametrize('error,n', [(ValueError, 1), (TypeError, 2)])\n"
+    after += errors % "error, n" + raises % ("error", "n")
+    after += "@pytest.mark.parametrize('role', [ADMIN, OWNER])\ndef test_admin(role):\n    assert can(role)\n"
+    assert titles(project, {PY: before}, {PY: after}) == []
+
+
 def test_a_new_test_does_not_excuse_a_deleted_one(project):
     before = "def test_a():\n    assert total(1) == 2\n"
     after = "def test_b():\n    assert owner() == 'ann'\n"

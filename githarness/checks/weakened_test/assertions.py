@@ -161,6 +161,10 @@ def of_condition(tokens: Tokens, holds: bool, resolve: Resolve, depth: int = 0) 
         if len(split(tokens[1:-1])) > 1:
             return [replace(assertion_of([tokens]), inert=TAUTOLOGY)]
         return of_condition(tokens[1:-1], holds, resolve, depth + 1)
+    if holds and tokens[0] == "all" and is_enclosed(tokens[1:]):
+        condition, *loops = split(tokens[2:-1], ("for",)) or [()]
+        if loops and "if" not in tokens:
+            return of_condition(condition, holds, resolve, depth + 1)
     for separators, all_hold in ((("or", "||"), not holds), (("and", "&&"), holds)):
         if len(parts := split(tokens, separators)) > 1:
             found = [

@@ -194,6 +194,10 @@ class FunctionBody:
 
     def _assert(self, node: "Node", context: Reachability) -> Iterator[Step]:
         condition = self.source.of(node.named_children[0])
+        if condition[0] == "all":
+            for loop in split(condition[2:-1], ("for",))[1:]:
+                for table in split(loop, ("in", "if"))[1:2]:
+                    context = self._over(table, context)
         self._add(of_condition(condition, True, self._current), node, context)
         if self._narrows(condition):
             self.assertions[-1] = replace(self.assertions[-1], narrows=True)
@@ -289,12 +293,16 @@ class FunctionBody:
 
     def _loop(self, node: "Node", context: Reachability) -> Iterator[Step]:
         clause = next((child for child in node.children if child.type == "range_clause"), node)
-        table = self.source.of(field(clause, "right value"))
-        self.tables.append(table)
-        empty = "".join(table) in ("[]", "()", "range(0)", "0..0", "0") or "".join(table).endswith("[:0]")
-        if empty or self._constant(field(node, "condition")) is False:
+        context = self._over(self.source.of(field(clause, "right value")), context)
+        if self._constant(field(node, "condition")) is False:
             context = context._replace(inert=_DEAD)
         return self._descend(node, context)
+
+    def _over(self, table: Tokens, context: Reachability) -> Reachability:
+        """Note a table, and return the context of the code that runs for each of its rows."""
+        self.tables.append(table)
+        empty = "".join(table) in ("[]", "()", "range(0)", "0..0", "0") or "".join(table).endswith("[:0]")
+        return context._replace(inert=_DEAD) if empty else context
 
     def _try(self, node: "Node", context: Reachability) -> Iterator[Step]:
         inner = context
@@ -400,6 +408,14 @@ def cases_of(body: FunctionBody) -> list[Tokens]:
     return found
 
 
+def counted_by(body: FunctionBody) -> list[Tokens]:
+    """The numbers that its loops count through, as far as they are written out."""
+    bounds = (re.fullmatch(r"range\((?:(\d{1,2}),)?(\d{1,2})\)", "".join(table)) for table in body.tables)
+    return [
+        (str(number),) for found in bounds if found for number in range(int(found[1] or 0), int(found[2]))
+    ]
+
+
 def _table_named(body: FunctionBody, name: str) -> Tokens:
     value = body.resolve((name,))
     provider = body.item.file.support.get(value[0] if value[1:] == ("(", ")") else name)
@@ -458,7 +474,7 @@ def mentioned_by(body: FunctionBody) -> frozenset[str]:
     ]
     # Tables such as @CsvSource hold their values inside strings.
     cells = [
-        cell.strip(" '") for token in outside if token[:1] == '"' for cell in re.split("[,|\n]", token[1:])
+        cell.strip(" '${}") for token in outside if token[:1] == '"' for cell in re.split("[,|\n]", token[1:])
     ]
     spelled = [form for cell in cells for form in (cell.lstrip("-"), f'"{cell}')]
     return terms([*body.source.all, *outside, *spelled])

@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from githarness.checks.weakened_test.assertions import Assertion, Strength, loosening
-from githarness.checks.weakened_test.body import cases_of, mentioned_by
+from githarness.checks.weakened_test.body import cases_of, counted_by, mentioned_by
 from githarness.checks.weakened_test.diff import Pairing, SkipReason, TestDiff, never_runs_tests
 from githarness.checks.weakened_test.outline import TestFile, TestItem
-from githarness.checks.weakened_test.tokens import literals, terms
+from githarness.checks.weakened_test.tokens import WORD, literals, terms
 from githarness.text import plural
 
 DELETED = "was deleted"
@@ -148,7 +148,10 @@ class _EditedTest:
             return "now runs only under a condition"
         if before.incidental or not (alike or after.strength == Strength.VAGUE):
             return None
-        is_spread = self.assertions.new or self.has_more_cases
+        # An error's type that comes from a row reads as vague.
+        strengths = {paired.strength for _, paired in self.assertions.pairs}
+        is_all_vague = after.about != "error" and strengths == {Strength.VAGUE}
+        is_spread = self.assertions.new or (self.has_more_cases and not is_all_vague)
         if is_spread and (
             before.values <= self._mentioned or any(not added.strength for added in self.assertions.new)
         ):
@@ -168,7 +171,7 @@ class _EditedTest:
         ]
         if any(not assertion.strength and not assertion.incidental for assertion in wider):
             return []
-        is_reshaped = bool(wider) or len(self.now.tables) > len(self.was.tables)
+        is_reshaped = bool(wider) or self.has_more_cases or len(self.now.tables) > len(self.was.tables)
         calls, still_calls = ({call.name for call in body.calls} for body in (self.was, self.now))
         same_steps = (
             self.old.kind == "test"
@@ -182,9 +185,31 @@ class _EditedTest:
             if (not assertion.incidental or (same_steps and self._now_ignores_errors and assertion in own))
             and not assertion.narrows
             and not (is_reshaped and assertion.values <= self._mentioned)
+            and not self._is_now_a_case(assertion)
             and not self.diff.is_in_a_new_test(assertion.terms)
             and not self.diff.names_removed_code(self._with_inputs(assertion))
         ]
+
+    def _is_now_a_case(self, lost: Assertion) -> bool:
+        """Whether a new row holds its inputs, for a like assertion that works out the other values."""
+        names = lost.terms - lost.values
+        has_successor = any(
+            names <= after.terms
+            and after.guards <= lost.guards
+            and not after.inert
+            and not loosening(lost, after)
+            for _, after in self.assertions.pairs
+        )
+        # A row's text may be a part of a longer string, as in f"/users/{name}".
+        values = lost.values | {f'"{word}' for value in lost.values for word in WORD.findall(value)}
+        has_enough_rows = len(self._new_rows) > len(self.assertions.old)
+        return has_successor and has_enough_rows and any(row <= values for row in self._new_rows)
+
+    @cached_property
+    def _new_rows(self) -> set[frozenset[str]]:
+        """The values in each row that the test has gained."""
+        had = {*self.old_cases, *counted_by(self.was)}
+        return set(filter(None, map(literals, {*self.new_cases, *counted_by(self.now)} - had)))
 
     def _with_inputs(self, assertion: Assertion) -> frozenset[str]:
         return assertion.terms.union(*(self.was.values.get(term, ()) for term in assertion.terms))

@@ -286,7 +286,8 @@ class TestDiff:
             found = self._grown_terms
             return all(assertion.values <= found for assertion in assertions) and _is_mostly_in(inputs, found)
         called = frozenset(call.name for call in self.before.body(test).calls)
-        return self.is_in_a_new_test(called.union(*(assertion.terms for assertion in assertions)))
+        names = called.union(*(assertion.terms for assertion in assertions))
+        return self.is_in_a_new_test(names) or (bool(names & self._new_cells) and names <= self._grown_terms)
 
     def _running_tests_in(self, path: str) -> set[object]:
         file = self.after.files.get(path)
@@ -343,6 +344,16 @@ class TestDiff:
         fresh = (new for old, new in self._changed if not old)
         able = (new for new in fresh if any(not assertion.inert for assertion in self.after.assertions(new)))
         return frozenset().union(*(mentioned_by(self.after.body(new)) for new in able))
+
+    @cached_property
+    def _new_cells(self) -> frozenset[str]:
+        """The names and values in the rows that old tests gained."""
+        gained = (
+            set(cases_of(self.after.body(new))) - set(cases_of(self.before.body(old)))
+            for old, new in self._changed
+            if old
+        )
+        return terms(token for rows in gained for row in rows for token in row)
 
     @cached_property
     def _grown_terms(self) -> frozenset[str]:
