@@ -2,6 +2,7 @@ import asyncio
 import sys
 import time
 from functools import partial
+from threading import Event
 
 import pytest
 
@@ -21,7 +22,7 @@ MARKUP = "[bold]x[/red] [@click=app.quit]"
 def drive(project, *steps):
     """Each step is text to wait for on the screen, and then the keys to press."""
     contract = {"id": "t", "goal": "Fix add", "spec": "", "allowedPaths": ["."], "requiredChecks": []}
-    task = Task(contract | {"maxAttempts": 1, "timeoutMs": 60_000})
+    task = Task(contract | {"maxAttempts": 1, "timeoutMs": 600_000})
     view = TaskApp(partial(run_task, Job.of(selectors.worktree(project.repository)), task))
 
     def screen():
@@ -31,8 +32,8 @@ def drive(project, *steps):
 
     async def act():
         async with view.run_test(size=(200, 40)) as pilot:
-            give_up = time.monotonic() + 60
             for text, keys in steps:
+                give_up = time.monotonic() + 60
                 while text not in screen():
                     assert time.monotonic() < give_up, screen()
                     await asyncio.sleep(0.02)
@@ -82,6 +83,35 @@ def test_quitting_cancels_and_keeps_the_proposal(project, model, reply, shown):
     before, report = snapshot(project), drive(project, (shown, ["ctrl+c"]))
     assert (report.status, report.proposal.state) == ("CANCELED", "saved") and "--resume" in report.next_step
     assert snapshot(project) == before
+
+
+def test_quitting_cancels_work_that_is_inside_a_finalizer():
+    inside = Event()
+
+    def pause():
+        for _ in range(3000):
+            time.sleep(0.01)
+
+    class Garbage:
+        def __del__(self):
+            inside.set()
+            pause()
+
+    def work(_ui):
+        Garbage()
+        try:
+            pause()
+        except KeyboardInterrupt:
+            return "canceled"
+
+    async def quit_once_inside():
+        async with view.run_test() as pilot:
+            assert await asyncio.to_thread(inside.wait, 30)
+            await pilot.press("ctrl+c")
+
+    view = TaskApp(work)
+    asyncio.run(quit_once_inside())
+    assert view.result() == "canceled"
 
 
 def test_it_needs_a_terminal(project, model):

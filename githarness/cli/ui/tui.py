@@ -1,6 +1,7 @@
 """The full-screen view. Outside text only ever becomes a `Text`, so none of it is read as markup."""
 
 import ctypes
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -73,14 +74,32 @@ class TaskApp(App[None]):
 
     def result(self) -> Report:
         """The report, once the view has closed. Work that is still going on is interrupted, and left to clean up."""
+        if self._work is None:
+            raise KeyboardInterrupt
+        # Python drops an exception that arrives during a finalizer, as one does after each call to git.
+        dropped: list[sys.UnraisableHookArgs] = []
+        report_dropped, sys.unraisablehook = sys.unraisablehook, dropped.append
+        try:
+            is_sent = self._interrupt()
+            while not wait([self._work], 0.05).done:
+                while dropped:
+                    if (error := dropped.pop()).exc_type is KeyboardInterrupt:
+                        is_sent = False
+                    else:
+                        report_dropped(error)
+                is_sent = is_sent or self._interrupt()
+        finally:
+            sys.unraisablehook = report_dropped
+        return self._work.result()
+
+    def _interrupt(self) -> bool:
+        """Raise KeyboardInterrupt in the working thread. Say whether that was at work."""
         with self._ending:
             if self._worker_id:
                 # Only the main thread gets signals, and Textual needs that one.
                 thread, error = ctypes.c_ulong(self._worker_id), ctypes.py_object(KeyboardInterrupt)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
-        if self._work is None:
-            raise KeyboardInterrupt
-        return self._work.result()
+            return bool(self._worker_id)
 
     def _do_work(self) -> Report:
         self._worker_id = threading.get_ident()
