@@ -18,6 +18,7 @@ from githarness.server.config import load_config
 from githarness.server.db import open_database
 from githarness.server.db.members import OverBudget, first_admin_token
 from githarness.server.db.schema import Member
+from githarness.server.models import server_settings
 from githarness.server.worker.github_app import app_auth
 from githarness.server.worker.tasks import dispatching
 
@@ -80,6 +81,7 @@ def serve(host: str, port: int) -> None:
     config = load_config()
     if config.app_id:
         app_auth(config)  # Reports a bad key now rather than at the first pull request.
+    server_settings()  # Likewise for bad settings.
     database = open_database(config)
     # The first token is printed only once, so a busy port must fail before it is created.
     listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

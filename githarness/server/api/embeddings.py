@@ -17,7 +17,7 @@ from githarness.server.api import CurrentService, read_body
 from githarness.server.config import PREFIX
 from githarness.server.db import Database, advisory_lock
 from githarness.server.db.schema import Embedding
-from githarness.settings import load_settings
+from githarness.server.models import server_settings
 
 router = APIRouter(prefix="/v1")
 
@@ -82,7 +82,7 @@ class _VectorCache:
 
 
 def _embedder() -> semantic.Embed:
-    may_download = not load_settings(lambda _: None).models.privacy
+    may_download = not server_settings().models.privacy
     if semantic.is_installed() and (embedder := semantic.local_embedder(may_download)):
         return embedder
     raise HTTPException(501, f"This server lacks the `semantic` extra, or could not load {semantic.MODEL}.")

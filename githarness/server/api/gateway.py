@@ -4,9 +4,8 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 from uuid import uuid4
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -16,15 +15,14 @@ from starlette.types import Receive, Scope, Send
 
 from githarness.agents.personas import load_personas
 from githarness.llm.budget import SMALLEST_REPLY
-from githarness.llm.errors import NoModel
 from githarness.llm.prices import price
-from githarness.llm.routing import Model, choose_route
+from githarness.llm.routing import Model
 from githarness.llm.self_hosted import Window
 from githarness.server.api import Caller, CurrentService, read_body
 from githarness.server.api.upstream import ChatRequest, UpstreamCall
 from githarness.server.db import Database, members
 from githarness.server.db.schema import Hold, Member, Spend
-from githarness.settings import Role, load_settings
+from githarness.server.models import configured_models, server_settings
 
 LARGEST_BODY = 8 * 2**20
 _CALL_SECONDS = 1800
@@ -148,15 +146,7 @@ class _Relay(Response):
 
 @cache
 def _allowed_models() -> dict[str, Model]:
-    """The models that the server's own settings name, for any role or as the fallback."""
-    settings = load_settings(lambda _: None)
-    models: dict[str, Model] = {}
-    for role in get_args(Role):
-        with suppress(NoModel):
-            route = choose_route(settings, role)
-            offered = filter(None, (route.fallback, route.primary))
-            models |= {model.name: model for model in offered if model.base_url}
-    return models
+    return {model.name: model for model in configured_models(server_settings()) if model.base_url}
 
 
 @cache

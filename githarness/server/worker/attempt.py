@@ -31,6 +31,7 @@ from githarness.server.config import PREFIX, Config
 from githarness.server.db import open_database, queue
 from githarness.server.db.queue import RunResult, store_events, store_report
 from githarness.server.db.schema import RunRow, now
+from githarness.server.models import refuse_programs
 from githarness.settings import SETTINGS_FILES, Role, Settings
 from githarness.state.store import read_entries
 
@@ -188,6 +189,7 @@ def job_for(clone: Repository, remote: Fetcher, base: str, head: str) -> Job:
     with suppress(GitError):  # without a ref, the next fetch would bring the whole history again
         clone.set_ref("refs/githarness/base", base)
     refuse_outside_files(job.settings)
+    refuse_programs(job.settings)
     return job
 
 

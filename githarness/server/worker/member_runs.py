@@ -3,9 +3,8 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import get_args
 
 from sqlalchemy import delete, select
 
@@ -20,8 +19,6 @@ from githarness.errors import UsageError
 from githarness.git.change import Change
 from githarness.git.remotes import Fetcher
 from githarness.git.trees import binary_patch
-from githarness.llm.errors import NoModel
-from githarness.llm.routing import Model, choose_route
 from githarness.pipeline.job import Job
 from githarness.pipeline.sequence import review_change
 from githarness.processes import interruptible
@@ -29,9 +26,10 @@ from githarness.report.model import Report
 from githarness.server.db import members, queue
 from githarness.server.db.queue import ReviewRequest, RunResult, TaskRequest
 from githarness.server.db.schema import Hold, Member, Patch, RunRow
+from githarness.server.models import configured_models
 from githarness.server.worker.attempt import Attempt, job_for
 from githarness.server.worker.github_app import installation_on
-from githarness.settings import Mcp, Role, Settings
+from githarness.settings import Mcp, Settings
 from githarness.workspace.sandbox import find_sandbox
 
 _CONTRACT_FIELDS = {"spec", "allowed_paths", "required_checks", "max_attempts", "timeout_ms"}
@@ -86,7 +84,7 @@ def _job(attempt: Attempt, request: ReviewRequest | TaskRequest, base: str | Non
 
 def _reserve_budget(attempt: Attempt, settings: Settings) -> float:
     """Wait until the run's share of the member's budget is reserved, and return it in USD."""
-    run, models = attempt.run, set(_models_of(settings))
+    run, models = attempt.run, configured_models(settings)
     while True:
         with attempt.database.begin() as session:
             member = session.get_one(Member, run.member)
@@ -103,13 +101,6 @@ def _reserve_budget(attempt: Attempt, settings: Settings) -> float:
             if (usd := members.reserve(session, hold, 0)) is not None:
                 return usd
         time.sleep(0.5)
-
-
-def _models_of(settings: Settings) -> Iterator[Model]:
-    for role in get_args(Role):
-        with suppress(NoModel, UsageError):  # A run that needs this role reports the error itself.
-            route = choose_route(settings, role)
-            yield from filter(None, (route.primary, route.fallback))
 
 
 def _restricted_settings(settings: Settings, request: ReviewRequest | TaskRequest, usd: float) -> Settings:
@@ -148,4 +139,4 @@ def _result(report: Report, job: Job) -> RunResult:
             f"This run was allowed {job.settings.cost.per_task_limit:g} USD: "
             "`cost.per_task_limit`, or what was left of the member's budget."
         )
-    return RunResult(report)
+    return RunResult(report, {dismissal.id: "dismissed" for dismissal in job.policy.dismissed})

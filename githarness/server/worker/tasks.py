@@ -18,6 +18,7 @@ from githarness.errors import UsageError
 from githarness.server.config import PREFIX, Config, load_config
 from githarness.server.db import Database, open_database, prune, queue
 from githarness.server.db.schema import RunRow
+from githarness.server.models import server_settings
 from githarness.server.worker.attempt import HANDLERS, run_attempt
 from githarness.server.worker.broker import RUN_TASK, Broker
 from githarness.server.worker.github_app import app_auth, finish_abandoned
@@ -41,6 +42,7 @@ def work() -> None:
         raise UsageError(f"Set {PREFIX}REDIS_URL. Without it, `serve` is its own worker.")
     if config.app_id:
         app_auth(config)
+    server_settings()  # Reports bad settings now rather than at the first run.
     broker = Broker(config)
     worker = Worker(config, open_database(config), broker, broker.celery.Worker)
     _load_libraries()
@@ -74,7 +76,11 @@ class Worker:
         self._running: set[str] = set()
         self._waiting: set[str] = set()
         self._is_stopping = False
-        self._task = broker.celery.task(name=RUN_TASK, max_retries=None, shared=False)(self._run)
+        # The database counts the attempts, since a resent message starts at none. Celery's check of the
+        # arguments would take a method's `self` for one.
+        self._task = broker.celery.task(name=RUN_TASK, max_retries=None, shared=False, typing=False)(
+            self._run
+        )
         pause = min(config.lease_seconds / 6, 2)
         self._every(pause, "reconcile", self.reconcile)
         self._every(60, "prune", partial(prune, database, config.keep_days))

@@ -2,6 +2,7 @@ import signal
 import threading
 
 import pytest
+from redis import Redis
 
 from tests.hosts.bot import PAY
 from tests.server.hub import hold_model, open_buggy, posted
@@ -20,11 +21,13 @@ def test_two_workers_lose_nothing_to_a_kill_and_the_loss_of_redis(app, model, tm
         running_redis(tmp_path) as redis,
         running_server(tmp_path, database_url=database, redis_url=redis.url, **settings) as server,
     ):
-        doomed, survivor = server.start_worker(), server.start_worker()
         release, pulls = hold_model(model), [open_buggy(app) for _ in range(3)]
         pulls[0].title = "With a \0 in it"
         deliveries = [app.delivery("pull_request", "opened", pull) for pull in pulls]
         runs = [*server.deliver(deliveries[0]), *server.deliver(deliveries[1])]
+        with Redis.from_url(redis.url) as broker:
+            assert runs[0] in broker.rpop("githarness").decode()  # Its message is now lost.
+        doomed, survivor = server.start_worker(), server.start_worker()
         wait_for(lambda: len(model.sent()) == 2)  # one in each worker
         doomed.kill()
         redis.kill()
