@@ -12,6 +12,7 @@ from githarness.errors import UsageError
 
 PREFIX = "GITHARNESS_SERVER_"
 REPOSITORY_NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]*/\.?[A-Za-z0-9_-][A-Za-z0-9._-]*$"
+WEB_ADDRESS = r"^https?://[\w.:\[\]-]+(/[\w./~%-]*)?$"
 
 
 class Config(BaseModel, frozen=True):
@@ -23,6 +24,7 @@ class Config(BaseModel, frozen=True):
     app_key: SecretStr | None = None
     app_key_file: Path | None = None
     webhook_secret: SecretStr | None = None
+    public_url: str | None = Field(default=None, pattern=WEB_ADDRESS)
     github_api_url: str = Field(default="https://api.github.com", pattern=r"^https?://")
     github_url: str = Field(default="https://github.com", pattern=r"^https?://")
     concurrency: int = Field(default=2, ge=1)
@@ -38,6 +40,11 @@ class Config(BaseModel, frozen=True):
     @classmethod
     def _absolute(cls, value: Path) -> Path:
         return value.expanduser().absolute()
+
+    @field_validator("public_url")
+    @classmethod
+    def _without_last_slash(cls, value: str | None) -> str | None:
+        return value and value.rstrip("/")
 
     def serves(self, repository: str) -> bool:
         """Whether `owner/name` is configured, by name or as `owner/*`."""

@@ -10,11 +10,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
-from githarness.hosts.decisions import parse_commands
+from githarness.hosts.commands import addresses_bot, parse_commands
 from githarness.secrets import mask
 from githarness.server.api import CurrentService, Service, parse_body, read_bytes
-from githarness.server.config import PREFIX
-from githarness.server.db import advisory_lock, queue
+from githarness.server.config import PREFIX, WEB_ADDRESS
+from githarness.server.db import advisory_lock, findings, queue
 from githarness.server.db.schema import Delivery, RunRow
 
 _Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
@@ -58,6 +58,7 @@ class _WebhookPayload(BaseModel):
     action: str = ""
     repository: str = _at("repository", "full_name", default="")
     sender: str = _at("sender", "login", default="ghost")
+    sender_type: str = _at("sender", "type", default="User")
     pull_request: _IssuePayload | None = None
     issue: _IssuePayload | None = None
     comment: _CommentPayload | None = None
@@ -75,7 +76,8 @@ async def receive(request: Request, service: CurrentService) -> dict[str, Any]:
     event, delivery_id = (request.headers.get(f"x-github-{name}", "") for name in ("event", "delivery"))
     if not all(re.fullmatch(r"[\w-]{1,100}", value) for value in (event, delivery_id)):
         raise HTTPException(400, "A delivery needs the headers X-GitHub-Event and X-GitHub-Delivery.")
-    return await run_in_threadpool(_handle, service, delivery_id, event, body)
+    address = service.config.public_url or str(request.base_url).rstrip("/")
+    return await run_in_threadpool(_handle, service, delivery_id, event, body, address)
 
 
 async def _signed_body(request: Request, service: Service) -> bytes:
@@ -90,24 +92,32 @@ async def _signed_body(request: Request, service: Service) -> bytes:
     return body
 
 
-def _handle(service: Service, delivery_id: str, event: str, body: bytes) -> dict[str, Any]:
+def _handle(service: Service, delivery_id: str, event: str, body: bytes, address: str) -> dict[str, Any]:
     payload = parse_body(body, _WebhookPayload)
     if not service.config.serves(payload.repository):
         return {"runs": [], "note": f"The event is about no repository in {PREFIX}REPOSITORIES."}
     with service.database.begin() as session:
-        runs = _queue_delivery(session, delivery_id, event, payload)
+        runs = _queue_delivery(session, delivery_id, event, payload, address)
     for run_id in runs:
         service.send(run_id)
     return {"runs": runs}
 
 
-def _queue_delivery(session: Session, delivery_id: str, event: str, payload: _WebhookPayload) -> list[str]:
+def _queue_delivery(
+    session: Session, delivery_id: str, event: str, payload: _WebhookPayload, address: str
+) -> list[str]:
     """Queue the delivery's runs and return their ids. A redelivery queues nothing new."""
     advisory_lock(session, "queue")
     if seen := session.get(Delivery, delivery_id):
         return [seen.run_id]
     repository = payload.repository.lower()
-    runs = [_queue_run(session, repository, wanted) for wanted in _runs_called_for(session, event, payload)]
+    if event == "pull_request" and payload.pull_request and payload.action in ("closed", "reopened"):
+        findings.set_closed(session, repository, payload.pull_request.number, payload.action == "closed")
+    link = {"address": address} if re.fullmatch(WEB_ADDRESS, address) else {}  # The check links back to it.
+    runs = [
+        _queue_run(session, repository, wanted | {"payload": wanted["payload"] | link})
+        for wanted in _runs_called_for(session, event, payload)
+    ]
     if runs:
         session.add(Delivery(id=delivery_id, event=event, run_id=runs[0].id))
     return [run.id for run in runs]
@@ -127,16 +137,19 @@ def _runs_called_for(session: Session, event: str, payload: _WebhookPayload) -> 
     about = {"number": subject.number, "title": subject.title}
     if event == "pull_request" and (action in _NEW_CODE or (action == "edited" and payload.former_base)):
         return [about | {"head": subject.head, "payload": {}}]
-    if _may_decide_something(event, payload):
+    if _calls_for_reply_or_decision(event, payload):
         comment = payload.comment.id if payload.comment and action == "created" else None
         return [about | {"head": None, "payload": {"speaker": payload.sender, "comment": comment}}]
     return []
 
 
-def _may_decide_something(event: str, payload: _WebhookPayload) -> bool:
+def _calls_for_reply_or_decision(event: str, payload: _WebhookPayload) -> bool:
     if event in ("issue_comment", "pull_request_review_comment") and payload.comment:
+        if payload.action == "created":
+            return payload.sender_type != "Bot" and addresses_bot(payload.comment.body or "")
+        # Editing or deleting a command withdraws its decision.
         texts = filter(None, [payload.comment.body, payload.former_body])
-        return any(parse_commands(text) and not text.startswith("<!-- githarness:") for text in texts)
+        return any(parse_commands(text) and addresses_bot(text) for text in texts)
     if event == "pull_request_review":
         return payload.action != "edited" and (payload.review_state or "").lower() != "commented"
     return event == "pull_request_review_thread"

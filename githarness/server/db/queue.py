@@ -204,6 +204,7 @@ def _spend(run: RunRow, time: datetime, call: Mapping[str, Any]) -> Spend:
         time=time,
         run_id=run.id,
         member=run.member,
+        author=run.author,
         repository=run.repository,
         stage=storable(call["stage"]),
         model=storable(call["model"]),

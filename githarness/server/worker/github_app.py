@@ -76,11 +76,12 @@ class CheckRun:
     """A run's check on a commit. An existing one is reused, so a second attempt adds none."""
 
     def __init__(self, installation: Installation, run: RunRow, head: str) -> None:
-        own = f"{run.lane} {run.id}"
+        own, address = f"{run.lane} {run.id}", run.payload.get("address")
+        self._link = {"details_url": f"{address}/runs/{run.id}"} if address else {}
         check_id, made_by, status = _latest(installation, run, head)
         # A finished check cannot be set running again, so a re-run takes a new one.
         if not check_id or (run.payload.get("again") and made_by != own and status == "completed"):
-            body = {"name": NAME, "head_sha": head, "status": "in_progress", "external_id": own}
+            body = {"name": NAME, "head_sha": head, "status": "in_progress", "external_id": own} | self._link
             check_id, status = installation.api.write("POST", "check-runs", body)["id"], "in_progress"
         self._path, self.has_verdict = f"check-runs/{check_id}", status == "completed"
 
@@ -90,7 +91,7 @@ class CheckRun:
         text = summary.encode(errors="replace")[:_LONGEST_SUMMARY].decode(errors="ignore")
         output = {"title": status.capitalize(), "summary": text}
         body = {"status": "completed", "conclusion": _CONCLUSIONS[status], "output": output}
-        installation.api.write("PATCH", self._path, body)
+        installation.api.write("PATCH", self._path, body | self._link)
 
 
 def _latest(installation: Installation, run: RunRow, head: str) -> tuple[int, str, str]:

@@ -19,6 +19,7 @@ from githarness.processes import interruptible
 from githarness.report import markdown
 from githarness.report.model import GateResult, Reason, Report, Status
 from githarness.secrets import mask
+from githarness.server.db import findings
 from githarness.server.db.queue import MOST_ATTEMPTS, RunResult
 from githarness.server.db.schema import RunRow, storable
 from githarness.server.worker import github_app
@@ -45,12 +46,18 @@ class _CheckedReview:
     def execute(self) -> RunResult:
         # Deliveries come late and out of order, so GitHub is asked what there is to review now.
         pull = self.app.api.get(f"pulls/{self.run.number}") if self.run.number else None
+        if pull:
+            with self.attempt.database.begin() as session:
+                findings.set_closed(session, self.run.repository, pull["number"], pull["state"] == "closed")
         if pull and pull["state"] == "closed":
             return self._without_review("CANCELED", "superseded", "The pull request is closed.")[0]
         head = pull["head"]["sha"] if pull else self.run.head
         with self.attempt.database.begin() as session:
             row = session.get_one(RunRow, self.run.id)
-            row.head, row.title = head, storable(mask(pull["title"])) if pull else row.title
+            row.head = head
+            if pull:
+                row.title = storable(mask(pull["title"]))
+                row.author = self.run.author = (pull["user"] or {}).get("login")
             github_app.mark_pending(session, self.run, str(head))
         check = CheckRun(self.app, self.run, str(head))
         try:

@@ -30,6 +30,8 @@ def test_a_pull_request_is_reviewed_once_and_a_command_dismisses(server, app, mo
     assert (run.status, run.title, posted(pull)) == ("FAILED", "Change 1", (1, 1))
     assert pull.issue_comments[0]["user"]["login"] == app.login
     assert conclusions(app, pull.head) == ["failure"]
+    assert app.hub.check_runs[0]["details_url"] == f"{server.url}/runs/{run.id}"
+    assert {run.author, *(spend.author for spend in rows(server, Spend))} == {"author"}
     assert server.deliver(delivery) == [run.id]
     assert [each.stage for each in rows(server, Spend)] == [each.stage for each in model.sent()]
     assert "run.finished" in [each.type for each in rows(server, EventRow)]
@@ -42,6 +44,7 @@ def test_a_pull_request_is_reviewed_once_and_a_command_dismisses(server, app, mo
     run = outcome(server, app.delivery("issue_comment", "created", pull, "writer", comment=comment))
     assert (run.status, conclusions(app, pull.head), len(model.sent())) == ("SUCCEEDED", ["success"], calls)
     assert [each.outcome for each in rows(server, FindingRow)] == ["dismissed"]
+    assert app.hub.check_runs[0]["details_url"].endswith(run.id)
 
     again = app.delivery("check_run", "rerequested", check_run=app.hub.check_runs[0])
     assert outcome(server, again).status == "SUCCEEDED"
@@ -72,6 +75,8 @@ def test_a_resolved_thread_dismisses_and_a_fork_waits_to_be_asked_for(server, ap
     comment = pull.comment("writer", "/githarness review")
     asked = app.delivery("issue_comment", "created", pull, "writer", comment=comment)
     assert outcome(server, asked).status == "FAILED"
+    assert server.deliver(app.delivery("pull_request", "closed", pull)) == []
+    assert [finding.state for finding in rows(server, FindingRow)] == ["closed"]
     pull.resolve(pull.review_comments[0], "writer")
     resolved = app.delivery("pull_request_review_thread", "resolved", pull, "writer")
     assert outcome(server, resolved).status == "SUCCEEDED"
@@ -94,6 +99,7 @@ def test_bad_deliveries_and_idle_talk_start_nothing(server, app):
         app.delivery("pull_request", "opened", pull, repository={"full_name": "acme/other"}),
         app.delivery("pull_request", "labeled", pull),
         app.delivery("issue_comment", "created", pull, comment={"id": 1, "body": "Thanks!"}),
+        app.delivery("issue_comment", "created", pull, app.login, comment={"id": 2, "body": "@githarness?"}),
         app.delivery("pull_request_review", "submitted", pull, app.login, review={"state": "commented"}),
     ]
     assert [server.deliver(each) for each in ignored] == [[]] * len(ignored)
