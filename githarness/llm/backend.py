@@ -31,8 +31,12 @@ class CompletionRequest:
 @dataclass(frozen=True)
 class Completion:
     message: Message
-    finish: Literal["answered", "cut-off", "refused"]
+    finish: Literal["answered", "cut-off", "no-answer", "refused"]  # no answer: reasoning filled the reply
     used: Tokens | None
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self.finish in ("cut-off", "no-answer")
 
 
 @dataclass(eq=False)
@@ -79,6 +83,15 @@ def first_object(value: object) -> dict[str, Any]:
     """The object, or the first of a list; empty for anything else."""
     value = value[0] if isinstance(value, list) and value else value
     return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def reasoning_of(message: Message) -> str:
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
+    return reasoning if isinstance(reasoning, str) else ""
 
 
 def normalize_tool_calls(message: Message, history: Sequence[Message]) -> Message:

@@ -14,7 +14,7 @@ from typing import Self, TypeVar
 
 from githarness.llm.errors import OutOfBudget, OutOfTime
 from githarness.llm.ledger import Ledger, LedgerError, Totals
-from githarness.llm.prices import price
+from githarness.llm.prices import highest_price, price
 from githarness.llm.routing import Model
 from githarness.report.model import Usage
 from githarness.report.wording import money
@@ -39,7 +39,8 @@ def estimate_tokens(text: str) -> int:
 class Tokens:
     input: int
     output: int
-    cached: int = 0
+    cached: int = 0  # of the input, read from the provider's cache
+    written: int = 0  # of the input, written to that cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +153,7 @@ class Budget:
         """Replace a reservation with what the call used (None: it was turned away), and return its cost."""
         usage = Usage()
         if used:
-            usd = price(reservation.model, used.input, used.output, used.cached)
+            usd = price(reservation.model, used.input, used.output, used.cached, used.written)
             usage = Usage(1, used.input, used.output, usd)
         self._account.settle(reservation, stage, usage)
         return usage.cost_usd
@@ -191,9 +192,9 @@ class _Account:
         self, model: Model, input_tokens: int, most: int, least: int, seconds: float
     ) -> Reservation | None:
         """Reserve the longest reply that can be paid for, or return None if other calls must settle first."""
-        limits, input_price = self._limits, price(model, input_tokens, 0)
+        limits, input_price = self._limits, highest_price(model, input_tokens, 0)
         input_usd = input_price or 0.0
-        usd_per_token = (price(model, input_tokens, 1) or 0.0) - input_usd
+        usd_per_token = (highest_price(model, input_tokens, 1) or 0.0) - input_usd
         with self._lock:
             if input_price != 0 and not self._ledger_problem:
                 with self._noting_ledger_errors():

@@ -25,9 +25,11 @@ from githarness.llm.backend import (
     Message,
     ToolSchema,
     normalize_tool_calls,
+    reasoning_of,
     text_of,
 )
 from githarness.llm.budget import SMALLEST_REPLY, Budget, Tokens, estimate_tokens
+from githarness.llm.dialect import NATIVE_OUTPUT
 from githarness.llm.errors import (
     RUN_ENDED,
     BadReply,
@@ -37,7 +39,7 @@ from githarness.llm.errors import (
     TooLarge,
     Unreachable,
 )
-from githarness.llm.replies import parse_reply
+from githarness.llm.replies import holds_answer, parse_reply
 from githarness.llm.routing import Model, Route
 from githarness.llm.text_tools import with_written_calls
 from githarness.secrets import mask
@@ -53,6 +55,8 @@ R = TypeVar("R")
 _mask_once = lru_cache(maxsize=256)(mask)  # each round of a loop sends the earlier messages again
 
 _RETRY_PAUSES = (0.5, 1.5)
+_NAMED_PAUSES = 6  # a rate limit that names its end is waited out this often, within the deadline
+_LEAST_WINDOW_TO_THINK = 12_288  # a third of a smaller one cannot hold reasoning and an answer
 _REPLY_TOKENS: dict[Mode, int] = {"standard": 8_192, "think": 32_768, "think_max": 65_536}
 _FRAMING_TOKENS = 64  # a chat template's own tokens
 _SETTLE_SECONDS = 5
@@ -60,9 +64,12 @@ _REPEATED_CHARACTERS = 8000  # of a broken reply, so that its repair loses none 
 _USUAL_REPLY_TOKENS = 2000
 
 
-def preload() -> None:
-    """Import the SDK in the background, so that it is ready when the first prompt is."""
-    in_background(lambda: import_module("githarness.llm.transport"))
+def preload(route: Route | None = None) -> None:
+    """Import in the background what the first call needs, so that it is ready when the first prompt is."""
+    provider = route.primary.provider if route else None
+    if not provider or provider.hosting != "program":
+        sdks = [] if provider and provider.api == "messages" else ["openai"]
+        in_background(lambda: [import_module(name) for name in ("githarness.llm.transport", *sdks)])
 
 
 class Client:
@@ -229,7 +236,7 @@ class _Endpoint:
 
     def prompt_capacity(self, mode: Mode) -> int:
         window = self._window()
-        return max(0, window - _reply_limit(window, mode) - _FRAMING_TOKENS)
+        return max(0, window - _reply_limit(window, _possible_mode(window, mode)) - _FRAMING_TOKENS)
 
     def complete(
         self,
@@ -240,6 +247,7 @@ class _Endpoint:
         tools: Sequence[ToolSchema] = (),
     ) -> Message:
         window = self._window()
+        mode = _possible_mode(window, mode)
         size = _FRAMING_TOKENS + tokens_in(messages, tools)
         limit = min(_reply_limit(window, mode), window - size)
         if limit < min(SMALLEST_REPLY, window // 8):
@@ -271,19 +279,22 @@ class _Endpoint:
                 raise
 
     def _with_retries(self, request: CompletionRequest) -> Message:
-        pauses = list(_RETRY_PAUSES)
+        pauses, named_pauses = list(_RETRY_PAUSES), _NAMED_PAUSES
         while True:
             try:
                 return self._call(request)
             except FailedCall as failure:
                 if failure.retry == "now":
                     continue
-                if failure.retry == "after-pause" and pauses:
+                pause = None
+                if failure.retry == "after-pause" and failure.retry_after >= 1 and named_pauses:
+                    pause, named_pauses = failure.retry_after, named_pauses - 1
+                elif failure.retry == "after-pause" and failure.retry_after < 1 and pauses:
                     pause = max(failure.retry_after, pauses.pop(0) * random.uniform(0.75, 1))
-                    if pause < self._budget.seconds_left:
-                        log.debug("Retrying in %.1f s: %s", pause, failure.error)
-                        self._budget.clock.sleep(pause, self._closed)
-                        continue
+                if pause and pause < self._budget.seconds_left:
+                    log.debug("Retrying in %.1f s: %s", pause, failure.error)
+                    self._budget.clock.sleep(pause, self._closed)
+                    continue
                 if failure.is_lasting:
                     self._failure = failure.error
                 raise failure.error from None
@@ -298,7 +309,7 @@ class _Endpoint:
             self._check_alive()
             outcome = "abandoned"
             completion = self.backend.complete(replace(request, max_output_tokens=reservation.output_tokens))
-            outcome, used = "cut-off" if completion.finish == "cut-off" else "answered", completion.used
+            outcome, used = "cut-off" if completion.is_cut_off else "answered", completion.used
         except FailedCall as failure:
             outcome, used = failure.outcome, failure.used
             raise
@@ -332,16 +343,30 @@ class _Endpoint:
 
     def _message_of(self, completion: Completion, budget_lowered_limit: bool) -> Message:
         label = self.model.label
-        if completion.finish == "cut-off" and budget_lowered_limit:
+        if completion.is_cut_off and budget_lowered_limit:
             raise OutOfBudget(
                 f"The budget ran out while {label} was replying; "
                 "raise `cost.per_task_limit`, `cost.per_task_tokens` or `cost.monthly_budget`."
             )
         if completion.finish == "cut-off":
             raise TooLarge(f"The reply of {label} was cut off at the token limit; review less at once.")
+        if completion.finish == "no-answer":
+            raise BadReply(
+                f"{label} spent its whole reply on reasoning, even at its least effort; "
+                "try another model, or a `review.mode` that allows a longer reply."
+            )
         if completion.finish == "refused":
             raise BadReply(f"{label} refused to answer; try another model or set `models.fallback`.")
-        return completion.message
+        message = completion.message
+        if not (text_of(message).strip() or message.get("tool_calls")) and holds_answer(
+            reasoning_of(message)
+        ):
+            return {"role": "assistant", "content": reasoning_of(message)}
+        return message
+
+
+def _possible_mode(window: int, mode: Mode) -> Mode:
+    return mode if window >= _LEAST_WINDOW_TO_THINK else "standard"
 
 
 def _reply_limit(window: int, mode: Mode) -> int:
@@ -359,8 +384,10 @@ def tokens_in(messages: Sequence[Message], tools: Sequence[ToolSchema] = ()) -> 
 
 
 def _tokens_in(message: Message) -> int:
+    if NATIVE_OUTPUT in message:
+        return estimate_tokens(json.dumps(message[NATIVE_OUTPUT]))
     calls = json.dumps(message["tool_calls"]) if "tool_calls" in message else ""
-    return estimate_tokens(text_of(message) + calls + str(message.get("reasoning_content") or ""))
+    return estimate_tokens(text_of(message) + calls + reasoning_of(message))
 
 
 def _masked(message: Message) -> Message:

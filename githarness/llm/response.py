@@ -1,24 +1,27 @@
-"""An endpoint's HTTP response, and what a failed one means."""
+"""An endpoint's HTTP response, read as Chat Completions, and what a failed one means."""
 
 import json
 import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from githarness.llm.backend import Message, first_object
+from githarness.llm.backend import Message, first_object, reasoning_of, text_of
 from githarness.llm.budget import Tokens, estimate_tokens
 from githarness.text import decode
 
 _OVERFLOW = re.compile(
-    r"context[ _](length|size|window)|prompt is too long|maximum model length|input token count"
+    r"context[ _](length|size|window|limit)|prompt is too long|maximum model length|input token count"
     r"|maximum number of tokens allowed",
     re.IGNORECASE,
 )
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|valid API key")  # Gemini says so with a 400
+_NO_CREDIT = re.compile(r"credit balance is too low")  # Anthropic says so with a 400
+_DELAY_IN_BODY = re.compile(r'(?:"retryDelay"\s*:\s*"|(?:retry|try again) (?:in|after) )(\d+(?:\.\d+)?) ?s')
+_THOUGHT_IN_TEXT = re.compile(r"\s*<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.DOTALL)
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
 
 
@@ -30,18 +33,18 @@ class Response:
     broke_off: bool = False
 
     @cached_property
-    def _data(self) -> dict[str, Any]:
+    def data(self) -> dict[str, Any]:
         with suppress(ValueError, RecursionError):
             return first_object(json.loads(decode(self.content)))
         return {}
 
     @property
     def _choice(self) -> dict[str, Any]:
-        return first_object(self._data.get("choices"))
+        return first_object(self.data.get("choices"))
 
     @property
     def _error(self) -> dict[str, Any]:
-        error = self._data.get("error") or self._choice.get("error") or self._data
+        error = self.data.get("error") or self._choice.get("error") or self.data
         return {"message": error} if isinstance(error, str) else first_object(error)
 
     @property
@@ -57,6 +60,40 @@ class Response:
         return {key: value for key, value in message.items() if value is not None}
 
     @property
+    def answer(self) -> str:
+        """What the model wrote besides its reasoning."""
+        message = self.message or {}
+        text, calls = text_of(message), message.get("tool_calls")
+        thought = _THOUGHT_IN_TEXT.match(text)
+        return text[thought.end() if thought else 0 :].strip() + (json.dumps(calls) if calls else "")
+
+    @property
+    def is_mostly_reasoning(self) -> bool:
+        message, usage = self.message or {}, first_object(self.data.get("usage"))
+        answered = estimate_tokens(self.answer)
+        reasoned = max(
+            count(first_object(usage.get("completion_tokens_details")), "reasoning_tokens"),
+            _output_tokens(usage) - count(usage, "completion_tokens"),
+            estimate_tokens(reasoning_of(message) + text_of(message)) - answered,
+        )
+        return not answered or reasoned > answered
+
+    def as_completion(self, message: Message, finish_reason: str, usage: dict[str, Any]) -> "Response":
+        """This response of another API, with the content that Chat Completions would have sent."""
+        said = {"role": "assistant", "content": ""} | {key: value for key, value in message.items() if value}
+        finish_reason = "tool_calls" if finish_reason == "stop" and "tool_calls" in said else finish_reason
+        completion = {
+            "id": self.data.get("id"),
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": self.data.get("model"),
+            "choices": [{"index": 0, "finish_reason": finish_reason, "message": said}],
+            "usage": usage
+            | {"total_tokens": count(usage, "prompt_tokens") + count(usage, "completion_tokens")},
+        }
+        return replace(self, content=json.dumps(completion).encode())
+
+    @property
     def status(self) -> int | None:
         """Some gateways put the real status inside a 200."""
         code = self._error.get("code")
@@ -64,6 +101,8 @@ class Response:
             return code
         if self.http_status == 400 and _BAD_KEY.search(self.complaint):
             return 401
+        if self.http_status == 400 and _NO_CREDIT.search(self.complaint):
+            return 402
         if self.http_status == 429 and "insufficient_quota" in (code, self._error.get("type")):
             return 402
         return self.http_status
@@ -102,25 +141,30 @@ class Response:
             return max(0.0, float(value))
         with suppress(ValueError):
             return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-        return 0.0
+        named = _DELAY_IN_BODY.search(decode(self.content))
+        return float(named[1]) if named else 0.0
 
     def tokens(self, estimated_input: int) -> Tokens | None:
         """What the call used, estimated where the endpoint does not say. None if it was turned away."""
-        usage = first_object(self._data.get("usage"))
+        usage = first_object(self.data.get("usage"))
         if not (self._choice or usage or self.broke_off):
             return None
         written = "".join(str(value) for value in first_object(self._choice.get("message")).values() if value)
-        sent = _count(usage, "prompt_tokens")
-        # Gemini counts thinking in the total alone.
-        output = max(_count(usage, "completion_tokens"), _count(usage, "total_tokens") - sent if sent else 0)
-        cached = _count(first_object(usage.get("prompt_tokens_details")), "cached_tokens")
+        details = first_object(usage.get("prompt_tokens_details"))
         return Tokens(
-            sent or estimated_input,
-            output or estimate_tokens(written),
-            cached or _count(usage, "prompt_cache_hit_tokens"),
+            count(usage, "prompt_tokens") or estimated_input,
+            _output_tokens(usage) or estimate_tokens(written),
+            count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
+            count(details, "cache_write_tokens"),
         )
 
 
-def _count(usage: dict[str, Any], key: str) -> int:
+def _output_tokens(usage: dict[str, Any]) -> int:
+    """Gemini counts thinking in the total alone."""
+    sent = count(usage, "prompt_tokens")
+    return max(count(usage, "completion_tokens"), count(usage, "total_tokens") - sent if sent else 0)
+
+
+def count(usage: dict[str, Any], key: str) -> int:
     value = usage.get(key)
     return value if isinstance(value, int) and 0 < value < 10**12 else 0

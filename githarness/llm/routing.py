@@ -23,9 +23,8 @@ _PRIVATE_SUFFIXES = (".local", ".localhost", ".lan", ".internal", ".home.arpa")
 class Model:
     name: str
     provider: Provider
-    base_url: str = field(
-        repr=False
-    )  # may hold a password; empty for a program, and for `local` until it runs
+    # It may hold a password. It is empty for a program, and for `local` until its server runs.
+    base_url: str = field(repr=False)
     key: str | None = field(default=None, repr=False)
     is_local: bool = False
     window: int | None = None  # as the user set it
@@ -64,7 +63,7 @@ def choose_route(settings: Settings, role: Role, *, local_only: bool = False) ->
     own, models = settings.own_models, settings.models
     provider = _own_provider(own)
     if models.provider not in (None, provider):
-        if own.provider or not own.base_url:
+        if (own.provider or not own.base_url) and models.provider not in _own_program_fallback(own):
             try:
                 return _route(models.provider or provider, models, own, role, local_only)
             except NoModel as problem:
@@ -173,6 +172,11 @@ def _model(
 def _own_fallback(own: Models) -> list[str]:
     """Naming a provider in one's own fallback is choosing it."""
     return own.fallback.split(":")[:1] if own.fallback else []
+
+
+def _own_program_fallback(own: Models) -> list[str]:
+    """A repository must not promote a program that the user keeps as a fallback."""
+    return [name for name in PROVIDERS if name in _own_fallback(own) and PROVIDERS[name].hosting == "program"]
 
 
 def _base_url(provider: Provider, own_url: str | None) -> str:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
+from githarness.llm.anthropic_messages import MessagesDialect
+
 if TYPE_CHECKING:
     import openai
 
@@ -21,6 +23,12 @@ def send(
     timeout: httpx2.Timeout,
 ) -> httpx2.Response:
     """The response, whatever its status, for the caller to read and close. Raises `httpx2.HTTPError`."""
+    if path.endswith("/messages"):
+        # Anthropic's SDK takes three times as long to import as OpenAI's, and would add only this header.
+        merged = httpx2.Headers({**_HEADERS, **MessagesDialect.headers})
+        merged.update(headers)
+        request = http.build_request("POST", base_url + path, json=body, headers=merged, timeout=timeout)
+        return http.send(request, stream=True)
     import openai
 
     sdk = _openai_client()(api_key="unused", base_url=base_url, max_retries=0, http_client=http)

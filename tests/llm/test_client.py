@@ -99,7 +99,7 @@ def test_rejected_parameters_are_given_up_once_for_the_run(connect, model):
 def test_thinking_is_given_up_before_the_token_limit(connect, model):
     model.script["critique"] = [refusal(400, "max_tokens must be greater than thinking.budget_tokens"), GOOD]
     ask(connect(models__provider="anthropic"), mode="think")
-    assert {"thinking", "max_tokens"} & set(model.requests[1].body) == {"max_tokens"}
+    assert {"reasoning_effort", "max_tokens"} & set(model.requests[1].body) == {"max_tokens"}
 
 
 @pytest.mark.parametrize("bad", ["Looks fine.", "", None, {}, {"findings": "none"}])

@@ -56,7 +56,7 @@ def test_the_server_is_started_answers_and_is_stopped(connect):
 
 @needs_server
 def test_a_running_server_demands_its_key_and_tells_its_window(connect, monkeypatch):
-    monkeypatch.setattr("githarness.llm.chat._PROBE_SECONDS", 10)
+    monkeypatch.setattr("githarness.llm.api._PROBE_SECONDS", 10)
     server = LocalServer(local())
     try:
         running = server.start(Budget(CostSettings(), 120))

@@ -11,7 +11,7 @@ from githarness.llm.routing import Model
 
 @pytest.fixture(autouse=True)
 def fresh_process():
-    prices._cached_rates.cache_clear()
+    prices._cached_listing.cache_clear()
 
 
 def model(name, provider="compatible", **fields):
@@ -30,7 +30,7 @@ def test_deepseek_agrees_with_genai_prices_on_weekdays_and_is_off_peak_at_weeken
         friday, saturday = (datetime(2026, 12, day, hour, 30, tzinfo=UTC) for day in (4, 5))
         usage = Usage(input_tokens=2_000_000, cache_read_tokens=1_000_000, output_tokens=1_000_000)
         listed = calc_price(usage, name, provider_id="deepseek", genai_request_timestamp=friday)
-        assert sum(prices._rates(model(name), 1, friday)) == pytest.approx(float(listed.total_price))
+        assert sum(prices._rates(model(name), 1, friday)[:3]) == pytest.approx(float(listed.total_price))
         assert prices._rates(model(name), 1, saturday).output == prices._DEEPSEEK_PEAK[name].output / 2
 
 
@@ -48,6 +48,6 @@ def test_a_local_model_is_free_whatever_its_name():
 @pytest.mark.parametrize(("name", "cost"), [("gpt-4o", pytest.approx(0.0125)), ("never-heard-of", None)])
 def test_the_next_run_needs_no_price_list(monkeypatch, name, cost):
     assert prices.price(model(name), 1000, 1000) == cost
-    prices._cached_rates.cache_clear()
+    prices._cached_listing.cache_clear()
     monkeypatch.setitem(sys.modules, "genai_prices", None)
     assert prices.price(model(name), 1000, 1000) == cost

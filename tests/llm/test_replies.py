@@ -64,7 +64,7 @@ def test_a_long_degenerate_reply_is_rejected(piece):
 
 def test_the_strict_schema_requires_everything_and_keeps_a_field_named_title():
     assert strict_schema(Reply)["required"] == ["findings"]
-    assert strict_schema(Reply)["$defs"]["Item"] == {
+    assert strict_schema(Reply)["properties"]["findings"]["items"] == {
         "type": "object",
         "properties": {
             "title": {"type": "string"},

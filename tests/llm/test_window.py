@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from githarness.llm import chat
+from githarness.llm import api
 from githarness.llm.budget import Clock, estimate_tokens
 from githarness.llm.errors import TooLarge
 from githarness.llm.providers import PROVIDERS
@@ -22,7 +22,7 @@ def pages(monkeypatch):
         handler.wfile.write(json.dumps(served.get(handler.path)).encode())
 
     monkeypatch.setattr(_Handler, "do_GET", get, raising=False)
-    monkeypatch.setattr(chat, "_PROBE_SECONDS", 10)
+    monkeypatch.setattr(api, "_PROBE_SECONDS", 10)
     return served
 
 

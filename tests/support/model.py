@@ -89,6 +89,11 @@ class ScriptedModel:
         return "\n".join(request.text for request in self.requests)
 
     def answer(self, request):
+        if not request.path.endswith("/chat/completions") and (request.stage or None not in self.script):
+            return Http(404, {"detail": "Not Found"})
+        return self.scripted(request)
+
+    def scripted(self, request):
         self.requests.append(request)
         reply = self.script[request.stage]
         if isinstance(reply, list):
