@@ -15,11 +15,12 @@ from starlette.types import Receive, Scope, Send
 
 from githarness.agents.personas import load_personas
 from githarness.llm.budget import SMALLEST_REPLY
-from githarness.llm.prices import price
+from githarness.llm.prices import highest_price, listed_window, price
 from githarness.llm.routing import Model
 from githarness.llm.self_hosted import Window
 from githarness.server.api import Caller, CurrentService, read_body
-from githarness.server.api.upstream import ChatRequest, UpstreamCall
+from githarness.server.api.chat_request import ChatRequest
+from githarness.server.api.upstream import UpstreamCall
 from githarness.server.db import Database, members
 from githarness.server.db.schema import Hold, Member, Spend
 from githarness.server.models import configured_models, server_settings
@@ -34,7 +35,7 @@ router = APIRouter(prefix="/v1")
 @router.get("/models")
 def list_models() -> dict[str, Any]:
     listed = [
-        {"id": name, "object": "model", "max_model_len": _window(model).tokens}
+        {"id": name, "object": "model", "max_model_len": _window_of(model)}
         for name, model in _allowed_models().items()
     ]
     return {"object": "list", "data": listed}
@@ -110,8 +111,8 @@ class _Relay(Response):
         """The longest reply that can be paid for, or None while other calls must settle first."""
         call, most = self._call, self._call.chat.reply_tokens(self._call.model)
         members.require_price(self._member, call.stage, call.model)
-        input_usd = price(call.model, call.input_tokens, 0) or 0.0
-        per_token = (price(call.model, call.input_tokens, 1) or 0.0) - input_usd
+        input_usd = highest_price(call.model, call.chat.most_input_tokens, 0) or 0.0
+        per_token = (highest_price(call.model, call.chat.most_input_tokens, 1) or 0.0) - input_usd
         worst = input_usd + most * per_token
         hold = Hold(id=uuid4().hex, member=self._member.name, stage=call.stage, usd=worst)
         least = input_usd + min(most, SMALLEST_REPLY) * per_token
@@ -137,7 +138,7 @@ class _Relay(Response):
                 model=call.model.label,
                 input_tokens=min(used.input, 2**31 - 1),
                 output_tokens=min(used.output, 2**31 - 1),
-                usd=price(call.model, used.input, used.output, used.cached),
+                usd=price(call.model, used.input, used.output, used.cached, used.written),
             )
         with self._database.begin() as session:
             members.settle(session, self._hold, spend)
@@ -147,6 +148,10 @@ class _Relay(Response):
 @cache
 def _allowed_models() -> dict[str, Model]:
     return {model.name: model for model in configured_models(server_settings()) if model.base_url}
+
+
+def _window_of(model: Model) -> int:
+    return model.window or listed_window(model) or _window(model).tokens
 
 
 @cache

@@ -1,28 +1,33 @@
-"""A member's chat request, and the call to the provider for it. No reply holds the provider's key."""
+"""The call to the provider for a member's chat request. No reply holds the provider's key."""
 
 import json
 import logging
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import httpx2
 from fastapi import HTTPException
-from pydantic import BaseModel, Field, PositiveInt
+from starlette.concurrency import run_in_threadpool
 
+from githarness.llm.api import Negotiation
 from githarness.llm.backend import first_object
-from githarness.llm.budget import Tokens, estimate_tokens
-from githarness.llm.chat import Dialect, Response
-from githarness.llm.routing import Model, is_loopback
+from githarness.llm.budget import Tokens
+from githarness.llm.chat import ChatDialect
+from githarness.llm.connection import client_options, key_of, renew_key, request_headers, without_credentials
+from githarness.llm.dialect import Call
+from githarness.llm.errors import ModelError
+from githarness.llm.response import Response
+from githarness.llm.routing import Model
 from githarness.secrets import mask
-from githarness.settings import Mode
+from githarness.server.api.chat_request import ChatRequest
 from githarness.text import shorten
 
-_USUAL_REPLY_TOKENS = 8_192
-_MODES: dict[str | None, Mode] = {"medium": "think", "high": "think_max", "xhigh": "think_max"}
 _PASSED_ON = {"tool_choice", "parallel_tool_calls", "stop"}
+_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _LARGEST_REPLY = 16_000_000
 _LARGEST_STREAM = 64_000_000  # every token comes in an envelope of its own
 _SHORTEST_KEY = 12  # a shorter one is a placeholder such as `none`, which replies may well contain
@@ -30,130 +35,76 @@ _SHORTEST_KEY = 12  # a shorter one is a placeholder such as `none`, which repli
 _log = logging.getLogger(__name__)
 
 
-class _ChatFunction(BaseModel):
-    name: str
-    arguments: str
-
-
-class _ChatToolCall(BaseModel, extra="allow"):
-    function: _ChatFunction
-
-
-class _TextPart(BaseModel):
-    type: Literal["text"]
-    text: str
-
-
-class _ChatMessage(BaseModel, extra="allow"):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_TextPart] | None = None
-    tool_calls: list[_ChatToolCall] | None = None
-
-
-class _ChatTool(BaseModel):
-    type: Literal["function"]  # a provider's own tools are billed apart from tokens
-    function: dict[str, Any]
-
-
-class _ResponseFormat(BaseModel):
-    type: Literal["text", "json_object", "json_schema"]
-    json_schema: dict[str, Any] | None = None
-
-
-class _StreamOptions(BaseModel):
-    include_usage: bool = False
-
-
-class ChatRequest(BaseModel):
-    """The fields that are passed on. Others could choose another model or a costlier tier."""
-
-    model: str
-    messages: list[_ChatMessage] = Field(min_length=1)
-    tools: list[_ChatTool] | None = None
-    tool_choice: str | dict[str, Any] | None = None
-    parallel_tool_calls: bool | None = None
-    response_format: _ResponseFormat | None = None
-    reasoning_effort: str | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
-    stop: str | list[str] | None = None
-    max_tokens: PositiveInt | None = None
-    max_completion_tokens: PositiveInt | None = None
-    n: Literal[1] | None = None
-    stream: bool | None = None
-    stream_options: _StreamOptions | None = None
-
-    @property
-    def input_tokens(self) -> int:
-        return estimate_tokens(json.dumps(self.model_dump(exclude_none=True), ensure_ascii=False))
-
-    def reply_tokens(self, model: Model) -> int:
-        wanted = self.max_completion_tokens or self.max_tokens or _USUAL_REPLY_TOKENS
-        return min(wanted, model.window or model.provider.window)
-
-
-class _GatewayDialect(Dialect):
-    """Adapts one request to the provider. It is not shared, so one member's errors affect no other."""
-
-    def request_body(self, chat: ChatRequest, limit: int) -> dict[str, Any] | None:
-        """The body to send, or None if the provider has refused every way to limit the reply."""
-        given = chat.model_dump(exclude_unset=True)
-        mode = _MODES.get(chat.reasoning_effort, "standard")
-        body = self.body(given["messages"], mode, None, limit, given.get("tools") or ())
-        body |= chat.model_dump(include=_PASSED_ON, exclude_none=True)
-        if "temperature" in body and chat.temperature is not None:
-            body["temperature"] = chat.temperature
-        if (wanted := chat.response_format) and wanted.type != "text":
-            best = self._model.provider.json_mode if wanted.type == "json_schema" else wanted.type
-            if kind := self._first_accepted(best, "json_object"):
-                schema = {"json_schema": wanted.json_schema} if kind == "json_schema" else {}
-                body["response_format"] = {"type": kind} | schema
-        if chat.stream:
-            body["stream"] = True
-            if self._accepts("stream_options"):
-                body["stream_options"] = {"include_usage": True}
-        return body if body.keys() & {"max_tokens", "max_completion_tokens"} else None
-
-    def learn(self, body: dict[str, Any], blame: str) -> bool:
-        if "stream_options" in body and "stream_options" in blame:
-            self._rejected.add("stream_options")
-            return True
-        return super().learn(body, blame)
-
-
 class UpstreamCall:
-    """One call to the provider. `used` is what it would cost if it ended now."""
+    """One call to the provider. It learns from refusals on its own, so one member's errors affect no other."""
 
     def __init__(self, model: Model, chat: ChatRequest, stage: str) -> None:
         self.model, self.chat, self.stage = model, chat, stage
-        self.input_tokens = chat.input_tokens
+        self._limit = 0
+        self._key: str | None = None
         self._reply: httpx2.Response | None = None
         self._whole: Response | None = None
         self._was_sent = False
+        self._asks_for_usage = True
         self._written: list[str] = []
         self._usage: dict[str, Any] = {}
 
     @property
     def used(self) -> Tokens | None:
-        if self._whole:
-            return self._whole.tokens(self.input_tokens)
+        """What the call would cost if it ended now."""
         so_far = {"usage": self._usage, "choices": [{"message": {"content": "".join(self._written)}}]}
-        return (
-            Response(200, json.dumps(so_far).encode()).tokens(self.input_tokens) if self._was_sent else None
-        )
+        response = self._whole or Response(200, json.dumps(so_far).encode())
+        used = response.tokens(self.chat.likely_input_tokens) if self._was_sent else None
+        if used and not response.data.get("usage"):  # An estimate may exceed what the provider could write.
+            return replace(used, output=min(used.output, self._limit))
+        return used
 
     async def start(self, limit: int) -> bytes | None:
         """The whole reply, or None if it is being streamed."""
-        dialect = _GatewayDialect(self.model)
-        while body := dialect.request_body(self.chat, limit):
-            await self._send(body)
+        self._limit, model = limit, self.model
+        prefers_chat = self.chat.needs_chat_api and model.provider.api != "chat"
+        try:
+            if prefers_chat:
+                await self._negotiate(replace(model, provider=replace(model.provider, api="chat")))
+            if not prefers_chat or (self._whole and self._whole.status == 404):
+                await self._negotiate(model)
+        except ModelError as problem:
+            _log.warning("%s", problem)
+            raise HTTPException(424, "The server cannot call its provider. Its log says why.") from None
+        if self._whole and self._whole.message is None:
+            raise self._refusal(self._whole)
+        return self._without_key(self._whole.content) if self._whole else None
+
+    async def _negotiate(self, model: Model) -> None:
+        """Send the request, and again for as long as a refusal shows how. It is never sent without a limit."""
+        negotiation, prompt = Negotiation(model), self.chat.prompt(self._limit)
+        while (call := negotiation.call(prompt)).body.keys() & _LIMITS:
+            await self._send(call)
             if self._whole is None:
-                return None
-            if self._whole.message is not None:
-                return self._without_key(self._whole.content)
-            if self._whole.is_overflow or not dialect.learn(body, self._whole.blame):
-                break
-        assert self._whole
-        raise self._refusal(self._whole)
+                return
+            self._whole = response = negotiation.read(call, self._whole)
+            if self.used:  # Only one call has been set aside.
+                return
+            if self._asks_for_usage and "stream_options" in response.blame:
+                self._asks_for_usage = False
+            elif response.status == 401 and await run_in_threadpool(renew_key, model, self._key):
+                continue
+            elif not negotiation.learn(call, response):
+                return
+
+    def _body(self, call: Call) -> dict[str, Any]:
+        if not isinstance(call.dialect, ChatDialect):
+            return call.body
+        body = call.body | self.chat.model_dump(include=_PASSED_ON, exclude_none=True)
+        if "temperature" in body and self.chat.temperature is not None:
+            body["temperature"] = self.chat.temperature
+        if "json_schema" in body.get("response_format", ()) and self.chat.response_format:
+            body["response_format"]["json_schema"] = self.chat.response_format.json_schema
+        if self.chat.stream:
+            body["stream"] = True
+            if self._asks_for_usage:
+                body["stream_options"] = {"include_usage": True}
+        return body
 
     async def chunks(self) -> AsyncIterator[dict[str, Any]]:
         """The reply as the chunks of a stream, also if the provider sent it whole."""
@@ -177,12 +128,13 @@ class UpstreamCall:
         if self._reply:
             await self._reply.aclose()
 
-    async def _send(self, body: dict[str, Any]) -> None:
-        client, model = _client(is_loopback(self.model.base_url)), self.model
-        headers = {"X-Githarness-Stage": self.stage, "Content-Type": "application/json"}
-        headers |= {"Authorization": f"Bearer {model.key}"} if model.key else {}
-        url = f"{model.base_url}/chat/completions"
-        request = client.build_request("POST", url, content=json.dumps(body), headers=headers)
+    async def _send(self, call: Call) -> None:
+        client, model = _client(self.model), self.model
+        self._key = await run_in_threadpool(key_of, model)
+        headers = httpx2.Headers({"Content-Type": "application/json", **call.dialect.headers})
+        headers.update(request_headers(model) | {"X-Githarness-Stage": self.stage})
+        url, body = model.base_url + call.dialect.path, json.dumps(self._body(call))
+        request = client.build_request("POST", url, content=body, headers=headers)
         self._whole, self._was_sent = None, True
         try:
             self._reply = reply = await client.send(request, stream=True)
@@ -220,16 +172,16 @@ class UpstreamCall:
         return {}
 
     def _without_key(self, content: bytes) -> bytes:
-        key = self.model.key or ""
+        key = self._key or ""
         if len(key) < _SHORTEST_KEY:
             return content
         return re.sub(re.escape(key).replace("/", r"\\?/").encode(), b"[key]", content)
 
     def _refusal(self, response: Response) -> HTTPException:
         """Only complaints about the request are repeated: the others may quote a part of the key."""
-        status, key = response.status or 502, self.model.key
+        status = response.status or 502
         if response.is_overflow or status in (400, 422):
-            said = response.complaint.replace(key, "[key]") if key else response.complaint
+            said = without_credentials(self.model, response.complaint)
             return HTTPException(413 if response.is_overflow else status, shorten(mask(said), 1000))
         _log.warning("The provider answered %d for %s.", status, self.model.name)
         if response.is_transient:
@@ -254,11 +206,11 @@ def _broken(error: httpx2.HTTPError) -> HTTPException:
 
 
 @cache
-def _client(is_on_loopback: bool) -> httpx2.AsyncClient:
+def _client(model: Model) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
         headers={"User-Agent": "githarness"},
         follow_redirects=False,
-        trust_env=not is_on_loopback,  # a proxy would carry local prompts away
         timeout=httpx2.Timeout(None, connect=10),
         limits=httpx2.Limits(max_connections=None),
+        **client_options(model),
     )

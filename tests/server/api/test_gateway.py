@@ -77,6 +77,49 @@ def test_review_and_run_work_through_it_and_are_booked(server, provider, project
     assert "402" in refused["files"][0]["reason"] and "Ask an admin" in refused["files"][0]["reason"]
 
 
+WRITE = {"path": "a.py", "content": "A = 1\n"}
+NATIVE = {
+    "anthropic": (
+        "claude-haiku-4-5",
+        "content",
+        {"type": "thinking", "thinking": "Hm.", "signature": "signed"},
+        {"type": "tool_use", "id": "one", "name": "write_file", "input": WRITE},
+        {"type": "text", "text": "Done."},
+    ),
+    "openai": (
+        PRICED,
+        "output",
+        {"type": "reasoning", "summary": [], "encrypted_content": "signed"},
+        {"type": "function_call", "call_id": "one", "name": "write_file", "arguments": json.dumps(WRITE)},
+        {"type": "message", "content": [{"type": "output_text", "text": "Done."}]},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NATIVE)
+def test_members_use_tools_through_a_providers_own_api(provider, start_server, project, monkeypatch, name):
+    model, field, thought, call, text = NATIVE[name]
+    usage = {"input_tokens": 11, "output_tokens": 7}
+    replies = [Http(body={field: items, "usage": usage}) for items in ([thought, call], [text])]
+    provider.script |= {"scaffolder": replies, "other": replies[-1]}
+    provider.answer = lambda sent: Http(404) if "chat" in sent.path else provider.scripted(sent)
+    monkeypatch.setenv("GITHARNESS_MODEL", model)
+    with monkeypatch.context() as patch:
+        patch.setenv("GITHARNESS_PROVIDER", name)
+        patch.setenv("GITHARNESS_API_KEY", "")
+        patch.setenv("GITHARNESS_MODELS_API_KEY_COMMAND", f"echo {KEY}")
+        server = start_server()
+    task = project.report("Add A", "--agent", "scaffolder", command="run", env=through(server, server.token))
+    assert (task["status"], task["proposal"]["files"]) == ("SUCCEEDED", ["a.py"])
+    assert json.dumps(thought) in json.dumps(provider.requests[-1].body)
+    assert {request.headers["authorization"] for request in provider.requests} == {f"Bearer {KEY}"}
+    assert {(spend.input_tokens, spend.output_tokens) for spend in rows(server, Spend)} == {(11, 7)}
+
+    tool = {"type": "function", "function": {"name": "find", "type": "web_search"}}
+    streamed = server.client.post(CHAT, json=HELLO | {"model": model, "stream": True, "tools": [tool]})
+    assert "Done." in streamed.text and "web_search" not in json.dumps(provider.requests[-1].body)
+
+
 def test_the_providers_quirks_apply(provider, start_server, monkeypatch):
     monkeypatch.setenv("GITHARNESS_PROVIDER", "deepseek")
     server = start_server()
@@ -101,6 +144,10 @@ def test_the_providers_quirks_apply(provider, start_server, monkeypatch):
 def test_bad_requests_never_reach_the_provider(server, provider):
     picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}]
     changes = [{"n": 2}, {"messages": picture}, {"tools": [{"type": "web_search"}]}, {"max_tokens": 0}]
+    changes += [
+        {"messages": [{"role": "assistant", "native_output": [{"type": "message", "content": [part]}]}]}
+        for part in ({"type": "input_file"}, {"type": "input_image"})
+    ]
     assert {server.client.post(CHAT, json=HELLO | each).status_code for each in changes} == {400}
     assert server.client.post(CHAT, content=b"{").status_code == 400
     assert server.client.post(CHAT, content=iter([b" " * LARGEST_BODY, b" "])).status_code == 413
@@ -200,6 +247,21 @@ def test_budgets_hold_under_concurrent_requests(server, provider):
     server.client.put(budgets, json={"route": 0.021}).raise_for_status()
     assert statuses(bob, "route", 10).count(200) == 2
     assert statuses(bob, "critique", 3) == [200] * 3
+
+
+def test_a_prompt_that_takes_a_token_for_each_byte_stays_within_the_budget(server, provider):
+    def at_the_limits(request):
+        usage = {"prompt_tokens": len(request.text.encode()), "completion_tokens": request.body["max_tokens"]}
+        return Http(body={"choices": [{"message": {"content": "Long."}}], "usage": usage})
+
+    def status(characters):
+        messages = [{"role": "user", "content": "7" * characters}]
+        return ada.post(CHAT, json=HELLO | {"messages": messages}).status_code
+
+    ada = server.client_for(server.add_member("ada", monthlyBudget=0.05))
+    provider.script["other"] = at_the_limits
+    assert (status(30_000), status(9000)) == (402, 200)
+    assert 0.045 < sum(spend.usd for spend in rows(server, Spend)) <= 0.05
 
 
 def test_a_budget_is_not_spent_at_an_unknown_price(model, start_server):
