@@ -50,6 +50,26 @@ class Finished:
     excess: str | None = None  # the memory or process limit that ended it
 
 
+ProcessId = tuple[int, float]  # the number and the start, since numbers are used again
+
+
+def process_id(pid: int | None = None) -> ProcessId:
+    import psutil
+
+    process = psutil.Process(pid)
+    # Counted from the boot, the start does not move when the clock is set.
+    return process.pid, round(process.create_time() - psutil.boot_time(), 1)
+
+
+def is_alive(known: ProcessId) -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        is_same = abs(process_id(known[0])[1] - known[1]) < 2
+        return is_same and psutil.Process(known[0]).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def clean_environment(also_without: Collection[str] = ()) -> dict[str, str]:
     """This process's variables without credentials and without git's."""
     named = {name.upper() for name in also_without}

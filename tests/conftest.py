@@ -21,6 +21,8 @@ def isolated_user(tmp_path_factory, monkeypatch):
             "_API_KEY"
         ):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("CI", raising=False)
+    monkeypatch.setenv("GITHARNESS_HOOKS_WAIT", "200")  # so that no result depends on the machine's speed
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):  # or each test of a gate would copy the environment
         monkeypatch.delenv(name, raising=False)
     for name in AGENT_VARIABLES:  # the suite may itself be run by a coding agent

@@ -12,9 +12,7 @@ from githarness.git.change import FileChange, FileVersion
 from githarness.git.search import files_mentioning
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.push import PushedRef
 from githarness.pipeline.run import Run
-from githarness.report.model import Report
 from githarness.text import printable
 from githarness.threads import in_background
 from githarness.tools.visibility import Visibility
@@ -30,27 +28,21 @@ _HISTORY = re.compile(r"(?i)change|history|news|release")
 Changed = dict[FileChange, set[str]]  # files, with the names of the definitions that change in them
 
 
-def after_push(refs: Sequence[PushedRef], run: Run) -> None:
-    """Run the agents that a push needs. A proposal builds on one commit, so they take the ref with most to prove."""
-    ref = max(refs, key=lambda pushed: len(_provable(pushed.report)))
-    states = {file.state for file in ref.report.files}
-    if "reviewed" not in states or "failed" in states:
-        return
-    work, findings = assignments(ref.job, run), _provable(ref.report)
-    if work or findings:
-        if len(refs) > 1:
-            run.report.notes.append(f"The agents worked on {ref.push.ref} only.")
-        run_agents(ref.job, run, work, findings)
+def after_push(job: Job, run: Run, findings: Sequence[Finding]) -> None:
+    """Run the agents that a push with these findings needs."""
+    work, provable = assignments(job, run), _provable(findings)
+    if work or provable:
+        run_agents(job, run, work, provable)
 
 
 def prove_findings(job: Job, run: Run) -> None:
-    if findings := _provable(run.report):
+    if findings := _provable(run.report.findings):
         run_agents(job, run, {}, findings)
 
 
-def _provable(report: Report) -> list[Finding]:
+def _provable(findings: Sequence[Finding]) -> list[Finding]:
     """The findings that are worth a test. No test can show a fault in prose."""
-    in_code = (finding for finding in report.findings if not is_prose(finding.path))
+    in_code = (finding for finding in findings if not is_prose(finding.path))
     return [finding for finding in in_code if finding.evidence == "confirmed" and finding.reaches("major")]
 
 

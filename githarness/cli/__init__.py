@@ -16,8 +16,10 @@ from githarness.text import escape_for_log
 # The sections of `--help`, with each command and its module.
 _SECTIONS = {
     "Every day": {
-        "review": "review",
+        "findings": "findings",
+        "ask": "findings",
         "dismiss": "decisions",
+        "review": "review",
         "approve": "decisions",
         "gates": "review",
         "draft": "review",

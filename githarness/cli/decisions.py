@@ -3,11 +3,12 @@
 import json
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
 from githarness.checks.protected_path import ProtectedEdit
-from githarness.cli.options import names_a_change, selects_change
+from githarness.cli.options import names_a_change, require_person, selects_change
 from githarness.errors import UsageError
 from githarness.findings import RANK
 from githarness.git import selectors
@@ -16,11 +17,15 @@ from githarness.git.pushing import upcoming
 from githarness.git.repository import Repository
 from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.job import Job
+from githarness.pipeline.open_findings import by_start
+from githarness.pipeline.tracking import History
 from githarness.policy.model import POLICY_FILE
+from githarness.policy.writing import add_dismissal
 from githarness.report.terminal import prose, styled
 from githarness.secrets import is_secret_file, mask
 from githarness.state.decisions import LocalDecisions
 from githarness.state.runs import past_runs
+from githarness.state.store import Entry
 from githarness.text import plural
 from githarness.tools.listing import diff_rows, follows
 
@@ -43,6 +48,7 @@ def approve(change: Change) -> None:
         raise UsageError(f"{problem}\nCorrect it and stage it before it is approved.")
     for edit in edits:
         click.echo("\n".join([*_describe(edit), ""]))
+    require_person("approve")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("Nothing was approved: a person must run `githarness approve` at a terminal.")
     if not click.confirm(f"Approve exactly this content of {plural(len(edits), 'file')}?"):
@@ -83,38 +89,58 @@ def _describe(edit: ProtectedEdit) -> Iterator[str]:
 @click.command()
 @click.argument("finding_id", metavar="ID")
 @click.option("--reason", help="Why the finding is wrong or acceptable. Required.")
+@click.option("--team", is_flag=True, help=f"Also write it to {POLICY_FILE}, for everyone.")
 @click.option("--undo", is_flag=True, help="Show the finding again.")
-def dismiss(finding_id: str, reason: str | None, undo: bool) -> None:
-    """Silence a finding in this clone.
+def dismiss(finding_id: str, reason: str | None, team: bool, undo: bool) -> None:
+    """Close a finding that is wrong or intended.
 
-    ID is the eight characters after the finding's file and line. The finding returns if its code changes
-    or it is graded more severely.
+    ID is the eight characters after the finding's file and line, or their start. The finding returns if its
+    code changes by more than layout and comments, or if it is graded more severely.
     """
-    state_dir, finding_id = Repository.find().state_dir, finding_id.lower()
-    decisions = LocalDecisions(state_dir)
+    repository = Repository.find()
+    decisions = LocalDecisions(repository.state_dir)
     if undo:
-        if finding_id not in decisions.dismissed:
+        if team:
+            raise UsageError(
+                f"To undo the team's dismissal, delete its entry from `dismissed` in {POLICY_FILE}."
+            )
+        if not (dismissed := by_start(finding_id, {id: id for id in decisions.dismissed})):
             raise UsageError(f"`{finding_id}` is not dismissed in this clone.")
-        decisions.restore(finding_id)
-        click.echo(f"{finding_id} will be shown again.")
+        decisions.restore(dismissed)
+        click.echo(f"{dismissed} will be shown again.")
         return
+    require_person("dismiss")
     if not reason or not reason.strip():
         raise UsageError('Say why, for whoever reads this later: --reason "…".')
-    reports = (
-        event for run in past_runs(state_dir) for event in run.events if event["type"] == "finding.reported"
-    )
-    finding = next((event for event in reports if event.get("id") == finding_id), None)
-    if finding is None or finding.get("severity") not in RANK:
-        raise UsageError(
-            f"No run here has reported `{finding_id}`. Run `githarness review`, and copy the id from it."
-        )
+    finding = by_start(finding_id, _reported(repository.state_dir))
+    if finding is None:
+        raise UsageError(f"No run here has reported `{finding_id}`. `githarness findings` lists the ids.")
     if finding["rule"] == "protected-path":
         raise UsageError(
             "A change to a protected file cannot be dismissed. A person can run `githarness approve`."
         )
-    decisions.dismiss(finding_id, finding["severity"], reason)
-    entry = json.dumps(
-        {"id": finding_id, "severity": finding["severity"], "reason": mask(reason)}, ensure_ascii=False
-    )
-    click.echo(styled(f"Dismissed {finding_id} ({finding['path']}:{finding['line']}) in this clone."))
-    click.echo(f"For the whole team, add this to `dismissed` in {POLICY_FILE}:\n  {styled(entry)}")
+    entry = {"id": finding["id"], "severity": finding["severity"], "reason": mask(reason)}
+    entry |= {"statement": finding["statement"]} if finding.get("statement") else {}
+    if team:
+        add_dismissal(repository.root, entry)
+    decisions.dismiss(finding["id"], finding["severity"], reason, finding.get("statement"))
+    click.echo(styled(f"Dismissed {finding['id']} ({finding['path']}:{finding['line']}) in this clone."))
+    if team:
+        click.echo(
+            f"It is in {POLICY_FILE} too. For the team, stage that, run `githarness approve` and commit."
+        )
+    else:
+        text = styled(json.dumps(entry, ensure_ascii=False))
+        click.echo(f"For the whole team, pass --team, or add this to `dismissed` in {POLICY_FILE}:\n  {text}")
+
+
+def _reported(state_dir: Path) -> dict[str, Entry]:
+    """Each finding that this clone has reported, by id, with its statement's id if that is known."""
+    events = (event for run in past_runs(state_dir) for event in run.events)
+    reports = [
+        event for event in events if event["type"] == "finding.reported" and event.get("severity") in RANK
+    ]
+    found = {event["id"]: event for event in reversed(reports)}
+    for record in History.read(state_dir).records:
+        found[record.finding.id] = vars(record.finding) | {"statement": record.statement_id}
+    return found

@@ -1,26 +1,33 @@
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+import time
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from githarness.cli.ui.output import progress_line, progress_listener, show_review
+from githarness.cli.agent_hook import agent_start, agent_stop
+from githarness.cli.ui.output import progress_line, progress_listener
 from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.change import Change
 from githarness.git.repository import Repository
 from githarness.hooks import environment as probe
-from githarness.hooks.environment import skipped_parts
+from githarness.hooks.environment import in_ci, skipped_parts
+from githarness.pipeline.background import Tasks
+from githarness.pipeline.commit import Commit
 from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import Run
-from githarness.pipeline.sequence import review_change
-from githarness.pipeline.verdict import hook_exit_code
+from githarness.pipeline.open_findings import News, news_for
+from githarness.pipeline.run import Run, running
+from githarness.pipeline.sequence import how_to_approve, run_pipeline
+from githarness.pipeline.verdict import fails, hook_exit_code
+from githarness.report import brief, wording
 from githarness.report.model import Report
+from githarness.report.terminal import body, closing_line, in_full, styled
 from githarness.review.intent import Intent
 from githarness.secrets import mask
 from githarness.settings import SETTINGS_FILES, load_settings
@@ -38,17 +45,49 @@ def hook() -> None:
     """What the installed hooks call."""
 
 
+hook.add_command(agent_start)
+hook.add_command(agent_stop)
+
+
 @hook.command("pre-commit")
 def pre_commit() -> None:
     """Review what is about to be committed."""
+    started = time.monotonic()
     if probe.answer("pre-commit"):
         return
     job = Job.of(selectors.staged(Repository.find()))
-    if _is_on([job], "pre_commit"):
-        model_off_by = "GITHARNESS_SKIP" if "model" in skipped_parts() else None
-        with progress_listener() as listener:
-            report = review_change(job, command="pre-commit", model_off_by=model_off_by, listener=listener)
-        _finish([job], report, "The commit goes ahead. `githarness review HEAD` reviews it later.")
+    if not _is_on([job], "pre_commit"):
+        return
+    model_off_by = "GITHARNESS_SKIP" if "model" in skipped_parts() else None
+    with progress_listener() as listener, running(job.change, "pre-commit", listener) as run:
+        commit = Commit(
+            job, run, model_off_by=model_off_by, remembers="at-hook", started=started, in_ci=in_ci()
+        )
+        run_pipeline(commit, stop_at_failure=True)
+        run.report.notes += how_to_approve(job, run.report)
+    report, news = run.report, news_for(job, run.report.findings)
+    exit_code, headline = _outcome([job], report, "commit")
+    if commit.task and not exit_code:
+        headline = f"{wording.headline(report)}; the review goes on in the background"
+    report.next_step = report.next_step or wording.next_step([*news.unseen, *report.findings])
+    lines = (
+        [styled("From the review of an earlier commit:", bold=True), *in_full(news.unseen)]
+        if news.unseen
+        else []
+    )
+    lines += [*_told_of(news), *body(report, report.findings), closing_line(report, headline)]
+    click.echo("\n".join([*lines, *brief.progress(0 if exit_code else news.fixed, news.still_open)]))
+    if exit_code:
+        sys.exit(exit_code)
+
+
+@hook.command(hidden=True)
+@click.argument("state_dir", type=click.Path(path_type=Path))
+def background(state_dir: Path) -> None:
+    """Do the tasks that a hook has left to this process."""
+    from githarness.hooks.worker import work
+
+    work(state_dir)
 
 
 @hook.command("pre-push")
@@ -116,15 +155,40 @@ def _judge(told: "PushInput") -> None:
         )
     # A proposal is for `githarness apply` to show; nobody reads a diff in the middle of a push.
     report.proposal = report.proposal and replace(report.proposal, diff="")
-    _finish(jobs, report, "The push goes ahead.")
+    exit_code, headline = _outcome(jobs, report, "push")
+    blocking = [
+        each for each in report.findings if each.needs_approval or any(fails(job, each) for job in jobs)
+    ]
+    report.next_step = report.next_step or wording.next_step(report.findings)
+    click.echo(brief.push(report, blocking, headline))
+    news = news_for(jobs[0], report.findings)
+    if lines := [*brief.progress(0, news.still_open), *_told_of(replace(news, failures=[]))]:
+        click.echo("\n".join(lines))
+    if exit_code:
+        sys.exit(exit_code)
     if command := _draft_command(told.remote, pushes):
         click.echo(f"For a pull request's description: {printable(command)}")
 
 
-def _run_agents(refs: Sequence["PushedRef"], run: Run) -> None:
-    from githarness.agents.push_tasks import after_push
+def _run_agents(ref: "PushedRef", run: Run) -> None:
+    if in_ci():
+        from githarness.agents.push_tasks import after_push
 
-    after_push(refs, run)
+        after_push(ref.job, run, ref.report.findings)
+        return
+    change = ref.job.change
+    tasks = Tasks(change.repository.state_dir)
+    # A push that is tried again gives the agents nothing new.
+    same = (
+        task
+        for task in tasks.all()
+        if (task.kind, task.base, task.head) == ("agents", change.base, change.head)
+    )
+    if all(task.state == "killed" or (task.report and task.report.reasons) for task in same):
+        try:
+            tasks.start("agents", ref.job, list(change.by_path), ref.report.findings)
+        except OSError as error:
+            run.report.notes.append(f"The agents could not be started: {error}")
 
 
 def _draft_command(remote: "Remote", pushes: list["Push"]) -> str | None:
@@ -159,11 +223,17 @@ def _is_off_at_base(change: Change, key: str) -> bool:
         return False  # broken settings turn nothing off
 
 
-def _finish(jobs: list[Job], report: Report, going_ahead: str) -> None:
-    """Returns only if git may go on."""
+def _outcome(jobs: list[Job], report: Report, action: str) -> tuple[int, str]:
+    """The hook's exit code, and the headline that goes with it."""
     exit_code = hook_exit_code(report, any(job.policy.review.require_model for job in jobs))
-    if report.status == "BLOCKED" and exit_code == 0:
-        report.notes.append(going_ahead)
-    show_review(report)
-    if exit_code:
-        sys.exit(exit_code)
+    if report.status != "BLOCKED" or exit_code:
+        return exit_code, wording.headline(report)
+    if action == "commit":
+        report.notes.append("A push will review what is missing, as will `githarness review HEAD`.")
+    found = f" with {wording.severities(report.findings)}" if report.findings else ""
+    return 0, f"The review did not finish; the {action} goes ahead{found}"
+
+
+def _told_of(news: News) -> list[str]:
+    lines = [line for task in news.failures for line in brief.missed_review(task.paths, task.failure)]
+    return lines + [line for result in news.agents for line in brief.agents_notice(result)]

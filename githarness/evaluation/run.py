@@ -158,7 +158,7 @@ class Evaluation:
             return {reviewer: CaseResult(case.expected, not_run=mask(str(error))) for reviewer in reviewers}
 
     def _githarness(self, case: Case, job: Job) -> ResultsByReviewer:
-        report = review_change(job, command="eval")
+        report = review_change(job, command="eval", remembers=False)
         if report.status == "CANCELED":
             raise KeyboardInterrupt
         findings = sorted(map(ScoredFinding.of, report.findings))

@@ -239,6 +239,18 @@ class Repository:
         weakref.finalize(view, temporary.cleanup)
         return view
 
+    def copy_own_objects(self, folder: Path) -> None:
+        """Make `folder` an object store that has all that this view has, and outlasts a scratch view."""
+        if self._objects == self.common_dir / "objects":
+            _write_alternates(folder, [self._objects])
+        else:
+            shutil.copytree(self._objects, folder)
+
+    def commit_with_tree(self, tree: str) -> str | None:
+        """The newest of HEAD's last commits that has this tree."""
+        listing = self.text("rev-list", "--max-count=50", "--format=%T %H", "--ignore-missing", "HEAD", "--")
+        return next((line.split()[1] for line in listing.split("\n") if line.startswith(f"{tree} ")), None)
+
     def _read_blob(self, blob_id: str) -> bytes:
         with self._reading:
             found = self._ask("--batch", blob_id)

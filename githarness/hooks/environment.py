@@ -1,4 +1,4 @@
-"""The variables that a hook obeys: doctor's probe and GITHARNESS_SKIP. Every commit imports this."""
+"""The variables that a hook obeys: doctor's probe, GITHARNESS_SKIP and CI. Every commit imports this."""
 
 import os
 import sys
@@ -35,3 +35,8 @@ def skipped_parts() -> frozenset[str]:
             f"GITHARNESS_SKIP: `{unknown[0]}` cannot be skipped. List any of: {', '.join(_PARTS)}."
         )
     return parts
+
+
+def in_ci() -> bool:
+    """A job's processes end with it, so nothing may be left to the background there."""
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")

@@ -2,22 +2,22 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
-from typing import Any
 
 from githarness import __version__
 from githarness.checks.registry import CODE_CHECKS, CheckResults
 from githarness.checks.secret import check_pushed_secrets, check_secrets, too_large_to_scan
 from githarness.file_kinds import is_lock_file
-from githarness.findings import Excerpt, Finding
+from githarness.findings import Finding
 from githarness.git.change import MAX_FILE_BYTES, Change, FileChange
 from githarness.git.pushing import Push
 from githarness.globs import matches
 from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.job import Job
 from githarness.policy.model import POLICY_FILE
+from githarness.report.stored import finding_data, finding_from
 from githarness.state.store import Store
 from githarness.text import printable
 from githarness.tools.visibility import TOO_LARGE
@@ -69,7 +69,7 @@ def code_checks(job: Job) -> CheckResults:
     key = sha256(json.dumps(inputs).encode()).hexdigest()
     store = Store(change.repository.state_dir, "checks")
     if job.uses_cache and (stored := store.get(key)) is not None:
-        return CheckResults(list(map(_restored, stored)))
+        return CheckResults(list(map(finding_from, stored)))
     files = [file for file in change.files if not matches(ignored, file.path)]
     results = CheckResults()
     for rule, check in CODE_CHECKS.items():
@@ -77,24 +77,8 @@ def code_checks(job: Job) -> CheckResults:
     # A broken reference is reported where it is used, which may be in an ignored file.
     results.findings = [finding for finding in results.findings if not matches(ignored, finding.path)]
     if not results.failures:
-        store.put(key, list(map(_stored, results.findings)))
+        store.put(key, list(map(finding_data, results.findings)))
     return results
-
-
-def _stored(finding: Finding) -> dict[str, Any]:
-    fields = asdict(finding)
-    if finding.excerpt:
-        fields["excerpt"]["marked"] = (finding.excerpt.marked.start, finding.excerpt.marked.stop)
-    return fields
-
-
-def _restored(fields: dict[str, Any]) -> Finding:
-    if excerpt := fields["excerpt"]:
-        fields["excerpt"] = Excerpt(
-            excerpt["first_line"], tuple(excerpt["lines"]), range(*excerpt["marked"]), excerpt["removed"]
-        )
-    fields.pop("related", None)  # the checks give none, and JSON has made the empty tuple a list
-    return Finding(**fields)
 
 
 def limit_passed(job: Job) -> str | None:

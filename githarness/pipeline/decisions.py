@@ -11,6 +11,7 @@ from githarness.git.change import FileChange
 from githarness.pipeline.job import Job
 from githarness.prompt_library import library_in_repository
 from githarness.report.model import Report
+from githarness.review.code import statement_id
 from githarness.settings import load_settings
 from githarness.state.decisions import LocalDecisions
 
@@ -32,17 +33,35 @@ def unapproved_edits(job: Job, files: Sequence[FileChange] | None = None) -> lis
     ]
 
 
+class Dismissals:
+    """What has been dismissed in this clone, in the policy and on the code host."""
+
+    def __init__(self, job: Job, on_host: Mapping[str, Severity] | None = None) -> None:
+        self._change = job.change
+        local = LocalDecisions(job.change.repository.state_dir).covered if job.trusts_clone else []
+        team = [
+            (id, each.severity) for each in job.policy.dismissed for id in (each.id, each.statement) if id
+        ]
+        self._ranks: dict[str | None, int] = {}
+        for id, severity in (*local, *team, *(on_host or {}).items()):
+            self._ranks[id] = max(RANK[severity], self._ranks.get(id, 0))
+
+    def cover(self, finding: Finding, known_statement_id: str | None = None) -> bool:
+        """Whether one names the finding or its statement, and was given for as grave a finding."""
+        if not self._ranks or finding.rule == "protected-path":
+            return False
+        rank, change = RANK[finding.severity], self._change
+        if self._ranks.get(finding.id, 0) >= rank:
+            return True
+        statement = known_statement_id or statement_id(finding, change.version_in(change.head, finding.path))
+        return self._ranks.get(statement, 0) >= rank
+
+
 def apply_decisions(job: Job, report: Report, host: HostDecisions) -> None:
     """Take dismissed and approved findings out of the report, and mark those that await approval."""
-    local = LocalDecisions(job.change.repository.state_dir).dismissed if job.trusts_clone else {}
-    team = {each.id: each.severity for each in job.policy.dismissed}
-    shown = []
+    dismissals, shown = Dismissals(job, host.dismissed), []
     for finding in report.findings:
-        covered = max(
-            (RANK[each[finding.id]] for each in (local, team, host.dismissed) if finding.id in each),
-            default=0,
-        )
-        if finding.rule != "protected-path" and RANK[finding.severity] <= covered:
+        if dismissals.cover(finding):
             report.drop("dismissed")
             report.dismissed.append(finding)
         elif not needs_approval(job, finding):

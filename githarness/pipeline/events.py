@@ -25,6 +25,11 @@ class GateFinished:
 
 
 @dataclass(frozen=True)
+class Joining:
+    """The run waits for any review that is going on in the background."""
+
+
+@dataclass(frozen=True)
 class ReviewPlanned:
     files: int
     chunks: int
@@ -51,7 +56,14 @@ class RunFinished:
 
 
 RunEvent = (
-    ChecksFinished | GateStarted | GateFinished | ReviewPlanned | BatchFinished | AgentActive | RunFinished
+    ChecksFinished
+    | GateStarted
+    | GateFinished
+    | Joining
+    | ReviewPlanned
+    | BatchFinished
+    | AgentActive
+    | RunFinished
 )
 Listener = Callable[[RunEvent], None]
 
@@ -65,6 +77,8 @@ def activity_after(event: RunEvent) -> str | None:
     match event:
         case GateStarted(id):
             return f"gate {id}"
+        case Joining():
+            return "waiting for the review of your last commits"
         case ReviewPlanned(files):
             return f"reviewing {plural(files, 'file')}"
         case BatchFinished(done, total):

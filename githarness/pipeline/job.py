@@ -46,11 +46,12 @@ class Job:
         *,
         trusts_clone: bool = True,
         default_branch: str | None = None,
+        read: ReadFile | None = None,
     ) -> "Job":
         """`default_branch` is that branch's commit, where no tracking ref names it."""
         repository = change.repository
         # A pull request's author does not get to configure its review.
-        read = (
+        read = read or (
             partial(repository.read_file, change.trusted)
             if change.stage == "pr"
             else files_in(repository.root)
@@ -65,6 +66,11 @@ class Job:
     def with_approved_policy(self) -> "Job":
         """The job once a person has approved the change's edit to the policy."""
         return replace(self, loaded_policy=self.loaded_policy.approved())
+
+    def with_policy(self, **keys: object) -> "Job":
+        return replace(
+            self, loaded_policy=self.loaded_policy._replace(policy=self.policy.model_copy(update=keys))
+        )
 
     @property
     def policy(self) -> Policy:

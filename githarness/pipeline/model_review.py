@@ -1,7 +1,7 @@
 """The model's part of a review: whether it runs, on which files, and what came of it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -24,9 +24,6 @@ from githarness.tools.visibility import EXCLUDED, Visibility
 
 if TYPE_CHECKING:
     from githarness.review.batch_plan import BatchPlan
-
-# With start-up, this keeps a commit made offline under two seconds.
-_COMMIT_CONNECT_SECONDS = 0.9
 
 
 @dataclass
@@ -78,10 +75,12 @@ class ModelReview:
         concurrency = self.job.settings.review.concurrency or usual
         return BatchPlan(self.plan, chunks, capacity_in, concurrency, check_time, self.job.precedents)
 
-    def run(self, run: Run, cache: ReviewCache) -> None:
+    def run(self, run: Run, cache: ReviewCache, covered: Container[FileChange] = ()) -> None:
+        """`covered` are the files whose edits have been reviewed already."""
         report, results = run.report, dict(self.left_out)
         if self.route and self.files:
-            failures = self._review(self.route, run, cache)
+            asked = [file for file in self.files if file not in covered]
+            failures = self._review(self.route, asked, run, cache) if asked else {}
             results |= {file.path: FileResult(file.path, "reviewed") for file in self.files}
             results |= {path: FileResult(path, "failed", str(error)) for path, error in failures.items()}
             report.reasons += dict.fromkeys(error.reason for error in failures.values())
@@ -98,11 +97,13 @@ class ModelReview:
             )
         report.files = [results[file.path] for file in self.job.change.files]
 
-    def _review(self, route: Route, run: Run, cache: ReviewCache) -> dict[str, ModelError]:
+    def _review(
+        self, route: Route, files: list[FileChange], run: Run, cache: ReviewCache
+    ) -> dict[str, ModelError]:
         plan, report, reviewed = self.plan, run.report, BatchResult()
         unseen = {}
         with run.checking():
-            keys = {chunk: plan.key(chunk) for chunk in plan.chunks}
+            keys = {chunk: plan.key(chunk) for file in files for chunk in plan.chunks_in(file)}
         for chunk, key in keys.items():
             claims = cache.get(key, chunk)
             if claims is None:
@@ -111,7 +112,7 @@ class ModelReview:
                 reviewed.notes[chunk] += notes
             for candidate in filter(None, (place(claim, [chunk], plan) for claim in claims or ())):
                 reviewed.keep(chunk, candidate.recalled())
-        run.emit(ReviewPlanned(len(self.files), len(plan.chunks), len(plan.chunks) - len(unseen)))
+        run.emit(ReviewPlanned(len(files), len(keys), len(keys) - len(unseen)))
         if unseen:
             reviewed.add(self._ask(route, unseen, run, cache))
         report.findings += naming_cells(self.job.change, merged(reviewed.all_findings))
@@ -123,7 +124,7 @@ class ModelReview:
             f"The review did not finish within the deadline of {self.job.deadline:g} s; "
             "raise `review.deadline` or review less at once."
         )
-        return {file.path: TooLarge(TOO_MUCH_TEXT) for file in plan.oversized} | {
+        return {file.path: TooLarge(TOO_MUCH_TEXT) for file in plan.oversized.intersection(files)} | {
             chunk.file.path: late if isinstance(error, OutOfTime) else error
             for chunk, error in reviewed.failures.items()
         }
@@ -135,8 +136,7 @@ class ModelReview:
         from githarness.review.reviewer import Reviewer
 
         budget = run.budget_for(self.job.settings, self.job.deadline)
-        connect_seconds = _COMMIT_CONNECT_SECONDS if self.job.change.stage == "commit" else 10
-        with Client(route, budget, connect_seconds=connect_seconds, on_event=run.record) as client:
+        with Client(route, budget, on_event=run.record) as client:
             try:
                 batch_plan = self.batch_plan(list(keys), client.prompt_capacity, budget.check_time)
             except ModelError as error:

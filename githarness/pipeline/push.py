@@ -9,9 +9,10 @@ from githarness.checks.secret_in_message import Message, check_messages
 from githarness.git.pushing import Push, upcoming
 from githarness.git.remotes import merge_base
 from githarness.git.repository import Repository
+from githarness.pipeline.background import Tasks
 from githarness.pipeline.checks import limit_passed, pushed_secret_checks
 from githarness.pipeline.draft import save_push_record
-from githarness.pipeline.events import Listener, ignore
+from githarness.pipeline.events import Joining, Listener, ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run, running
 from githarness.pipeline.sequence import Pipeline, how_to_approve, run_pipeline
@@ -50,7 +51,17 @@ class PushedRef(Pipeline):
         """Where the remote has no policy, the only place to raise a limit is the push that passes it."""
         loaded = self.job.loaded_policy
         if loaded.source == "set-up" and loaded.proposed and limit_passed(self.job):
-            self.job = _with_policy(self.job, limits=loaded.proposed.limits, ignore=loaded.proposed.ignore)
+            self.job = self.job.with_policy(limits=loaded.proposed.limits, ignore=loaded.proposed.ignore)
+
+    def ask_model(self) -> None:
+        """Join the reviews that are running on these files, since their results make a call needless."""
+        paths = {path for file in self.job.change.files for path in file.paths}
+        if not self.model_off_by:
+            self.run.emit(Joining())
+            Tasks(self.job.change.repository.state_dir).wait(
+                lambda task: task.kind == "review" and not paths.isdisjoint(task.paths), self.job.deadline
+            )
+        super().ask_model()
 
     def run_gates(self) -> None:
         from githarness.pipeline.gates import is_called_for
@@ -65,24 +76,20 @@ class PushedRef(Pipeline):
         # Two refs at one commit gain different files, and so may call for different gates.
         gates = [gate for gate in job.policy.gates if (gated.head, gate) not in self.tested]
         self.tested += [(gated.head, gate) for gate in gates if is_called_for(gate, job)]
-        Pipeline(_with_policy(job, gates=gates), self.run, gates_of=self.gates_of).run_gates()
+        Pipeline(job.with_policy(gates=gates), self.run, gates_of=self.gates_of).run_gates()
         if failed := [gate.id for gate in report.gates if gate.status == "failed" and gate.required]:
             task = shlex.quote(f"Make the gate {failed[0]} pass")
             report.next_step = f"For a proposed fix: githarness run --agent scaffolder {task}"
-
-
-def _with_policy(job: Job, **keys: object) -> Job:
-    return replace(job, loaded_policy=job.loaded_policy._replace(policy=job.policy.model_copy(update=keys)))
 
 
 def judge_push(
     pushes: Sequence[Push],
     jobs: Sequence[Job],
     skip: Set[str],
-    after_verdict: Callable[[Sequence[PushedRef], Run], None],
+    run_agents: Callable[[PushedRef, Run], None],
     listener: Listener = ignore,
 ) -> Report:
-    """What costs nothing comes first. `after_verdict` runs the agents, which never change the verdict."""
+    """What costs nothing comes first. The agents never change the verdict."""
     with running(pushes[0].change, "pre-push", listener) as run:
         report, off_by = run.report, "GITHARNESS_SKIP" if "model" in skip else None
         tested: list[tuple[str, Gate]] = []
@@ -93,6 +100,7 @@ def judge_push(
                 ("checks", "gates", "model"),
                 "push",
                 off_by,
+                remembers="at-hook",
                 push=push,
                 skip=skip,
                 tested=tested,
@@ -105,14 +113,28 @@ def judge_push(
             report.notes.append("The model did not run, so this cost nothing.")
         elif not off_by and "agents" in skip:
             report.notes.append("The agents did not run: GITHARNESS_SKIP leaves them out.")
-        elif not off_by:
-            after_verdict(refs, run)
+        elif not off_by and (chosen := _ref_for_agents(refs)):
+            if len(refs) > 1:
+                report.notes.append(f"The agents work on {chosen.push.ref} only.")
+            run_agents(chosen, run)
         with_proofs = {finding.id: finding for finding in report.findings}
         for ref in refs:
             if ref.push.has_new_code:
                 findings = [with_proofs.get(finding.id, finding) for finding in ref.report.findings]
                 save_push_record(ref.job.change, replace(ref.report, findings=findings))
     return run.report
+
+
+def _ref_for_agents(refs: Sequence[PushedRef]) -> PushedRef | None:
+    """A proposal builds on one commit, so the agents take the reviewed ref with most to prove."""
+    ref = max(
+        refs,
+        key=lambda ref: sum(
+            each.evidence == "confirmed" and each.reaches("major") for each in ref.report.findings
+        ),
+    )
+    states = {file.state for file in ref.report.files}
+    return ref if "reviewed" in states and "failed" not in states else None
 
 
 def _how_to_approve(ref: PushedRef) -> list[str]:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from githarness.checks.registry import CheckResults
+from githarness.git.repository import Repository
 from githarness.pipeline.checks import code_checks, guarding_checks, limit_passed
 from githarness.pipeline.decisions import HostDecisions, apply_decisions
 from githarness.pipeline.events import ChecksFinished, Listener, ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
 from githarness.pipeline.run import Run, running
+from githarness.pipeline.tracked_review import TrackedReview
 from githarness.pipeline.verdict import decide
 from githarness.report.model import FileResult, GatesReport, Report
 from githarness.review.cache import LocalCache, ReviewCache
@@ -30,6 +32,8 @@ class Pipeline:
     gates_of: Literal["push", "pr"] | None = None  # None stands for every gate
     model_off_by: str | None = None
     approved: bool = False  # whether the code host has a person's approval of the whole change
+    # Whether the clone keeps the findings and what was covered. Only a hook also builds on what is kept.
+    remembers: Literal["no", "yes", "at-hook"] = "no"
     is_within_limits: bool = field(default=True, init=False)
     _crashed: dict[str, str] = field(default_factory=dict, init=False)
 
@@ -59,14 +63,25 @@ class Pipeline:
         run_gates(self.job, self.run, self.gates_of)
 
     def ask_model(self) -> None:
-        self.review_with(LocalCache(self.job.change, read=self.job.uses_cache))
+        if self.remembers == "no":
+            self.review_with(LocalCache(self.job.change, read=self.job.uses_cache))
+        else:
+            self.tracked_review().run(self.run)
 
     def review_with(self, cache: ReviewCache) -> None:
+        self._model_review().run(self.run, cache)
+
+    def tracked_review(self) -> TrackedReview:
+        return TrackedReview(
+            self._model_review(), at_hook=self.remembers == "at-hook" and not self.model_off_by
+        )
+
+    def _model_review(self) -> ModelReview:
         off_by, awaits_approval = self.model_off_by, self.report.awaits_approval and not self.approved
         if self.job.loaded_policy.source == "repair" and awaits_approval:
             # The broken policy may have kept paths from hosted models.
             off_by = "the unapproved repair of the policy"
-        ModelReview.of(self.job, off_by).run(self.run, cache)
+        return ModelReview.of(self.job, off_by)
 
     def host_decisions(self) -> HostDecisions:
         return HostDecisions(approves=lambda _: self.approved)
@@ -122,12 +137,15 @@ def review_change(
     command: str = "review",
     model_off_by: str | None = None,
     approved: bool = False,
+    remembers: bool = True,
     after_verdict: Callable[[Job, Run], None] | None = None,
     listener: Listener = ignore,
 ) -> Report:
-    """Run the built-in checks and the model on one change."""
+    """Run the built-in checks and the model on one change. With `remembers`, `findings` lists what they find."""
     with running(job.change, command, listener) as run:
-        run_pipeline(Pipeline(job, run, model_off_by=model_off_by, approved=approved))
+        pipeline = Pipeline(job, run, model_off_by=model_off_by, approved=approved)
+        pipeline.remembers = "yes" if remembers and job.trusts_clone else "no"
+        run_pipeline(pipeline)
         run.report.notes += how_to_approve(job, run.report)
         if after_verdict:
             after_verdict(job, run)
@@ -147,6 +165,7 @@ def check_gates(job: Job, listener: Listener = ignore, stage: Literal["push", "p
 def how_to_approve(job: Job, report: Report) -> list[str]:
     if not report.awaits_approval:
         return []
-    if job.change.stage == "pr":
+    # A branch with uncommitted edits ends in a commit that the clone itself does not have.
+    if job.change.stage == "pr" and Repository.find(job.change.repository.root).commit(job.change.head):
         return ["This needs a person's approval. Once the code host has one, run again with `--approved`."]
     return ["This needs a person's approval: they can run `githarness approve` at a terminal."]

@@ -39,9 +39,9 @@ def _loosenings(old: Policy, new: Policy) -> Iterator[str]:
         yield f"`limits.maxFiles` {old.limits.max_files} to {new.limits.max_files}"
     if new.limits.max_lines > old.limits.max_lines:
         yield f"`limits.maxLines` {old.limits.max_lines} to {new.limits.max_lines}"
-    covered = {dismissal.id: RANK[dismissal.severity] for dismissal in old.dismissed}
+    covered = {(dismissal.id, dismissal.statement): RANK[dismissal.severity] for dismissal in old.dismissed}
     for dismissal in new.dismissed:
-        if RANK[dismissal.severity] > covered.get(dismissal.id, 0):
+        if RANK[dismissal.severity] > covered.get((dismissal.id, dismissal.statement), 0):
             yield f"finding `{dismissal.id}` dismissed"
 
 

@@ -77,6 +77,7 @@ class Dismissal(_Section):
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")]
     reason: Text
     severity: Severity = "critical"
+    statement: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")] | None = None  # an id that outlasts a reformat
 
 
 class Policy(_Section):

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from githarness.findings import Finding
-from githarness.report.model import Preview, Report
+from githarness.report.model import FindingsReport, Preview, Report
 
 
 def render(report: Report) -> str:
@@ -32,7 +32,7 @@ def as_data(report: Report) -> dict[str, Any]:
         "waivedBy": report.waived_by,
         "model": report.model,
         "seconds": round(report.seconds, 3),
-    }
+    } | ({"reviews": list(map(camel_keys, report.reviews))} if isinstance(report, FindingsReport) else {})
 
 
 def render_preview(preview: Preview) -> str:

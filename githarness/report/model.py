@@ -173,3 +173,19 @@ class Preview:
 
 class GatesReport(Report):
     """Nothing was reviewed, so its closing line speaks of gates alone."""
+
+
+@dataclass(frozen=True)
+class BackgroundTask:
+    kind: Literal["review", "agents"]
+    state: Literal["running", "done", "failed", "killed"]
+    paths: list[str]
+    started: str
+    reason: str | None = None
+
+
+@dataclass(kw_only=True)
+class FindingsReport(Report):
+    """What is open on a branch, with the work that is running or did not finish."""
+
+    reviews: list[BackgroundTask] = field(default_factory=list)

@@ -24,22 +24,33 @@ Cell = str | tuple[str, str]  # text, or text and its colour
 
 
 def render(report: Report) -> str:
+    return "\n".join([*body(report, report.findings), closing_line(report)])
+
+
+def body(report: Report, findings: Sequence[Finding], between: Sequence[str] = ()) -> list[str]:
+    """All but the closing line, with these findings in full and the `between` lines after them."""
     lines = [line for stage in report.stages for line in _stage(stage)]
     lines += [*diff_lines(report.proposal.diff), ""] if report.proposal and report.proposal.diff else []
-    lines += [line for finding in report.findings[:_MOST_FINDINGS] for line in (*_finding(finding), "")]
-    if more := len(report.findings[_MOST_FINDINGS:]):
-        lines.append(
-            styled(f"… and {more:,} more, no graver than these. --format json lists them all.", bold=True)
-        )
+    lines += [*in_full(findings), *between]
     lines += [line for gate in report.gates for line in _gate(gate)]
     lines += _left_out(report.files)
     lines += [line for note in report.notes for line in prose(note, fg="yellow")]
-    lines += [styled(line) for line in wording.follow_ups(report)]
+    return lines + [styled(line) for text in wording.follow_ups(report) for line in text.split("\n")]
+
+
+def in_full(findings: Sequence[Finding]) -> list[str]:
+    lines = [line for finding in findings[:_MOST_FINDINGS] for line in (*_finding(finding), "")]
+    if more := len(findings[_MOST_FINDINGS:]):
+        lines.append(
+            styled(f"… and {more:,} more, no graver than these. --format json lists them all.", bold=True)
+        )
+    return lines
+
+
+def closing_line(report: Report, headline: str | None = None) -> str:
     colour = "yellow" if report.findings and report.status == "SUCCEEDED" else _STATUS_COLOURS[report.status]
-    closing = styled(" · ".join(["", *wording.figures(report)]), dim=True)
-    return "\n".join(
-        [*lines, f"githarness: {styled(wording.headline(report), fg=colour, bold=True)}{closing}"]
-    )
+    figures = styled(" · ".join(["", *wording.figures(report)]), dim=True)
+    return f"githarness: {styled(headline or wording.headline(report), fg=colour, bold=True)}{figures}"
 
 
 def render_preview(preview: Preview) -> str:
@@ -113,13 +124,17 @@ def _stage(stage: StageResult) -> Iterator[str]:
     yield ""
 
 
-def _finding(finding: Finding) -> Iterator[str]:
-    colour = _COLOURS[finding.severity]
+def heading(finding: Finding) -> str:
     tags = [finding.id, *([] if finding.rule == "model" else [finding.rule])]
     tags += ["needs approval"] if finding.needs_approval else []
     tags += [finding.evidence] if finding.evidence in ("unverified", "reproduced") else []
-    label = styled(finding.severity.title(), fg=colour, bold=True)
-    yield f"{label}  {styled(wording.location(finding), bold=True)}  {styled(' · '.join(tags), dim=True)}"
+    label = styled(finding.severity.title(), fg=_COLOURS[finding.severity], bold=True)
+    return f"{label}  {styled(wording.location(finding), bold=True)}  {styled(' · '.join(tags), dim=True)}"
+
+
+def _finding(finding: Finding) -> Iterator[str]:
+    colour = _COLOURS[finding.severity]
+    yield heading(finding)
     yield from prose(finding.title, "  ", bold=True)
     width = len(str(finding.excerpt.marked.stop if finding.excerpt else 0))
     if finding.excerpt:

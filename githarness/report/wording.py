@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from githarness.findings import SEVERITIES, Finding, Proof
-from githarness.report.model import FileResult, GateResult, GatesReport, Report, Usage
+from githarness.report.model import FileResult, FindingsReport, GateResult, GatesReport, Report, Usage
 from githarness.text import plural, shorten, split_lines
 
 _NAMED_TESTS = 10
@@ -12,9 +12,31 @@ _OUTPUT_LINES = 40
 _DROPPED = {"invented": "dropped as not in the code", "refuted": "refuted on reflection"}
 
 
+def severities(findings: Iterable[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    return ", ".join(f"{counts[level]} {level.title()}" for level in SEVERITIES if counts[level])
+
+
+def next_step(findings: Iterable[Finding]) -> str | None:
+    """The commands that deal with the model's findings."""
+    by_model = [finding for finding in findings if finding.rule == "model"]
+    if not by_model:
+        return None
+    named = "ID" if by_model[1:] else by_model[0].id
+    fix = "fix" if any(finding.suggestion for finding in by_model) else "fix --agent"
+    return (
+        f'To fix: githarness {fix} · Unclear? githarness ask {named} "…"\n'
+        f'Wrong or intended? githarness dismiss {named} --reason "…"'
+    )
+
+
 def headline(report: Report) -> str:
-    severities = Counter(finding.severity for finding in report.findings)
-    found = ", ".join(f"{severities[level]} {level.title()}" for level in SEVERITIES if severities[level])
+    found = severities(report.findings)
+    if isinstance(report, FindingsReport):
+        is_whole = report.status == "SUCCEEDED" and all(file.state == "reviewed" for file in report.files)
+        return (f"Open: {found}" if found else "No open findings") + (
+            "" if is_whole else "; not all is reviewed"
+        )
     if report.status != "SUCCEEDED":
         return f"{report.status.title()}: {found}" if found else report.status.title()
     if report.waived_by:

@@ -101,7 +101,7 @@ class LocalCache(ReviewCache):
             moved = {"line": finding.line - _origin(chunk, row), "related": list(map(vars, claim.related))}
             claims.append((row, vars(claim) | moved))
         grounds = [each for finding in findings for each in self._grounds(finding, chunk)]
-        names = sorted({name for finding in findings for name in _names_in(finding)})
+        names = sorted({name for finding in findings for name in names_in(finding)})
         self._store.put(
             key,
             {
@@ -172,7 +172,7 @@ class LocalCache(ReviewCache):
         return all(re.search(rf"{re.escape(passage)}(?![ \t])", text) for passage in passages)
 
 
-def _names_in(finding: Finding) -> set[str]:
+def names_in(finding: Finding) -> set[str]:
     """The names in a finding's code of which its text speaks."""
     code = " ".join(finding.excerpt.code) if finding.excerpt else ""
     in_code, in_text = (

@@ -42,7 +42,7 @@ class Plan:
             self.prompts["critique"] if is_overridden else prompt("critique_single_call")
         )
         self.guidance = Guidance(self.change, visibility)
-        self._blocks = cache(_blocks_around)
+        self._blocks, self._chunks_of = cache(_blocks_around), cache(chunks_of)
 
     @cached_property
     def oversized(self) -> set[FileChange]:
@@ -55,7 +55,10 @@ class Plan:
 
     @cached_property
     def chunks(self) -> list[Chunk]:
-        return [chunk for file in self.files if file not in self.oversized for chunk in chunks_of(file)]
+        return [chunk for file in self.files for chunk in self.chunks_in(file)]
+
+    def chunks_in(self, file: FileChange) -> list[Chunk]:
+        return [] if file in self.oversized else self._chunks_of(file)
 
     @cached_property
     def always_included(self) -> list[FileVersion]:
@@ -67,20 +70,33 @@ class Plan:
     def intent(self) -> Intent:
         return self._intent.completed(self.change, self.visibility)
 
+    def question(self, path: str) -> str:
+        """A digest of who is asked about this file, and how."""
+        settings = self.visibility.settings
+        asked = [
+            __version__,
+            self._model,
+            self.mode,
+            settings.review.max_rounds,
+            self.prompts,
+            self.single_call_prompt,
+        ]
+        guidance = self.guidance.for_paths([path], GUIDANCE_TOKENS)
+        return sha256(json.dumps([asked, guidance, vars(settings.context)]).encode()).hexdigest()[:16]
+
     def key(self, chunk: Chunk) -> str:
         """All that decides the answer for a chunk, but for the code that was read and for line numbers.
 
         The author's words are left out, so that a commit that was reviewed is not paid for again at its push.
         """
-        rounds = self.visibility.settings.review.max_rounds
-        asked = [__version__, self._model, self.mode, rounds, self.prompts, self.single_call_prompt]
-        guidance = self.guidance.for_paths([chunk.file.path], GUIDANCE_TOKENS)
         code = [heading_of(chunk.file), *(row.mark + row.text for row in chunk.rows)]
         # The same edit in a twin of the function is another question.
         blocks = self._blocks(chunk.file)
         place = [blocks.get(row.line) for row in chunk.rows if row.mark != " "]
-        context = [vars(self.visibility.settings.context), [each.id for each in self.always_included]]
-        return sha256(json.dumps([asked, guidance, context, code, place]).encode()).hexdigest()
+        included = [each.id for each in self.always_included]
+        return sha256(
+            json.dumps([self.question(chunk.file.path), included, code, place]).encode()
+        ).hexdigest()
 
 
 def _blocks_around(file: FileChange) -> dict[int, str]:

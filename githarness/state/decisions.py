@@ -15,6 +15,7 @@ class LocalDecisions:
         self._approvals: dict[str, list[tuple[str, str]]] = {}
         self.dismissed: dict[str, Severity] = {}
         self.reasons: dict[str, str] = {}  # of the dismissals
+        self._statements: dict[str, str | None] = {}
         for entry in read_entries(self._path):
             match entry:
                 case {
@@ -30,8 +31,19 @@ class LocalDecisions:
                     "severity": "critical" | "major" | "minor" as severity,
                 }:
                     self.dismissed[finding], self.reasons[finding] = severity, str(entry.get("reason", ""))
+                    self._statements[finding] = entry.get("statement")
                 case {"type": "restored", "id": str(finding)}:
                     self.dismissed.pop(finding, None)
+
+    @property
+    def covered(self) -> list[tuple[str, Severity]]:
+        """The id of each dismissed finding and of its statement, with the severity that was dismissed."""
+        return [
+            (id, severity)
+            for finding, severity in self.dismissed.items()
+            for id in (finding, self._statements[finding])
+            if id
+        ]
 
     def approves(self, path: str, content: str, replacing: str) -> bool:
         """Whether a chain of approvals leads from `replacing` to `content`. An old one cannot undo a newer edit."""
@@ -46,11 +58,11 @@ class LocalDecisions:
     def approve(self, path: str, content: str, replacing: str) -> None:
         self._add("approved", path=path, content=content, replacing=replacing)
 
-    def dismiss(self, finding: str, severity: Severity, reason: str) -> None:
-        self._add("dismissed", id=finding, severity=severity, reason=mask(reason))
+    def dismiss(self, finding: str, severity: Severity, reason: str, statement: str | None = None) -> None:
+        self._add("dismissed", id=finding, severity=severity, reason=mask(reason), statement=statement)
 
     def restore(self, finding: str) -> None:
         self._add("restored", id=finding)
 
-    def _add(self, kind: str, **fields: str) -> None:
+    def _add(self, kind: str, **fields: str | None) -> None:
         append_entry(self._path, {"version": FORMAT_VERSION, "type": kind} | fields)

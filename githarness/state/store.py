@@ -5,7 +5,7 @@ import os
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,11 @@ def write_atomically(path: Path, content: bytes) -> None:
     """Write a file so that a reader sees the old content or the new, and never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
-    temporary.write_bytes(content)
-    temporary.replace(path)
+    try:
+        temporary.write_bytes(content)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def append_entry(path: Path, entry: Entry) -> None:
@@ -42,6 +45,28 @@ def read_entries(path: Path) -> Iterator[Entry]:
             with suppress(ValueError):
                 if isinstance(entry := json.loads(line), dict) and "type" in entry:
                     yield entry
+
+
+class JsonFile:
+    """One JSON object that several processes edit. Readers need no lock, and damage reads as an empty object."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> Entry:
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+            if isinstance(data := json.loads(self._path.read_bytes()), dict):
+                return data
+        return {}
+
+    @contextmanager
+    def editing(self) -> Iterator[Entry]:
+        from filelock import FileLock
+
+        with FileLock(self._path.with_suffix(".lock")):
+            data = self.read()
+            yield data
+            write_atomically(self._path, json.dumps(data | {"version": FORMAT_VERSION}).encode())
 
 
 class Store:

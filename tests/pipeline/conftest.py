@@ -1,5 +1,6 @@
 import pytest
 
+from tests.pipeline.looping import Loop
 from tests.pipeline.pushing import Pusher
 from tests.support.github import github  # noqa: F401  (a fixture)
 
@@ -19,3 +20,11 @@ def plain(project, model):
 @pytest.fixture(params=["plain", "framework"])
 def either(request, project, model):
     return Pusher(project, request.param)
+
+
+@pytest.fixture
+def loop(plain, model):
+    """On a branch of `plain`, with a model that finds one defect."""
+    created = Loop(plain, model)
+    yield created
+    created.released.set()

@@ -13,6 +13,7 @@ import click
 
 from githarness.pipeline.events import Listener, RunEvent, activity_after
 from githarness.report.model import Report
+from githarness.report.wording import next_step
 
 RENDERERS = {
     "text": "terminal",
@@ -30,11 +31,9 @@ def show(report: Report, output: str = "text") -> None:
 
 
 def show_review(report: Report, output: str = "text") -> None:
-    """As `show`, and tells a person what a finding's id is for."""
-    ids = [finding.id for finding in report.findings if finding.rule == "model"]
-    if ids and output == "text" and not report.next_step:
-        named = ids[0] if len(ids) == 1 else "ID"
-        report = replace(report, next_step=f'Wrong or intended? githarness dismiss {named} --reason "…"')
+    """As `show`, and tells a person what to do about the findings."""
+    if output == "text" and not report.next_step:
+        report = replace(report, next_step=next_step(report.findings))
     show(report, output)
 
 

@@ -1,0 +1,217 @@
+"""What is open on the current branch, and which of its reviews are running or missing."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from githarness.errors import UsageError
+from githarness.findings import RANK, Finding
+from githarness.git import selectors
+from githarness.git.change import Change
+from githarness.git.remotes import Remote, current_branch, default_tips, merge_base
+from githarness.git.repository import Repository
+from githarness.pipeline.background import State, Task, Tasks
+from githarness.pipeline.decisions import Dismissals
+from githarness.pipeline.job import Job
+from githarness.pipeline.model_review import ModelReview
+from githarness.pipeline.tracking import History, Located, Tracker
+from githarness.report import wording
+from githarness.report.model import BackgroundTask, FileResult, FindingsReport, Report
+from githarness.review.coverage import is_covered
+from githarness.state.runs import past_runs
+
+T = TypeVar("T")
+
+_NOT_REVIEWED = "no model has reviewed these edits; a push will"
+
+
+@dataclass
+class OpenFindings:
+    job: Job  # the branch with its uncommitted edits
+    report: FindingsReport
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.report.findings
+
+    def named(self, start: str) -> Finding:
+        if finding := by_start(start, {finding.id: finding for finding in self.findings}):
+            return finding
+        raise UsageError(
+            f"No open finding has an id that starts with `{start}`. `githarness findings` lists them."
+        )
+
+
+def by_start(start: str, by_id: dict[str, T]) -> T | None:
+    """The one whose id starts so. Raises UsageError if there are several."""
+    ids = sorted(id for id in by_id if start and id.startswith(start.lower()))
+    if ids[1:]:
+        raise UsageError(f"`{start}` starts several ids: {', '.join(ids)}. Type more of it.")
+    return by_id[ids[0]] if ids else None
+
+
+def open_findings(repository: Repository, *, worktree: bool = False) -> OpenFindings:
+    """Those in the last commit, the index or the working tree. With `worktree`, only those in the working tree."""
+    uncommitted = selectors.worktree(repository)
+    view, head = uncommitted.repository, uncommitted.trusted
+    start, is_default = branch_start(view)
+    # With no remote to say what is published, the default branch answers for its last commit.
+    is_local = is_default and head and not default_tips(view)
+    base = (is_local and view.commit(f"{head}^")) or start or view.empty_tree
+    job = Job.of(Change(view, base, uncommitted.head, "commit", head))
+    history = History.read(repository.state_dir)
+    committed = Change(view, base, head or base, "commit", head)
+    tracker = Tracker(job.change, history.records)
+    found = _own(job, tracker, uncommitted.head, None if is_default else start)
+    notes = []
+    if not worktree:
+        on_disk = {located.reported.id for located in found}
+        for change in (committed, _staged(repository, base)):
+            if change:
+                others = _own(
+                    job, Tracker(change, history.records), change.head, None if is_default else start
+                )
+                found = list({located.reported.id: located for located in [*others, *found]}.values())
+        if edited := [located.reported.id for located in found if located.reported.id not in on_disk]:
+            notes.append(
+                f"Your uncommitted edits change the code of {wording.some_of(edited)}. Commit them to close it."
+            )
+    report = FindingsReport(run_id="", status="SUCCEEDED", findings=_in_order(found), notes=notes)
+    _add_reviews(report, replace(job, change=committed), history)
+    return OpenFindings(job, report)
+
+
+def branch_start(repository: Repository) -> tuple[str | None, bool]:
+    """Where the current branch left the default one, and whether it is that one."""
+    target, branch = selectors.usual_target(repository), current_branch(repository)
+    default = Remote.for_branch(repository, branch or "HEAD").default_branch
+    start = target and merge_base(repository, target, "HEAD")
+    return start, branch in ([default] if default else ["main", "master"])
+
+
+def _staged(repository: Repository, base: str) -> Change | None:
+    with suppress(UsageError):  # the index has conflicts
+        return replace(selectors.staged(repository), base=base)
+    return None
+
+
+def _own(job: Job, tracker: Tracker, tree: str, start: str | None) -> list[Located]:
+    """The tree's findings that are not dismissed, less those that the default branch already had."""
+    dismissals, found = Dismissals(job), tracker.open_in(tree)
+    found = [
+        located for located in found if not dismissals.cover(located.reported, located.record.statement_id)
+    ]
+    merged = {located.reported.id for located in tracker.open_in(start)} if start and found else set()
+    return [located for located in found if located.reported.id not in merged]
+
+
+def _in_order(found: Sequence[Located]) -> list[Finding]:
+    return sorted(
+        (each.finding for each in found), key=lambda each: (-RANK[each.severity], each.path, each.line)
+    )
+
+
+def _add_reviews(report: FindingsReport, job: Job, history: History) -> None:
+    change, tasks = job.change, Tasks(job.change.repository.state_dir)
+    own = [
+        (task, state)
+        for task, state in tasks.unfinished()
+        if task.is_in(change, change.head)
+        or (state == "running" and task.root == str(change.repository.root))
+    ]
+    report.reviews = [_described(task, state) for task, state in own]
+    waiting = {
+        path for task, state in own if state == "running" and task.kind == "review" for path in task.paths
+    }
+    failed = {path: task.failure for task, state in own if state != "running" for path in task.paths}
+    review = ModelReview.of(job)
+    results = {
+        file.path: FileResult(file.path, "reviewed")
+        if is_covered(file, history.steps, None)
+        else FileResult(file.path, "checked", None if file.path in waiting else _NOT_REVIEWED)
+        for file in review.files
+    }
+    results |= {path: FileResult(path, "failed", why) for path, why in failed.items()}
+    report.files = list(results.values())
+    if failed:
+        report.status, report.reasons = "BLOCKED", ["model-failed"]
+    elif waiting:
+        report.status, report.reasons = "BLOCKED", ["unfinished"]
+    if review.absence:
+        report.notes.append(f"Only the built-in checks run here. {review.absence}")
+    for task in tasks.all():
+        if (result := agents_result(task, change, change.head)) and result.proposal:
+            report.proposal = replace(result.proposal, diff="")
+
+
+def _described(task: Task, state: State) -> BackgroundTask:
+    reason = None if state == "running" else task.failure
+    started = datetime.fromtimestamp(task.created, UTC).isoformat(timespec="seconds")
+    return BackgroundTask(task.kind, state, task.paths, started, reason)
+
+
+def agents_result(task: Task, change: Change, tree: str) -> Report | None:
+    """What the agents made of a push that the tree holds, while their proposal waits for a decision."""
+    report = task.report if task.kind == "agents" else None
+    if not (report and report.proposal and task.is_in(change, tree)):
+        return None
+    runs = past_runs(change.repository.state_dir, report.run_id)
+    is_decided = any(event["type"] == "proposal.decided" for run in runs for event in run.events)
+    return None if is_decided else report
+
+
+@dataclass
+class News:
+    """What a hook tells of earlier reviews."""
+
+    unseen: list[Finding]  # open findings that nobody has been shown in full
+    still_open: list[Finding]
+    fixed: int
+    failures: list[Task]
+    agents: list[Report]
+
+
+def news_for(job: Job, shown: Sequence[Finding]) -> News:
+    """How the change leaves the earlier findings. All of it, and `shown`, then counts as seen."""
+    change, state_dir = job.change, job.change.repository.state_dir
+    history, tasks, reported = History.read(state_dir), Tasks(state_dir), {finding.id for finding in shown}
+    tracker = Tracker(change, history.records, quick=change.stage == "commit")
+    start, is_default = branch_start(change.repository) if history.records else (None, True)
+    before, after = (
+        _own(job, tracker, tree, None if is_default else start) for tree in (change.base, change.head)
+    )
+    earlier = [located for located in after if located.reported.id not in reported]
+    open_now = {located.reported.id for located in tracker.open_in(change.head)}
+    published = change.base if change.stage == "commit" else change.head
+    failures = [
+        task
+        for task, state in tasks.unfinished()
+        if state != "running" and not task.is_seen and task.is_in(change, published)
+    ]
+    agents = {
+        task.id: result
+        for task in tasks.all()
+        if not task.is_seen and (result := agents_result(task, change, published))
+    }
+    tasks.mark({*agents, *(task.id for task in failures)}, is_seen=True)
+    mark_seen(change.repository, {located.reported.id for located in after})
+    return News(
+        _in_order([located for located in earlier if not located.record.is_seen]),
+        [located.reported for located in earlier],
+        sum(located.reported.id not in open_now for located in before),
+        failures,
+        list(agents.values()),
+    )
+
+
+def mark_seen(repository: Repository, ids: set[str]) -> None:
+    records = History.read(repository.state_dir).records if ids else []
+    if any(record.finding.id in ids and not record.is_seen for record in records):
+        with (
+            suppress(OSError),
+            History.editing(repository.state_dir) as history,
+        ):  # at worst, it is shown twice
+            for record in history.records:
+                record.is_seen |= record.finding.id in ids

@@ -1,0 +1,104 @@
+"""What the hooks and `findings` print: the verdict in one line, and in full only what needs attention."""
+
+from collections.abc import Sequence
+
+from githarness.findings import Finding
+from githarness.report import terminal, wording
+from githarness.report.model import FindingsReport, Report
+from githarness.report.terminal import prose, styled
+from githarness.text import plural, shorten
+
+_MOST_IN_NOTICE = 4
+_MOST_IN_BRIEF = 10
+
+
+def one_line_each(findings: Sequence[Finding], most: int = _MOST_IN_BRIEF) -> list[str]:
+    lines = [
+        f"{terminal.heading(finding)}  {styled(shorten(finding.title, 100))}" for finding in findings[:most]
+    ]
+    return lines + ([styled(f"… and {len(findings) - most:,} more", dim=True)] if findings[most:] else [])
+
+
+def push(report: Report, blocking: Sequence[Finding], headline: str) -> str:
+    """The verdict comes first. Of the findings, only those that stop the push are shown in full."""
+    others = [finding for finding in report.findings if finding not in blocking and not finding.proof]
+    in_full = [finding for finding in report.findings if finding not in others]
+    body = terminal.body(report, in_full, between=one_line_each(others))
+    return "\n".join([terminal.closing_line(report, headline), *body]).rstrip("\n")
+
+
+def progress(fixed: int, still_open: Sequence[Finding]) -> list[str]:
+    """One line, such as `1 fixed, 2 still open`."""
+    parts = [styled(f"{fixed} fixed", fg="green", bold=True)] if fixed else []
+    if still_open:
+        parts.append(styled(f"{len(still_open)} still open", fg="yellow", bold=True))
+        parts[-1] += styled(f" ({wording.severities(still_open)}) · githarness findings", dim=True)
+    return [f"githarness: {', '.join(parts)}"] if parts else []
+
+
+def review_notice(report: Report) -> list[str]:
+    """For a review that ended in the background. Empty if it has nothing to say."""
+    failed = [file for file in report.files if file.state == "failed"]
+    parts = [f"found {wording.severities(report.findings)}"] if report.findings else []
+    parts += [f"confirmed {fixed} fixed"] if (fixed := report.dropped.get("fixed")) else []
+    parts += [f"failed for {plural(len(failed), 'file')}"] if failed else []
+    if not parts:
+        return []
+    lines = [f"githarness: {styled('the review of your commit ' + ' and '.join(parts), bold=True)}"]
+    lines += one_line_each(report.findings, _MOST_IN_NOTICE)
+    lines += [styled(failed[0].reason or "", fg="yellow")] if failed else []
+    if report.findings or failed:
+        can_fix = any(finding.suggestion for finding in report.findings)
+        lines.append(
+            styled("Details: githarness findings" + (" · Fix: githarness fix" if can_fix else ""), dim=True)
+        )
+    return lines
+
+
+def agents_notice(report: Report) -> list[str]:
+    """For agents that ended in the background. Empty if they have nothing to show."""
+    if not report.proposal:
+        return []
+    reproduced = [finding for finding in report.findings if finding.evidence == "reproduced"]
+    what = f"the agents propose edits to {wording.some_of(report.proposal.files, 3)}"
+    return [
+        f"githarness: {styled(what, bold=True)}",
+        *one_line_each(reproduced, _MOST_IN_NOTICE),
+        styled(f"To see and apply them: githarness apply {report.proposal.id}", dim=True),
+    ]
+
+
+def missed_review(paths: list[str], why: str) -> list[str]:
+    return prose(
+        f"An earlier review did not finish, so not reviewed: {wording.some_of(paths)}. {why} A push will review it.",
+        fg="yellow",
+    )
+
+
+def open_findings(report: FindingsReport, all_open: Sequence[Finding]) -> str:
+    """The report's findings in full, then a line on all that are open."""
+    lines = terminal.body(report, report.findings)
+    running = [task for task in report.reviews if task.state == "running"]
+    waiting = [path for task in running if task.kind == "review" for path in task.paths]
+    if waiting:
+        lines += prose(
+            f"Being reviewed: {wording.some_of(list(dict.fromkeys(waiting)))}. --wait waits for that."
+        )
+    if any(task.kind == "agents" for task in running):
+        lines += prose("The agents are at work on your last push. --wait waits for them.")
+    if "model-failed" in report.reasons:
+        lines += prose(
+            "A push will review those files, or run `githarness review` on their commit.", fg="yellow"
+        )
+    missing = sum(file.state == "failed" or bool(file.reason) for file in report.files)
+    found = f"{len(all_open)} open ({wording.severities(all_open)})"
+    headline = found if all_open else "No open findings" + (" so far" if waiting or missing else "")
+    remarks = [
+        *([f"{plural(len(set(waiting)), 'file')} being reviewed"] if waiting else []),
+        *([f"{plural(missing, 'file')} not reviewed"] if missing else []),
+    ]
+    colour = "yellow" if report.findings or remarks else "green"
+    closing = (
+        f"githarness: {styled(headline, fg=colour, bold=True)}{styled(' · '.join(['', *remarks]), dim=True)}"
+    )
+    return "\n".join([*lines, closing])

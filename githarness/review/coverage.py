@@ -1,0 +1,78 @@
+"""Telling whether an edit is made up of edits that were reviewed, whatever commits now hold them.
+
+An edit's digest is the sum of the hashes of the runs of four lines that it makes, less those that it breaks.
+So the digests of successive edits add up to that of their squash, and a rebase changes none unless the new
+base differs within three lines of the edit.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from githarness.git.change import FileChange, FileVersion
+from githarness.text import split_lines
+
+_RUN = 4
+_MODULUS = 2**96
+_MOST_STEPS = 200  # of one file, since every chain of them is summed
+
+
+class Step(NamedTuple):
+    """One file's reviewed edit."""
+
+    path: str
+    old_path: str
+    old: str  # blob ids; empty where there is no file
+    new: str
+    digest: int
+    question: str  # a digest of the model, prompts and guidance; empty for a move, which needs no review
+
+    @classmethod
+    def of(cls, file: FileChange, question: str) -> "Step":
+        old, new = (version.id if version else "" for version in (file.old, file.new))
+        made = _sum_of_runs(file.new, (edit.new for edit in file.edits))
+        broken = _sum_of_runs(file.old, (edit.old for edit in file.edits))
+        return cls(file.path, file.paths[-1], old, new, (made - broken) % _MODULUS, question)
+
+
+def is_covered(file: FileChange, steps: Sequence[Step], question: str | None) -> bool:
+    """Whether one or two chains of these steps make the file's edit. With no question, any review counts."""
+    paths, own = set(file.paths), []
+    for step in reversed(steps):
+        if step.path in paths and (question is None or step.question in (question, "")):
+            paths.add(step.old_path)
+            own.append(step)
+    if not own:
+        return False
+    chains = list(_chains(own[:_MOST_STEPS][::-1]))
+    wanted = Step.of(file, "")
+    if any(chain[:2] == (wanted.old, wanted.new) for chain in chains):
+        return True
+    # Swapping two blocks between equal surroundings sums to nothing, as no edit does.
+    sums = {digest for _, _, digest in chains}
+    return bool(wanted.digest) and any((wanted.digest - digest) % _MODULUS in sums for digest in {0, *sums})
+
+
+def _chains(steps: Sequence[Step]) -> Iterator[tuple[str, str, int]]:
+    """The first blob, last blob and digest of each run of steps in which one starts where the last ended."""
+    leading_to: dict[tuple[str, str], dict[str, int]] = {}
+    for step in steps:
+        starts = {**leading_to.get((step.old_path, step.old), {}), step.old: 0}
+        sums = {start: (digest + step.digest) % _MODULUS for start, digest in starts.items()}
+        leading_to.setdefault((step.path, step.new), {}).update(sums)
+        yield from ((start, step.new, digest) for start, digest in sums.items())
+
+
+def _sum_of_runs(version: FileVersion | None, spans: Iterable[range]) -> int:
+    if not version:
+        return 0
+    margin = ["\0"] * (_RUN - 1)
+    lines = [*margin, *split_lines(version.text), *margin]
+    # With the margin, the run at index n ends at line n + 1.
+    starts = {start for span in spans for start in range(span.start - 1, span.stop + _RUN - 2)}
+    runs = ("\n".join(lines[start : start + _RUN]) for start in starts)
+    return sum(
+        int.from_bytes(sha256(run.encode(errors="replace")).digest()[:12])
+        for run in runs
+        if run.strip("\0\n")
+    )

@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import pytest
+
+from tests.pipeline.conftest import loop, plain  # noqa: F401  (fixtures)
+from tests.pipeline.looping import BUGGY, eventually
+
+pty = pytest.importorskip("pty")
+TAKE_TERMINAL = "import os; os.login_tty(0); os.execvp('bash', ['bash', '--norc', '--noprofile', '-i'])"
+
+
+class Shell:
+    """An interactive bash at a pseudo-terminal."""
+
+    def __init__(self, folder):
+        self._screen, terminal = pty.openpty()
+        env = os.environ | {"GITHARNESS_HOOKS_WAIT": "0", "TERM": "xterm", "HISTFILE": os.devnull}
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", TAKE_TERMINAL], cwd=folder, env=env, stdin=terminal
+        )
+        os.close(terminal)
+        self.shown = ""
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self):
+        with suppress(OSError):
+            while chunk := os.read(self._screen, 4096):
+                self.shown += chunk.decode(errors="replace")
+
+    def type(self, line):
+        os.write(self._screen, f"{line}\n".encode())
+
+
+@pytest.fixture
+def shell(loop):  # noqa: F811
+    loop.project.stage({"shop.py": BUGGY})
+    loop.released.clear()
+    created = Shell(loop.project.root)
+    yield created
+    created.process.kill()
+    created.process.wait()
+
+
+def test_an_idle_shell_is_told_once_the_commits_editor_has_closed(loop, shell):  # noqa: F811
+    shell.type("GIT_EDITOR='read -r line </dev/tty; echo $line >' git commit")
+    eventually(lambda: loop.model.requests)
+    (worker,) = loop.workers()
+    loop.released.set()
+    eventually(lambda: not loop.workers())
+    assert "Division by zero" not in shell.shown
+    shell.type("A message")
+    worker.wait(120)
+    eventually(lambda: "githarness fix" in shell.shown)
+    assert "the review of your commit found 1 Critical" in shell.shown and "Division by zero" in shell.shown
+
+
+def test_nothing_is_written_over_another_program(loop, shell):  # noqa: F811
+    shell.type("git commit -m Change; cat")
+    eventually(lambda: loop.model.requests)
+    (worker,) = loop.workers()
+    loop.released.set()
+    worker.wait(120)
+    shell.type("the end")
+    eventually(lambda: "the end" in shell.shown)
+    assert "Division by zero" not in shell.shown and loop.open() == [("shop.py", 5)]

@@ -1,0 +1,149 @@
+import json
+
+import pytest
+
+from tests.pipeline.looping import BUG, BUGGY, SHOP
+from tests.support.hooks import succeed
+
+REFUTED = {"verdicts": [{"finding": 1, "keep": False, "severity": "critical", "reason": "Guarded."}]}
+SPLIT = BUGGY.replace(BUG, "return total / (\n        count - count\n    )")
+
+
+def test_a_finding_stays_through_an_amend_a_rebase_a_squash_and_moves(loop):
+    loop.commit({"shop.py": BUGGY})
+    (found,) = loop.listing()["findings"]
+    loop.model.defects.clear()
+    assert "1 still open" in loop.commit({"other.py": "x = 1\n"}, "--amend")
+    loop.git("switch", "-q", "main")
+    assert loop.open() == []
+    loop.git("mv", "shop.py", "store.py")
+    loop.pusher.publish({"store.py": f"# One\n# Two\n{SHOP}"})
+    loop.git("rebase", "-q", "main", "feature")
+    assert loop.open() == [("store.py", 7)]
+    loop.commit({"store.py": f"# One\n# Two\n# Three\n{BUGGY}"})
+    loop.git("reset", "-q", "--soft", "main")
+    loop.commit({})
+    (now,) = loop.listing()["findings"]
+    assert now == found | {"path": "store.py", "line": 8, "endLine": 8}
+    assert found["id"] in loop.pusher.stops()
+
+
+def test_a_finding_follows_its_function_into_another_file(loop):
+    loop.commit({"shop.py": BUGGY})
+    loop.model.defects.clear()
+    function = f"def mean(total, count):\n    {BUG}\n"
+    output = loop.commit({"shop.py": BUGGY.replace(function, ""), "sums.py": function})
+    assert "fixed" not in output and loop.open() == [("sums.py", 2)]
+
+
+def test_fixing_the_line_closes_it_and_undoing_the_fix_opens_it(loop):
+    loop.model.finds("shop.py", "return max(prices[1:])", "major", title="Skips the first price")
+    both = BUGGY.replace("max(prices)", "max(prices[1:])")
+    loop.commit({"shop.py": both})
+    loop.project.write({"shop.py": both.replace(BUG, "return total / count")})
+    assert "Your uncommitted edits change the code of" in succeed(loop.project, "findings")
+    assert "1 fixed, 1 still open (1 Major)" in loop.commit(
+        {"shop.py": both.replace(BUG, "return total / count")}
+    )
+    assert "Skips the first price" in loop.pusher.passes()
+    loop.git("revert", "--no-edit", "HEAD")
+    assert loop.open() == [("shop.py", 5), ("shop.py", 9)]
+
+
+def test_a_fix_beside_the_line_is_judged_by_reflection(loop):
+    loop.commit({"shop.py": BUGGY})
+    assert "1 still open" in loop.commit({"shop.py": BUGGY.replace("import math", "import math, sys")})
+    loop.model.script["reflection"] = REFUTED
+    guarded = BUGGY.replace(f"    {BUG}", f"    if count:\n        return total / count\n    {BUG}")
+    output = loop.commit({"shop.py": guarded})
+    assert "1 fixed" in output and "still open" not in output and loop.open() == []
+    calls = len(loop.model.requests)
+    loop.pusher.passes()
+    assert len(loop.model.requests) == calls
+    loop.git("switch", "-q", "-c", "earlier", "HEAD^")
+    assert loop.open() == [("shop.py", 5)]
+
+
+def test_a_finding_on_unchanged_code_belongs_to_the_branch_that_caused_it(loop):
+    finding = {"path": "shop.py", "line": 9, "quote": "return max(prices)", "severity": "major"}
+    loop.model.script["critique"] = {"findings": [finding | {"title": "Now empty", "scenario": "It raises."}]}
+    loop.commit({"cart.py": "from shop import largest\n\nTOP = largest([])\n"})
+    assert loop.open() == [("shop.py", 9)]
+    loop.git("switch", "-q", "main")
+    assert loop.open() == []
+
+
+def test_a_finding_on_removed_code_is_open_until_the_code_is_back(loop):
+    finding = {"path": "shop.py", "line": 1, "quote": "import math", "severity": "critical"}
+    loop.model.script["critique"] = [
+        {"findings": [finding | {"title": "Gone", "scenario": "It raises."}]},
+        {"findings": []},
+    ]
+    loop.commit({"shop.py": SHOP.removeprefix("import math\n")})
+    assert "1 still open" in loop.commit({"shop.py": SHOP.replace("import math", "import sys")})
+    assert "1 fixed" in loop.commit({"shop.py": SHOP.replace("import math", "import math\nimport sys")})
+    assert loop.open() == []
+
+
+def test_a_deleted_test_is_open_until_it_is_back(loop):
+    one, two = (f"def test_{name}():\n    assert {name}([1]) == 1\n\n\n" for name in ("largest", "smallest"))
+    loop.project.commit({"test_shop.py": one + two})
+    loop.commit({"test_shop.py": one})
+    assert "1 still open" in loop.commit({"test_shop.py": f"import shop\n\n\n{one}"})
+    assert [each["rule"] for each in loop.listing()["findings"]] == ["weakened-test"]
+    assert "1 fixed" in loop.commit({"test_shop.py": f"import shop\n\n\n{one}{two}"})
+
+
+def test_what_the_default_branch_already_has_is_not_another_branchs_to_fix(loop):
+    loop.git("switch", "-q", "main")
+    loop.commit({"shop.py": BUGGY})
+    loop.pusher.publish()
+    assert loop.open() == [("shop.py", 5)]
+    loop.git("switch", "-q", "-c", "next")
+    assert "still open" not in loop.commit({"other.py": "x = 1\n"}) and loop.open() == []
+    loop.pusher.passes()
+
+
+@pytest.mark.parametrize("edited", [BUGGY.replace(BUG, f"{BUG}  # on purpose"), SPLIT])
+def test_the_teams_dismissal_survives_a_comment_or_a_reformat(loop, edited):
+    loop.commit({"shop.py": BUGGY})
+    (found,) = loop.listing()["findings"]
+    succeed(loop.project, "dismiss", found["id"][:4], "--reason", "It must raise.", "--team")
+    (entry,) = json.loads((loop.project.root / "quality-gates.json").read_text())["dismissed"]
+    assert (entry["id"], entry["reason"]) == (found["id"], "It must raise.") and loop.open() == []
+    loop.project.commit({"quality-gates.json": (loop.project.root / "quality-gates.json").read_text()})
+    for name in ("decisions.jsonl", "findings.json"):  # as in a colleague's clone
+        (loop.project.root / ".git/githarness" / name).unlink()
+    loop.model.defects[0]["quote"] = "return total / ("
+    loop.project.stage({"shop.py": edited})
+    report = loop.project.report()
+    assert (report["findings"], report["dropped"]) == ([], {"dismissed": 1})
+    loop.project.stage({"shop.py": BUGGY.replace("count - count", "count * 0")})
+    assert len(loop.project.report()["findings"]) == 1
+
+
+def test_a_reformat_keeps_a_finding_open_under_its_id_but_not_its_suggestion(loop):
+    loop.commit({"shop.py": BUGGY})
+    (found,) = loop.listing()["findings"]
+    loop.project.commit({"shop.py": SPLIT})
+    (now,) = loop.listing(found["id"][:3])["findings"]
+    assert (now["id"], now["line"], now["endLine"], now["suggestion"]) == (found["id"], 5, 7, None)
+
+
+def test_ask_answers_about_a_finding_and_names_a_wrong_id(loop):
+    loop.commit({"shop.py": BUGGY})
+    (found,) = loop.listing()["findings"]
+    loop.model.script["answer"] = "Because count - count is 0.\x1b[2J"
+    answer = succeed(loop.project, "ask", found["id"][:5], "why", "is it wrong?")
+    assert answer.startswith("Because count - count is 0.") and "\x1b" not in answer
+    assert (
+        "why is it wrong?" in loop.model.sent("answer")[0].text and BUG in loop.model.sent("answer")[0].text
+    )
+    result = loop.project.run("ask", "zz", "why?")
+    assert result.returncode == 2 and "No open finding has an id that starts with `zz`" in result.stderr
+
+
+def test_an_empty_repository_has_no_findings(tmp_path):
+    from tests.support.project import Project
+
+    assert "No open findings" in succeed(Project(tmp_path / "empty"), "findings")
