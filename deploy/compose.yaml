@@ -43,7 +43,7 @@ services:
       start_period: 30s
     restart: unless-stopped
 
-  redis:  # it only wakes workers, so it saves nothing
+  redis:  # workers resend what it loses, so it saves nothing
     image: redis:7
     command: [redis-server, --save, "", --requirepass, "${GITHARNESS_SERVER_REDIS_PASSWORD:?set it in .env}"]
     restart: unless-stopped
