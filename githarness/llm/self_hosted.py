@@ -123,19 +123,25 @@ class Window:
     def __init__(self, model: Model, seconds: float, budget: Budget | None = None) -> None:
         """Waits `seconds` at most for an answer. A server that answers later still corrects `tokens`."""
         self._model = model
-        paths = _PATHS if model.is_self_hosted and not model.window else ()
+        paths = (_PATHS[:1] if model.window else _PATHS) if model.is_self_hosted else ()
         self._probes = run_parallel([partial(get_json, model, path) for path in paths], len(paths))
         wait(self._probes, seconds)
-        if budget and paths and self._probes[-1].done():
+        if budget and paths == _PATHS and self._probes[-1].done():
             loaded = _at(self._probes[-1].result(), "models")
             if isinstance(loaded, list) and not _named(loaded, "name", model.name):
                 self._probes[-1] = in_background(lambda: _load_in_ollama(model, budget.seconds_left))
                 budget.wait_for(self._probes[-1])
 
     @property
+    def drops_tools(self) -> bool:
+        """llama.cpp accepts tools for a model whose chat template has no place for them, and never shows them."""
+        props = self._probes[0].result() if self._probes and self._probes[0].done() else None
+        return _at(props, "chat_template_caps", "supports_tools") is False
+
+    @property
     def tokens(self) -> int:
         model = self._model
-        if not self._probes:
+        if model.window or not self._probes:
             return model.window or model.provider.window
         props, served, loaded = (probe.result() if probe.done() else None for probe in self._probes)
         reported = [

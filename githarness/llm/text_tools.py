@@ -1,7 +1,9 @@
 """Tool calling for an endpoint that has none: the tools go in the prompt, and the calls come in the JSON reply."""
 
 import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,6 +15,7 @@ _HOW_TO_CALL = (
     'To call tools, reply with JSON only: {"tool_calls": [{"name": "…", "arguments": {…}}]}. '
     "Their results come in the next message. The tools:"
 )
+_TAGGED = re.compile(r"^<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL | re.MULTILINE)
 
 
 class _WrittenCalls(BaseModel):
@@ -23,7 +26,9 @@ def without_tool_calling(messages: Sequence[Message], tools: Sequence[ToolSchema
     """The same conversation in plain turns that alternate, as some chat templates demand."""
     system, *turns = messages
     described = "\n".join([_HOW_TO_CALL, *(json.dumps(tool["function"]) for tool in tools)])
-    plain = [{"role": system["role"], "content": f"{text_of(system)}\n\n{described}"}]
+    plain = [
+        {"role": system["role"], "content": f"{text_of(system)}\n\n{described}" if tools else text_of(system)}
+    ]
     for turn in turns:
         role, text = turn["role"], text_of(turn)
         if role == "tool":
@@ -46,7 +51,19 @@ def with_written_calls(message: Message) -> Message:
     try:
         calls = parse_reply(text_of(message), _WrittenCalls).tool_calls
     except ValueError:
-        return message
+        if not (calls := _calls_as_trained(text_of(message))):
+            return message
+    functions = (first_object(call.get("function")) or call for call in calls)
     return message | {
-        "tool_calls": [{"function": first_object(call.get("function")) or call} for call in calls]
+        "tool_calls": [{"function": {"arguments": called.get("parameters")} | called} for called in functions]
     }
+
+
+def _calls_as_trained(text: str) -> list[dict[str, Any]]:
+    """Small models keep to the form that they were trained on: calls in `<tool_call>` tags, or calls alone."""
+    calls: list[dict[str, Any]] = []
+    for written in _TAGGED.findall(text) or [text.strip().removeprefix("```json").strip("`")]:
+        with suppress(ValueError, RecursionError):
+            value = json.loads(written, strict=False)
+            calls += map(first_object, value if isinstance(value, list) else [value])
+    return [call for call in calls if "name" in call and call.keys() & {"arguments", "parameters"}]
