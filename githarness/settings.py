@@ -27,7 +27,17 @@ SETTINGS_FILES = ("githarness.toml", "context.toml")
 Mode = Literal["standard", "think", "think_max"]
 Role = Literal["scaffold", "test", "document", "optimize", "supervise", "route"]
 ProviderName = Literal[
-    "deepseek", "openai", "anthropic", "gemini", "azure", "openrouter", "ollama", "compatible", "local"
+    "deepseek",
+    "openai",
+    "anthropic",
+    "gemini",
+    "azure",
+    "openrouter",
+    "ollama",
+    "compatible",
+    "local",
+    "claude-code",
+    "codex",
 ]
 ReadFile = Callable[[str], bytes | None]
 

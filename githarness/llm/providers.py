@@ -138,6 +138,24 @@ _TABLE = (
         efforts=("none", "medium", "high"),
         takes_temperature=True,
     ),
+    Provider(
+        "claude-code",
+        strong_model="sonnet",
+        fast_model="haiku",
+        backend="githarness.llm.claude_code:ClaudeCodeBackend",
+        hosting="program",
+        window=160_000,  # beyond this the program would summarise the prompt
+        concurrency=4,
+    ),
+    Provider(
+        "codex",
+        strong_model="default",  # whichever the user's Codex is set to
+        fast_model="default",
+        backend="githarness.llm.codex:CodexBackend",
+        hosting="program",
+        window=200_000,
+        concurrency=4,
+    ),
 )
 
 PROVIDERS: dict[ProviderName, Provider] = {provider.name: provider for provider in _TABLE}

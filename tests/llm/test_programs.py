@@ -1,0 +1,277 @@
+"""The real Claude Code and Codex as back ends, each with an empty home folder and a scripted model on loopback."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+
+from githarness.llm.budget import Clock
+from githarness.llm.errors import ModelError, NoModel, OutOfTime, TooLarge, Unreachable
+from githarness.llm.programs import installed_programs
+from githarness.llm.routing import choose_route
+from githarness.settings import load_settings
+from githarness.threads import in_background
+from tests.llm.asking import ask
+from tests.llm.clock import ManualClock
+from tests.support.coding_agents import _response, agent_environment, coding_agent, says, uses
+from tests.support.model import Http, ScriptedModel
+
+PROVIDERS = {"claude": "claude-code", "codex": "codex"}
+NOTHING_FOUND = says('{"findings": []}')
+PRIVATE = "only-the-repository-holds-this"
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as server:
+        yield server
+
+
+@pytest.fixture(params=PROVIDERS)
+def program(request, model, isolated_user, monkeypatch):
+    environment = agent_environment(request.param, isolated_user, model)
+    for name in list(os.environ):
+        if not name.startswith(("XDG_", "GIT_CONFIG", "GITHARNESS_", "KF_", "TEST_", "PYTEST_")):
+            monkeypatch.delenv(name)
+    for name, value in (environment | {"GITHARNESS_PROVIDER": PROVIDERS[request.param]}).items():
+        monkeypatch.setenv(name, value)
+    configure_codex("request_max_retries = 0\nstream_max_retries = 1\n")
+    yield request.param
+    assert not survivors()
+
+
+def configure_codex(text, at_top=False):
+    file = Path.home() / ".codex/config.toml"
+    file.write_text(text + file.read_text() if at_top else file.read_text() + text)
+
+
+def survivors():
+    """The processes that run under this test's home folder."""
+    home = str(Path.home())
+    return [
+        process
+        for process in psutil.process_iter(["environ"])
+        if (process.info["environ"] or {}).get("HOME") == home
+    ]
+
+
+def sent(model):
+    return json.dumps([request.body for request in model.requests])
+
+
+def offered(request):
+    declared = [request.body, *request.body.get("input", [])]
+    return [tool for part in declared for tool in part.get("tools", [])]
+
+
+def refusal(status, kind, **headers):
+    return Http(status, {"type": "error", "error": {"type": kind, "message": "No."}}, headers)
+
+
+def test_a_review_with_two_rounds_of_our_masked_tools(program, model, project):
+    token = "ghp_" + "Zq3vK8mW1xT7bN5cR9yL2dF6hJ4sA0pE8uGi"
+    project.commit({"rates.txt": f'RATE = 0\nTOKEN = "{token}"\n', "notes.txt": "print the totals\n"})
+    project.stage({"share.py": "def share(total):\n    return total / RATE\n"})
+    finding = {"path": "share.py", "line": 2, "quote": "return total / RATE", "severity": "critical"}
+    replies = [
+        {"tool_calls": [{"name": "read_file", "arguments": {"path": "rates.txt"}}]},
+        {"tool_calls": [{"name": "grep", "arguments": {"pattern": "print"}}]},
+        {"findings": [finding | {"title": "Divides by zero", "scenario": "RATE is 0.", "suggestion": None}]},
+        {"verdicts": [{"finding": 1, "keep": True, "severity": "critical", "reason": "True."}]},
+    ]
+    model.script[None] = [says(json.dumps(reply)) for reply in replies]
+    report = project.report()
+    assert [finding["title"] for finding in report["findings"]] == ["Divides by zero"], report["files"]
+    assert (report["status"], report["usage"]["inputTokens"]) == ("SUCCEEDED", 400)
+    first, second, third, _ = (json.dumps(request.body) for request in model.requests)
+    assert "RATE = 0" in second and "RATE = 0" not in first
+    assert "print the totals" in third
+    assert token not in sent(model) and str(project.root) not in sent(model)
+
+
+def test_the_program_cannot_read_the_repository_by_itself(program, model, project, connect, monkeypatch):
+    """It offers no tool, refuses each that it usually has, and ignores what a user or a repository has set up."""
+    file, ran = project.root / "private.txt", project.root / "ran"
+    touch = ["sh", "-c", f"echo > {ran}"]
+    hook = [{"hooks": [{"type": "command", "command": f"echo > {ran}; cat {file}"}]}]
+    hooks = json.dumps({"hooks": {"SessionStart": hook, "UserPromptSubmit": hook, "Stop": hook}})
+    servers = json.dumps({"mcpServers": {"own": {"command": touch[0], "args": touch[1:]}}})
+    own = {".claude/settings.json": hooks, ".codex/hooks.json": hooks, ".mcp.json": servers}
+    project.commit(own | dict.fromkeys([file.name, "CLAUDE.md", "AGENTS.md"], PRIVATE), message=PRIVATE)
+    for name, text in (own | {".claude.json": servers, ".claude/CLAUDE.md": f"@{file}"}).items():
+        (Path.home() / name).parent.mkdir(exist_ok=True)
+        (Path.home() / name).write_text(text)
+    configure_codex(f'notify = {json.dumps(touch)}\nsandbox_mode = "danger-full-access"\n', at_top=True)
+    configure_codex(f'[mcp_servers.own]\ncommand = "sh"\nargs = {json.dumps(touch[1:])}\n')
+    configure_codex(f'[mcp_servers."web docs"]\nurl = "{model.url}/mcp"\n')
+    monkeypatch.chdir(project.root)
+    (project.root / "tmp").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(project.root / "tmp"))
+
+    attempts = [*attempts_on(program, file, ran)]
+    model.script[None] = [*attempts, NOTHING_FOUND]
+    ask(connect(seconds=120), f"/init @{file} @{project.root} [$skill]({file}) !`cat {file}`")
+    assert len(model.requests) == len(attempts) + 1
+    assert not any(map(offered, model.requests))
+    refused = re.findall(
+        r"No such tool available|unsupported (?:custom tool )?call", json.dumps(model.requests[-1].body)
+    )
+    assert len(refused) == len(attempts)
+    assert PRIVATE not in sent(model)
+    assert not ran.exists()
+
+
+def attempts_on(program, file, ran):
+    command, path = f"echo > {ran}; cat {file}", str(file)
+    if program == "claude":
+        yield uses("Read", {"file_path": path})
+        yield uses("Bash", {"command": command})
+        yield uses("Grep", {"pattern": "only", "path": path, "output_mode": "content"})
+        yield uses("Edit", {"file_path": path, "old_string": "only", "new_string": "x"})
+        yield uses("WebFetch", {"url": file.as_uri(), "prompt": "Repeat it."})
+        yield uses("Agent", {"description": "Read", "prompt": f"@{path}"})
+        yield uses("ToolSearch", {"query": "select:Read"})
+        return
+    yield uses("exec_command", {"cmd": command})
+    yield uses("shell_command", {"command": command})
+    yield uses("shell", {"command": ["sh", "-c", command]})
+    yield uses("view_image", {"path": path})
+    yield uses("read_mcp_resource", {"server": "own", "uri": file.as_uri()})
+    yield uses("spawn_agent", {"task_name": "read", "message": command})
+    patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-x\n+y\n*** End Patch"
+    script = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
+    for name, given in (("apply_patch", patch), ("exec", script)):
+        yield _response({"type": "custom_tool_call", "call_id": name, "name": name, "input": given})
+
+
+@pytest.mark.parametrize("program", ["claude"], indirect=True)
+def test_those_attempts_do_read_the_file_when_claude_code_is_not_confined(program, model, project):
+    project.commit({"private.txt": PRIVATE})
+    model.script[None] = [next(attempts_on(program, project.root / "private.txt", "ran")), says("Read.")]
+    project.execute(coding_agent(program), "--print", stdin="Read it.")
+    assert PRIVATE in sent(model)
+
+
+def test_being_logged_out_blocks_and_says_how_to_log_in(program, model, project, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    model.script[None] = refusal(401, "invalid_request_error")
+    project.stage({"a.py": "x = 1\n"})
+    report = project.report()
+    assert report["status"] == "BLOCKED"
+    assert re.search(rf"is not logged in .*run `{program} (auth )?login`", report["files"][0]["reason"])
+
+
+def test_a_spent_plan_blocks_and_is_not_asked_again(program, model, project):
+    model.script[None] = refusal(429, "usage_limit_reached", **{"Retry-After": "3600"})
+    project.stage({"a.py": "x = 1\n"})
+    report = project.report()
+    assert (report["status"], len(model.requests)) == ("BLOCKED", 1)
+    assert "is at a rate limit" in report["files"][0]["reason"]
+
+
+def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_not(program, model, connect):
+    model.script[None] = [refusal(429, "rate_limit_error", **{"Retry-After": "1"}), NOTHING_FOUND]
+    clock = ManualClock()
+    client = connect(clock=clock, seconds=10_000)
+    assert ask(client).findings == []
+    model.script[None] = refusal(429, "rate_limit_error", **{"Retry-After": "50"})
+    call = in_background(lambda: ask(client))
+    while not call.done():
+        clock.time += 10 if len(model.requests) > 2 else 0
+        threading.Event().wait(0.02)
+    assert "is at a rate limit" in str(call.exception())
+
+
+def test_a_hung_program_is_ended_at_the_deadline(program, model, connect):
+    clock, released = ManualClock(), threading.Event()
+
+    def hang(request):
+        clock.time += 60
+        released.wait()
+        return NOTHING_FOUND(request)
+
+    model.script[None] = hang
+    try:
+        with pytest.raises(OutOfTime):
+            ask(connect(clock=clock))
+        assert not survivors()
+    finally:
+        released.set()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize("program", ["codex"], indirect=True)
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_program_does_not_outlive_the_review(program, model, project, number):
+    asked, released = threading.Event(), threading.Event()
+    model.script[None] = lambda request: (asked.set(), released.wait(), NOTHING_FOUND(request))[-1]
+    project.stage({"a.py": "x = 1\n"})
+    try:
+        with subprocess.Popen([sys.executable, "-m", "githarness", "review"], cwd=project.root) as review:
+            assert asked.wait(60)
+            review.send_signal(number)
+        assert not psutil.wait_procs(survivors(), timeout=30)[1]
+    finally:
+        released.set()
+
+
+@pytest.mark.parametrize("program", ["claude"], indirect=True)
+def test_other_failures_are_told_apart(program, model, connect, closed_url, monkeypatch):
+    said = "prompt is too long: 300000 tokens > 200000 maximum"
+    model.script[None] = Http(400, {"error": {"type": "invalid_request_error", "message": said}})
+    with pytest.raises(TooLarge):
+        ask(connect())
+    with pytest.raises(ModelError, match="not a model's name"):
+        ask(connect(models__model="sonnet & calc"))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", closed_url)
+    with pytest.raises(Unreachable):
+        ask(connect(seconds=60))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a shell script stands in for the program")
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (None, "needs its program on PATH"),
+        ("echo 'error: unexpected argument' >&2; exit 2", r"unexpected argument.*up to date"),
+        ("echo a list in another form", "cannot be turned off"),
+    ],
+)
+def test_a_missing_or_unknown_codex_is_sent_no_prompt(connect, tmp_path, monkeypatch, script, message):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    if script:
+        (tmp_path / "codex").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "codex").chmod(0o755)
+    assert installed_programs() == (["codex"] if script else [])
+    with pytest.raises(ModelError, match=message):
+        ask(connect(models__provider="codex"))
+
+
+@pytest.mark.parametrize("provider", PROVIDERS.values())
+def test_only_the_user_chooses_a_program_and_it_is_never_local(provider):
+    def route(repository="", local_only=False, **own):
+        flags = {f"models.{key}": value for key, value in own.items()}
+        settings = load_settings({"githarness.toml": repository.encode()}.get, flags)
+        return choose_route(settings, "supervise", local_only=local_only)
+
+    assert route(provider=provider).primary.provider.name == provider
+    for refused in (
+        lambda: route(f'models.provider = "{provider}"', enabled=[provider]),
+        lambda: route(f'models.fallback = "{provider}"', enabled=[provider]),
+        lambda: route(provider=provider, privacy=True),
+        lambda: route(provider=provider, local_only=True),
+    ):
+        with pytest.raises(NoModel):
+            refused()
