@@ -4,7 +4,10 @@ import socket
 
 import uvicorn
 from fastapi import FastAPI, Request
+from fastapi.exception_handlers import http_exception_handler, request_validation_exception_handler
+from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -12,9 +15,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from githarness import __version__
 from githarness.errors import UsageError
 from githarness.secrets import mask
-from githarness.server import dashboard
 from githarness.server.api import Service, embeddings, gateway, members, metrics, runs, webhooks
 from githarness.server.config import load_config
+from githarness.server.dashboard import forms, pages
+from githarness.server.dashboard.rendering import COOKIE, error_page, sign_in_page, wants_page
 from githarness.server.db import open_database
 from githarness.server.db.members import OverBudget, first_admin_token
 from githarness.server.db.schema import Member
@@ -30,18 +34,33 @@ def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="githarness", version=__version__, docs_url=None, redoc_url=None)
     app.state.service = service
     app.add_middleware(RequireToken, service=service)
-    for module in (members, embeddings, gateway, runs, dashboard, metrics, webhooks):
+    for module in (members, embeddings, gateway, runs, pages, forms, metrics, webhooks):
         app.include_router(module.router)
+    app.include_router(forms.sign_in_router)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.exception_handler(UsageError)
-    async def refuse(_request: Request, error: UsageError) -> JSONResponse:
-        return JSONResponse({"detail": mask(str(error))}, 402 if isinstance(error, OverBudget) else 400)
-
+    for kind in (UsageError, HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _answer_error)
     return app
+
+
+async def _answer_error(request: Request, error: Exception) -> Response:
+    """A page for a browser, and JSON for a program."""
+    is_page = wants_page(request) and not request.url.path.startswith(("/api/", "/v1/", "/webhooks/"))
+    if isinstance(error, RequestValidationError):
+        if not is_page:
+            return await request_validation_exception_handler(request, error)
+        error = HTTPException(422, " ".join(f"{item['loc'][-1]}: {item['msg']}." for item in error.errors()))
+    elif isinstance(error, UsageError):
+        error = HTTPException(402 if isinstance(error, OverBudget) else 400, mask(str(error)))
+    elif not isinstance(error, HTTPException):
+        error = HTTPException(500, "The server failed. Its log says why.")
+    if is_page:
+        return error_page(request, error.status_code, error.detail)
+    return await http_exception_handler(request, error)
 
 
 class RequireToken:
@@ -61,18 +80,17 @@ class RequireToken:
     def _member(self, connection: HTTPConnection) -> Member | None:
         scheme, _, token = connection.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            # A cookie is accepted only for GET, so that another site cannot make a browser change anything.
-            token = (
-                connection.cookies.get(dashboard.COOKIE, "")
-                if connection.scope.get("method") == "GET"
-                else ""
-            )
+            # Another site can make a browser send the cookie, so it writes only through the guarded forms.
+            is_form = connection.scope["path"].startswith(f"{forms.PREFIX}/")
+            is_accepted = is_form or connection.scope.get("method") == "GET"
+            token = connection.cookies.get(COOKIE, "") if is_accepted else ""
         return self._service.authenticate(token.strip())
 
 
 def _unauthorized(connection: HTTPConnection) -> Response:
-    if "text/html" in connection.headers.get("accept", ""):
-        return dashboard.sign_in_page(f"{connection.url.path}?{connection.url.query}".removesuffix("?"))
+    if wants_page(connection):
+        path = connection.url.path if connection.scope.get("method") == "GET" else "/"
+        return sign_in_page(f"{path}?{connection.url.query}".removesuffix("?"))
     detail = "Send a token as `Authorization: Bearer TOKEN`."
     return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
 

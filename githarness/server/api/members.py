@@ -10,9 +10,9 @@ from githarness.server.api import Admin, Caller, CurrentService, json_body
 from githarness.server.db import members
 from githarness.server.db.schema import Member, Role, storable
 
-_Stage = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$")]
-_Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_StageBudgets = RootModel[dict[_Stage, _Dollars]]
+Stage = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$")]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_StageBudgets = RootModel[dict[Stage, Dollars]]
 _LARGEST_BODY = 2**14
 
 router = APIRouter(prefix="/api")

@@ -150,16 +150,24 @@ def _find_run(session: Session, run_id: str) -> RunRow:
     raise HTTPException(404, "There is no such run. GET /api/runs lists them.")
 
 
+def may_decide(caller: Member, run: RunRow) -> bool:
+    return caller.role == "admin" or run.member == caller.name
+
+
 def _owned_run(session: Session, run_id: str, caller: Member) -> RunRow:
     run = queue.locked(session, run_id) or _find_run(session, run_id)
-    if caller.role != "admin" and run.member != caller.name:
+    if not may_decide(caller, run):
         raise HTTPException(403, "Only the member who submitted this run, or an admin, may do that.")
     return run
 
 
-def _patch_of(session: Session, run: RunRow) -> Patch:
+def proposal_of(session: Session, run: RunRow) -> Patch | None:
     # An attempt that was cut off may have left a patch which the report does not describe.
-    if run.report and run.report["proposal"] and (patch := session.get(Patch, run.id)):
+    return session.get(Patch, run.id) if run.report and run.report["proposal"] else None
+
+
+def _patch_of(session: Session, run: RunRow) -> Patch:
+    if patch := proposal_of(session, run):
         return patch
     raise HTTPException(409, "This run has no proposal to decide on. See its state and its report.")
 

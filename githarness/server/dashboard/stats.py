@@ -1,18 +1,20 @@
-"""The dashboard's statistics and charts. The database adds up, so no page loads a row per run or call."""
+"""The dashboard's statistics. The database adds up, so no page loads a row per run or call."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, time, timedelta
-from typing import Any, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, CompoundSelect, and_, func, select, true, tuple_, union_all
 
+from githarness.server.dashboard.period import Period
 from githarness.server.db import Database, fetch
-from githarness.server.db.schema import FindingRow, Patch, RunRow, Spend, now
+from githarness.server.db.schema import RUN_DAY, SPEND_DAY, FindingRow, Patch, PullRequestRow, RunRow, Spend
 
-Grouping = Literal["member", "repository", "agent"]
+Grouping = Literal["repository", "member", "agent"]
+Source = Literal["runs", "gateway"]
 
 # Trimming every character but the slash from a path's end leaves its folder, in SQLite and PostgreSQL alike.
 AREA = func.rtrim(FindingRow.path, func.replace(FindingRow.path, "/", ""))
@@ -21,9 +23,13 @@ COST: tuple[Any, Any, Any] = (
     func.count(),
     func.count() - func.count(Spend.usd),
 )
-_GROUPS = {"member": Spend.member, "repository": Spend.repository, "agent": Spend.stage}
-COLOURS = 6
-RUN_STATUSES = ("SUCCEEDED", "FAILED", "BLOCKED", "CANCELED", "RUNNING", "QUEUED")
+FROM_SOURCE = {"runs": Spend.repository.is_not(None), "gateway": Spend.repository.is_(None)}
+NO_AUTHOR = "-"  # No account on a code host has this name.
+_GROUPS: dict[Grouping, tuple[Any, ...]] = {
+    "member": (Spend.member, Spend.author),
+    "repository": (Spend.repository,),
+    "agent": (Spend.stage,),
+}
 
 
 @dataclass(frozen=True)
@@ -36,86 +42,128 @@ class CostTotal:
         return CostTotal(self.usd + other.usd, self.calls + other.calls, self.unpriced + other.unpriced)
 
 
-@dataclass
-class DecisionCounts:
-    findings: int = 0
-    dismissible: int = 0  # only in a pull request can anyone dismiss or approve
-    dismissed: int = 0
-    approvable: int = 0
-    approved: int = 0
+class Group(NamedTuple):
+    """Some of the calls, with the filter that lists them."""
+
+    label: str
+    filter: str
+    value: str
+
+
+class FindingCount(NamedTuple):
+    state: str
+    severity: str
+    rule: str
+    needs_approval: bool
+    outcome: str | None
+    number: int
 
 
 @dataclass(frozen=True)
 class Stats:
-    """Statistics of the last `days` UTC days, today included, in one repository or all."""
+    """Statistics of a period, in one repository or all."""
 
     database: Database
-    days: int
+    period: Period
     repository: str = ""
 
-    @property
-    def start(self) -> datetime:
-        return datetime.combine(now().date() - timedelta(self.days - 1), time())
+    def in_repository(self, table: type[RunRow | FindingRow | Spend | PullRequestRow]) -> ColumnElement[bool]:
+        return table.repository == self.repository if self.repository else true()
 
-    @property
-    def dates(self) -> list[str]:
-        start = self.start
-        return [f"{start + timedelta(offset):%Y-%m-%d}" for offset in range(self.days)]
-
-    def covers(self, table: type[RunRow | FindingRow | Spend]) -> ColumnElement[bool]:
+    def covers(self, table: type[RunRow | Spend]) -> ColumnElement[bool]:
         moment = Spend.time if issubclass(table, Spend) else table.created_at
-        recent = moment >= self.start
-        return recent & (table.repository == self.repository) if self.repository else recent
+        return and_(moment >= self.period.start, moment < self.period.end, self.in_repository(table))
+
+    def covers_findings(self, state: str) -> ColumnElement[bool]:
+        """Open findings count whatever their age, and the others if they were first seen in the period."""
+        is_recent = and_(FindingRow.created_at >= self.period.start, FindingRow.created_at < self.period.end)
+        is_open = FindingRow.state == "open"
+        chosen = {"open": is_open, "all": is_open | is_recent}.get(
+            state, (FindingRow.state == state) & is_recent
+        )
+        return chosen & self.in_repository(FindingRow)
+
+    def _on_days(self, day: Any) -> ColumnElement[bool]:
+        """The period, in the form that the daily indexes serve."""
+        return and_(day >= self.period.first, day < self.period.first + timedelta(self.period.days))
 
     def runs_by_day(self) -> dict[str, dict[str, int]]:
-        """By status, then date."""
-        day = func.date(RunRow.created_at)
-        query = select(RunRow.status, RunRow.state, day, func.count()).where(self.covers(RunRow))
+        """By outcome, or by state until there is one; then by date."""
+        keys = (RUN_DAY, RunRow.outcome, RunRow.state)
+        covered = self.covers(RunRow) if self.repository else true()
+        query = select(*keys, func.count()).where(self._on_days(RUN_DAY), covered).group_by(*keys)
         counts: dict[str, dict[str, int]] = defaultdict(dict)
-        rows = fetch(self.database, query.group_by(RunRow.status, RunRow.state, day))
-        for status, state, date, number in rows:
-            counts[status or state.upper()][str(date)] = number
+        for date, outcome, state, number in fetch(self.database, query):
+            counts[outcome or state][str(date)] = number
         return dict(counts)
 
-    def cost_by_day(self, by: Grouping, member: str | None = None) -> dict[str | None, dict[str, CostTotal]]:
+    def holding_runs(self) -> CompoundSelect[Any]:
+        """For each open pull request whose check has not passed, the run under way or else its last verdict."""
+        is_under_way = and_(RunRow.state.in_(("queued", "running")), RunRow.number.is_not(None))
+        pull = (RunRow.repository, RunRow.number)
+        running = func.min(RunRow.id).filter(RunRow.state == "running")
+        under_way = select(func.coalesce(running, func.min(RunRow.id))).where(is_under_way).group_by(*pull)
+        held = select(PullRequestRow.run_id).filter_by(is_held=True, is_closed=False)
+        key = tuple_(PullRequestRow.repository, PullRequestRow.number)
+        return union_all(
+            under_way.having(self.in_repository(RunRow)),
+            held.where(self.in_repository(PullRequestRow), key.not_in(select(*pull).where(is_under_way))),
+        )
+
+    def held_pull_requests(self) -> int:
+        [(number,)] = fetch(self.database, select(func.count()).select_from(self.holding_runs().subquery()))
+        return int(number)
+
+    def cost(self, *conditions: ColumnElement[bool]) -> CostTotal:
+        query = select(*COST).where(self._on_days(SPEND_DAY), self.in_repository(Spend), *conditions)
+        return CostTotal(*fetch(self.database, query)[0])
+
+    def cost_by(self, key: Any) -> dict[Any, CostTotal]:
+        """By a column that follows the day in a daily index."""
+        query = select(key, *COST).where(self._on_days(SPEND_DAY), self.in_repository(Spend))
+        costs: dict[Any, CostTotal] = defaultdict(CostTotal)
+        for name, *sums in fetch(self.database, query.group_by(SPEND_DAY, key)):
+            costs[name] += CostTotal(*sums)
+        return dict(costs)
+
+    def cost_by_source(self) -> dict[Source, CostTotal]:
+        costs = self.cost_by(Spend.repository)
+        return {"gateway": costs.pop(None, CostTotal()), "runs": total(costs)}
+
+    def cost_by_day(self, by: Grouping) -> dict[Group, dict[str, CostTotal]]:
         """By member, repository or agent, the costliest first; then by date."""
-        keys = (func.date(Spend.time), _GROUPS[by])
-        costs: dict[str | None, dict[str, CostTotal]] = defaultdict(dict)
-        query = select(*keys, *COST).where(self.covers(Spend)).group_by(*keys)
-        if member:
-            query = query.where(Spend.member == member)
-        for date, name, usd, calls, unpriced in fetch(self.database, query):
-            costs[name][str(date)] = CostTotal(usd, calls, unpriced)
-        return dict(sorted(costs.items(), key=lambda item: (-total(item[1]).usd, item[0] or "")))
+        keys = (SPEND_DAY, *_GROUPS[by])
+        query = select(*COST, *keys).where(self._on_days(SPEND_DAY), self.in_repository(Spend))
+        costs: dict[tuple[Any, ...], dict[str, CostTotal]] = defaultdict(dict)
+        for usd, calls, unpriced, date, *names in fetch(self.database, query.group_by(*keys)):
+            costs[tuple(names)][str(date)] = CostTotal(usd, calls, unpriced)
+        groups = [(_group(by, *names), days) for names, days in costs.items()]
+        return dict(sorted(groups, key=lambda item: (-sum(cost.usd for cost in item[1].values()), item[0])))
 
-    def decisions(self) -> tuple[DecisionCounts, dict[str, DecisionCounts], dict[str, DecisionCounts]]:
-        """Count findings and decisions on them: in all, by severity and by rule."""
-        keys = (FindingRow.severity, FindingRow.rule, FindingRow.needs_approval, FindingRow.outcome)
-        query = select(*keys, func.count(), func.count(FindingRow.number)).where(self.covers(FindingRow))
-        whole = DecisionCounts()
-        by_severity: dict[str, DecisionCounts] = defaultdict(DecisionCounts)
-        by_rule: dict[str, DecisionCounts] = defaultdict(DecisionCounts)
-        rows = fetch(self.database, query.group_by(*keys))
-        for severity, rule, needs_approval, outcome, number, in_pulls in rows:
-            for tally in (whole, by_severity[severity], by_rule[rule]):
-                tally.findings += number
-                tally.dismissible += in_pulls
-                if outcome == "dismissed":
-                    tally.dismissed += in_pulls
-                if needs_approval:
-                    tally.approvable += in_pulls
-                    tally.approved += in_pulls if outcome == "approved" else 0
-        return whole, dict(by_severity), dict(sorted(by_rule.items(), key=lambda item: -item[1].findings))
+    @cached_property
+    def _finding_counts(self) -> list[FindingCount]:
+        keys = [getattr(FindingRow, name) for name in FindingCount._fields[:-1]]
+        query = select(*keys, func.count()).where(self.covers_findings("all")).group_by(*keys)
+        return [FindingCount(*row) for row in fetch(self.database, query)]
 
-    def proposals(self) -> Counter[str | None]:
+    def findings(self, **wanted: object) -> int:
+        """Count the findings that have these fields of `FindingCount`. An empty text, or `all`, takes any."""
+        fields = {name: value for name, value in wanted.items() if value not in ("", "all")}
+        return sum(row.number for row in self._finding_counts if fields.items() <= row._asdict().items())
+
+    def rules(self) -> list[str]:
+        return sorted({row.rule for row in self._finding_counts}, key=lambda rule: -self.findings(rule=rule))
+
+    def proposals(self) -> Counter[str]:
         """By decision."""
         query = select(Patch.decision, func.count()).join(RunRow).where(self.covers(RunRow))
-        return Counter(dict(fetch(self.database, query.group_by(Patch.decision))))
+        rows = fetch(self.database, query.group_by(Patch.decision))
+        return Counter({decision or "waiting": number for decision, number in rows})
 
-    def busiest_areas(self, limit: int) -> list[tuple[tuple[str, str], Counter[str]]]:
+    def busiest_areas(self, state: str, limit: int) -> list[tuple[tuple[str, str], Counter[str]]]:
         """Each repository and folder with its findings by severity."""
         keys = (FindingRow.repository, AREA.label("area"), FindingRow.severity)
-        query = select(*keys, func.count()).where(self.covers(FindingRow)).group_by(*keys)
+        query = select(*keys, func.count()).where(self.covers_findings(state)).group_by(*keys)
         areas: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for repository, area, severity, number in fetch(self.database, query):
             areas[repository, area or "/"][severity] = number
@@ -127,49 +175,15 @@ class Stats:
         return {run_id: CostTotal(*sums) for run_id, *sums in rows}
 
 
+def _group(by: Grouping, name: str | None, author: str | None = None) -> Group:
+    if name is not None:
+        return Group(name, by, name)
+    if by == "repository":
+        return Group("Gateway calls", "source", "gateway")
+    if author:
+        return Group(f"Pull requests by {author}", "author", author)
+    return Group("Merge queues, and pull requests of no recorded author", "author", NO_AUTHOR)
+
+
 def total(costs: dict[Any, CostTotal]) -> CostTotal:
     return sum(costs.values(), CostTotal())
-
-
-@dataclass(frozen=True)
-class Series:
-    name: str | None
-    style: str
-    values: Mapping[str, float]  # by date
-
-
-@dataclass(frozen=True)
-class Chart:
-    dates: list[str]
-    series: list[Series]
-    is_money: bool = False
-    unpriced: Mapping[str, int] = field(default_factory=dict)  # calls, by date
-
-    @property
-    def tallest(self) -> float:
-        return max(sum(series.values.get(date, 0) for series in self.series) for date in self.dates)
-
-    @property
-    def top(self) -> float:
-        """A round number, with a round half, that no bar passes."""
-        tallest = max(self.tallest, 0.02 if self.is_money else 2)
-        unit = 10.0 ** math.floor(math.log10(tallest))
-        return next(step * unit for step in (1, 2, 4, 6, 8, 10) if step * unit >= tallest)
-
-
-def run_chart(dates: list[str], counts: Mapping[str, Mapping[str, int]]) -> Chart:
-    return Chart(dates, [Series(name.lower(), name, counts[name]) for name in RUN_STATUSES if name in counts])
-
-
-def cost_chart(dates: list[str], costs: Mapping[str | None, Mapping[str, CostTotal]]) -> Chart:
-    """Daily cost. The first `COLOURS` groups get a colour each, and the rest share one."""
-    series, unpriced = [], dict.fromkeys(dates, 0)
-    rest: dict[str, float] = {}
-    for place, (name, days) in enumerate(costs.items()):
-        values = {} if place < COLOURS else rest
-        for date, cost in days.items():
-            values[date] = values.get(date, 0) + cost.usd
-            unpriced[date] = unpriced.get(date, 0) + cost.unpriced
-        if values is not rest:
-            series.append(Series(name, f"series-{place}", values))
-    return Chart(dates, [*series, Series("all others", "others", rest)] if rest else series, True, unpriced)

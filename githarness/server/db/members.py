@@ -52,7 +52,7 @@ def active_members(session: Session) -> list[Member]:
 
 
 def revoke_member(session: Session, name: str) -> None:
-    _active(session, name).revoked_at = now()
+    active_member(session, name).revoked_at = now()
     live = update(Token).where(Token.member == name, Token.revoked_at.is_(None))
     session.execute(live.values(revoked_at=now()))
 
@@ -60,7 +60,7 @@ def revoke_member(session: Session, name: str) -> None:
 def create_token(session: Session, name: str) -> tuple[int, str]:
     """Return a new token's id and text. The text is long and random, so a plain hash stores it safely."""
     text = f"gith_{secrets.token_hex(24)}"
-    token = Token(member=_active(session, name).name, digest=_digest(text))
+    token = Token(member=active_member(session, name).name, digest=_digest(text))
     session.add(token)
     session.flush()
     return token.id, text
@@ -91,7 +91,7 @@ def first_admin_token(session: Session) -> str | None:
     return create_token(session, save_member(session, "admin", role="admin").name)[1]
 
 
-def _active(session: Session, name: str) -> Member:
+def active_member(session: Session, name: str) -> Member:
     member = session.get(Member, name) if name.isprintable() else None
     if member is None or member.revoked_at:
         raise UsageError(f"There is no member `{name}`. Add the member first.")
