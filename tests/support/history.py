@@ -2,11 +2,13 @@
 
 from datetime import timedelta
 
+from sqlalchemy import update
+
 from githarness.findings import Finding
-from githarness.report.model import Report
+from githarness.report.model import FileResult, ProposalView, Report, StageResult
 from githarness.server.db import queue
 from githarness.server.db.queue import RunResult, store_report
-from githarness.server.db.schema import now
+from githarness.server.db.schema import FindingRow, Patch, now
 
 
 def finding(id="0000000a", **fields):
@@ -14,14 +16,38 @@ def finding(id="0000000a", **fields):
     return Finding(id=id, line=3, end_line=3, **usual | fields)
 
 
-def add_run(database, status="SUCCEEDED", *, findings=(), decided=None, calls=(), hours_ago=0, **columns):
-    """`calls` are pairs of a stage and a price. Returns the run's id."""
+def files(state="reviewed", path="src/pay.py", reason=None):
+    return [FileResult(path, state, reason)]
+
+
+def on_branch(head, branch="topic", **payload):
+    """The columns of a member's review."""
+    return {"kind": "review", "number": None, "head": head, "payload": {"head": branch} | payload}
+
+
+def add_run(
+    database, status="SUCCEEDED", *, findings=(), report=None, decided=None, calls=(), hours_ago=0, **columns
+):
+    """`report` has more fields of the report. `calls` are pairs of a stage and a price. Returns the run's id."""
     time = now() - timedelta(hours=hours_ago)
     used = {"time": f"{time.isoformat()}Z", "type": "model.finished", "inputTokens": 100, "outputTokens": 10}
     events = [used | {"stage": stage, "model": "m", "costUsd": usd, "ms": 5} for stage, usd in calls]
     with database.begin() as session:
-        run = queue.submit(session, "pull_request", **{"repository": "acme/shop", "number": 1} | columns)
-        report = Report(run_id=run.id, status=status, findings=list(findings))
-        store_report(session, run, RunResult(report, decided or {}), events)
+        run = queue.submit(session, **{"kind": "pull_request", "repository": "acme/shop", "number": 1} | columns)
+        whole = Report(run_id=run.id, status=status, findings=list(findings), **report or {})
+        store_report(session, run, RunResult(whole, decided or {}), events)
         run.created_at = run.started_at = run.finished_at = time
+        is_new = FindingRow.created_at >= time + timedelta(hours=hours_ago)
+        session.execute(update(FindingRow).where(FindingRow.run_id == run.id, is_new).values(created_at=time))
     return run.id
+
+
+def add_task(database, decision=None, diff="+A = 1\n", **columns):
+    """A task whose proposal waits, unless it has no `diff`."""
+    stages = [StageResult(agent="scaffolder", summary="I did what was asked.")]
+    report = {"stages": stages, "proposal": diff and ProposalView("p", ["a.py"], diff, decision or "saved")}
+    run = add_run(database, kind="task", number=None, report=report, **columns)
+    if diff:
+        with database.begin() as session:
+            session.add(Patch(run_id=run, content=diff.encode(errors="replace"), decision=decision))
+    return run

@@ -151,6 +151,7 @@ class PrecedentRow(Base):
     path: Mapped[str]
     title: Mapped[str]
     reason: Mapped[str]
+    author: Mapped[str]  # of the reason
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 

@@ -1,4 +1,4 @@
-def test_the_form_sets_a_cookie_that_only_reads(server):
+def test_the_form_sets_a_cookie_that_the_api_takes_only_to_read(server):
     browser = server.client_for()
     for path in ("/", "/runs", "/runs/x", "/findings", "/cost", "/sign-in", f"/?token={server.token}"):
         assert browser.get(path, headers={"Accept": "text/html"}).status_code == 401

@@ -29,19 +29,9 @@ def test_the_migration_builds_the_schema(database):
         assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def either_database(request, tmp_path):
-    if request.param == "sqlite":
-        yield open_database(Config(data_dir=tmp_path))
-    elif MISSING:
-        pytest.skip(f"PostgreSQL is needed; not on PATH: {', '.join(MISSING)}")
-    else:
-        with running_postgres() as url:
-            yield open_database(Config(data_dir=tmp_path, database_url=url))
-
-
-def test_only_what_is_old_and_not_needed_is_pruned(either_database):
-    database, long_ago = either_database, now() - timedelta(days=41)
+def test_only_what_is_old_and_not_needed_is_pruned(empty_database_url, tmp_path):
+    database = open_database(Config(data_dir=tmp_path, database_url=empty_database_url))
+    long_ago = now() - timedelta(days=41)
     with database.begin() as session:
         assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
         old, needed, recent = (queue.submit(session, "task", "acme/shop") for _ in range(3))
