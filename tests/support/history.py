@@ -33,7 +33,9 @@ def add_run(
     used = {"time": f"{time.isoformat()}Z", "type": "model.finished", "inputTokens": 100, "outputTokens": 10}
     events = [used | {"stage": stage, "model": "m", "costUsd": usd, "ms": 5} for stage, usd in calls]
     with database.begin() as session:
-        run = queue.submit(session, **{"kind": "pull_request", "repository": "acme/shop", "number": 1} | columns)
+        run = queue.submit(
+            session, **{"kind": "pull_request", "repository": "acme/shop", "number": 1} | columns
+        )
         whole = Report(run_id=run.id, status=status, findings=list(findings), **report or {})
         store_report(session, run, RunResult(whole, decided or {}), events)
         run.created_at = run.started_at = run.finished_at = time

@@ -28,7 +28,7 @@ router = APIRouter(include_in_schema=False)
 @router.get("/")
 def overview(view: CurrentView) -> Response:
     config, counts, costs = view.service.config, view.stats.runs_by_day(), view.stats.cost_by_day("agent")
-    address = config.public_url or str(view.request.base_url).rstrip("/")
+    address = str(view.request.base_url).rstrip("/")
     return view.show(
         "overview",
         needs=needs(config),

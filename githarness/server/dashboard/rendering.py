@@ -110,7 +110,7 @@ def own_address(asked: str) -> str:
 
 
 def render_page(name: str, status_code: int = 200, /, **values: object) -> HTMLResponse:
-    (style, style_hash), (script, script_hash) = _inline("style.css"), _inline("live.js")
+    (style, style_hash), (script, script_hash) = _inline("style.css"), _inline("script.js")
     html = _environment().get_template(f"dashboard/{name}.html.j2").render(values, style=style, script=script)
     headers = {
         "Content-Security-Policy": f"default-src 'none'; style-src '{style_hash}'; script-src '{script_hash}'; "

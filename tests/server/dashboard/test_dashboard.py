@@ -202,7 +202,10 @@ def test_a_run_shows_what_it_stored_and_links_to_the_host(tab, server, visit, fa
     text = visit(f"/runs/{failed_run}")
     for stored in ("assert 1 == 2", "test_old fails on the base too", "The key was refused", "return 0"):
         assert stored in text
-    assert tab.get_by_label("Gates").locator(".tag").all_inner_texts() == ["required", "optional: does not block"]
+    assert tab.get_by_label("Gates").locator(".tag").all_inner_texts() == [
+        "required",
+        "optional: does not block",
+    ]
     assert tab.get_by_label("Gates").locator(".key.failed").count() == 1
     links = {"acme/shop#1": "pull/1", "abc": "commit/abc", "src/a #1.py:3": "blob/abc/src/a%20%231.py#L3"}
     for name, path in links.items():
@@ -317,7 +320,9 @@ def test_nothing_is_out_of_sight_on_a_phone(tab, server, visit, failed_run):
     server.add_member("m" * 100, monthlyBudget=1000)
     task = add_task(server.database, diff="+" + "x" * 300, repository=f"acme/{'r' * 90}", member="m" * 100)
     tab.set_viewport_size({"width": 390, "height": 800})
-    too_wide = "[...document.querySelectorAll('html, section')].some(part => part.scrollWidth > part.clientWidth)"
+    too_wide = (
+        "[...document.querySelectorAll('html, section')].some(part => part.scrollWidth > part.clientWidth)"
+    )
     for path in (*PAGES, "/runs?status=holding", "/members", f"/runs/{failed_run}", f"/runs/{task}"):
         visit(path + ("&" if "?" in path else "?") + "period=90")
         assert not tab.evaluate(too_wide), path

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
+from githarness.report.model import Report
 from githarness.server.dashboard import forms
 from githarness.server.dashboard.rendering import own_address
 from githarness.server.db import queue
 from githarness.server.db.queue import RunResult
-from githarness.report.model import Report
 from tests.hosts.bot import FIXED
 from tests.server.dashboard.browser import click, listed, rows, sign_in, tile
 from tests.server.hub import open_buggy, outcome
@@ -92,7 +92,10 @@ def signed_in(server, token):
 
 
 def test_every_form_needs_its_key_and_the_right_to_act(server):
-    (admin, key), (dev, dev_key) = signed_in(server, server.token), signed_in(server, server.add_member("dev"))
+    (admin, key), (dev, dev_key) = (
+        signed_in(server, server.token),
+        signed_in(server, server.add_member("dev")),
+    )
     run, fields = add_task(server.database), {"name": "new", "role": "admin"}
     token_id = server.client.get("/api/tokens").json()[0]["id"]
     paths = [
@@ -147,7 +150,10 @@ def test_a_pull_request_from_its_finding_through_a_waiver_to_its_fix(tab, app, m
     assert events[:2] == ["job.queued", "job.started"]
     assert {"model.finished", "run.finished"} <= set(events)
 
-    critique, model.script["critique"] = model.script["critique"], Http(401, {"error": {"message": "Bad key"}})
+    critique, model.script["critique"] = (
+        model.script["critique"],
+        Http(401, {"error": {"message": "Bad key"}}),
+    )
     pull.push({"pay.py": FIXED})
     outcome(server, app.delivery("pull_request", "synchronize", pull))
     comment = pull.comment("writer", "/githarness waive The model is down")

@@ -18,7 +18,6 @@ from githarness.server.db.schema import (
     now,
 )
 from tests.server.hub import count
-from tests.support.backends import MISSING, running_postgres
 
 # On SQLite, Alembic cannot compare an index on an expression. On PostgreSQL it does.
 pytestmark = pytest.mark.filterwarnings("ignore:.*expression-based index")

@@ -35,7 +35,11 @@ def test_only_a_review_of_its_file_fixes_a_finding(database):
 
 
 def test_a_check_needs_no_model_and_a_fix_can_be_undone(database):
-    for found, state in (([finding(rule="secret")], "open"), ([], "fixed"), ([finding(rule="secret")], "open")):
+    for found, state in (
+        ([finding(rule="secret")], "open"),
+        ([], "fixed"),
+        ([finding(rule="secret")], "open"),
+    ):
         add_run(database, findings=found, report={"files": files("checked")})
         assert states(database) == [state]
 

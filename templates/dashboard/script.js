@@ -1,3 +1,7 @@
+// A page that answers a form takes its usual address, so that reloading it does not send the form again.
+const address = document.querySelector("[data-address]")?.dataset.address;
+if (address) history.replaceState(null, "", address);
+
 // Follows a run until it ends. Only the parts that changed are replaced, so a button is not lost under a click.
 (async () => {
   const parts = (page) => [...page.querySelector("main").children];
