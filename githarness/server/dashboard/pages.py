@@ -3,7 +3,7 @@
 from typing import Literal, get_args
 
 from fastapi import APIRouter, HTTPException
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import defer
 from starlette.responses import Response
 
@@ -28,7 +28,7 @@ router = APIRouter(include_in_schema=False)
 @router.get("/")
 def overview(view: CurrentView) -> Response:
     config, counts, costs = view.service.config, view.stats.runs_by_day(), view.stats.cost_by_day("agent")
-    address = str(view.request.base_url).rstrip("/")
+    address = config.public_url or str(view.request.base_url).rstrip("/")
     return view.show(
         "overview",
         needs=needs(config),
@@ -57,8 +57,10 @@ def runs(
                 (RunRow.state if status in ("queued", "running") else RunRow.outcome) == status
             )
     if proposal:
-        query = query.join(Patch).where(Patch.decision == (None if proposal == "waiting" else proposal))
-    rows, more = view.rows(query.options(defer(RunRow.payload)).order_by(RunRow.created_at.desc(), RunRow.id))
+        query = query.join(Patch).where(
+            RunRow.kind == "task", Patch.decision == (None if proposal == "waiting" else proposal)
+        )
+    rows, more = view.rows(query.options(defer(RunRow.payload)).order_by(RunRow.created_at.desc()))
     return view.show(
         "runs",
         runs=rows,
@@ -145,15 +147,14 @@ def calls(
     conditions = [
         column == storable(value) for column, value in ((Spend.member, member), (Spend.stage, agent)) if value
     ]
-    if author:
-        conditions += [
-            Spend.member.is_(None),
-            Spend.author == (None if author == NO_AUTHOR else storable(author)),
-        ]
+    if author == NO_AUTHOR:
+        conditions.append(func.coalesce(Spend.member, Spend.author).is_(None))
+    elif author:
+        conditions.append(Spend.author == storable(author))
     if source:
         conditions.append(FROM_SOURCE[source])
     query = select(Spend).where(view.stats.covers(Spend), *conditions)
-    rows, more = view.rows(query.order_by(Spend.time.desc(), Spend.id))
+    rows, more = view.rows(query.order_by(Spend.time.desc()))
     return view.show("calls", calls=rows, more=more, total=view.stats.cost(*conditions))
 
 

@@ -78,9 +78,8 @@ class Stats:
         """Open findings count whatever their age, and the others if they were first seen in the period."""
         is_recent = and_(FindingRow.created_at >= self.period.start, FindingRow.created_at < self.period.end)
         is_open = FindingRow.state == "open"
-        chosen = {"open": is_open, "all": is_open | is_recent}.get(
-            state, (FindingRow.state == state) & is_recent
-        )
+        is_either = ~(~is_open & ~is_recent)  # With OR, SQLite reads every row rather than one index.
+        chosen = {"open": is_open, "all": is_either}.get(state, (FindingRow.state == state) & is_recent)
         return chosen & self.in_repository(FindingRow)
 
     def _on_days(self, day: Any) -> ColumnElement[bool]:
@@ -156,7 +155,11 @@ class Stats:
 
     def proposals(self) -> Counter[str]:
         """By decision."""
-        query = select(Patch.decision, func.count()).join(RunRow).where(self.covers(RunRow))
+        query = (
+            select(Patch.decision, func.count())
+            .join(RunRow)
+            .where(RunRow.kind == "task", self.covers(RunRow))
+        )
         rows = fetch(self.database, query.group_by(Patch.decision))
         return Counter({decision or "waiting": number for decision, number in rows})
 

@@ -55,6 +55,7 @@ class RunRow(Base):
     __table_args__ = (
         Index("runs_by_state", "state", "created_at"),
         Index("runs_by_outcome", "outcome", "created_at", "repository"),
+        Index("runs_by_kind", "kind", "created_at", "repository", "id"),
         Index("runs_by_repository", "repository", "created_at"),
     )
 

@@ -5,8 +5,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select
 
+from githarness.review.precedents import Precedent
 from githarness.server.config import Config
-from githarness.server.db import open_database, prune, queue
+from githarness.server.db import open_database, precedents, prune, queue
 from githarness.server.db.schema import (
     Base,
     Delivery,
@@ -55,3 +56,13 @@ def test_only_what_is_old_and_not_needed_is_pruned(empty_database_url, tmp_path)
         1,
         1,
     ]
+
+
+def test_a_pull_request_learns_the_standing_reasons_of_the_others(database):
+    first, second = (Precedent(id, "a.py", "A defect", "It cannot be zero", "ada") for id in "ab")
+    with database.begin() as session:
+        precedents.replace(session, "acme/shop", 1, [first, second])
+        precedents.replace(session, "acme/shop", 1, [second])
+        precedents.replace(session, "acme/shop", 2, [first])
+        precedents.replace(session, "acme/docs", 3, [first])
+        assert precedents.earlier(session, "acme/shop", 2) == [second]

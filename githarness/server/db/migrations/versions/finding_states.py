@@ -15,6 +15,7 @@ down_revision = "2"
 _INDEXES = {
     "runs_by_day": ("runs", "date(created_at), outcome, state, repository, created_at"),
     "runs_by_outcome": ("runs", "outcome, created_at, repository"),
+    "runs_by_kind": ("runs", "kind, created_at, repository, id"),
     "runs_by_repository": ("runs", "repository, created_at"),
     "spend_by_day_and_stage": ("spend", 'date("time"), stage, repository, usd, "time"'),
     "spend_by_day_and_repository": ("spend", 'date("time"), repository, usd, "time"'),
