@@ -9,7 +9,7 @@ from githarness.llm.errors import TooLarge
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model
 from tests.llm.asking import Reply, ask
-from tests.support.model import _Handler
+from tests.support.model import Http, _Handler
 
 
 @pytest.fixture
@@ -42,15 +42,27 @@ def pages(monkeypatch):
 )
 def test_a_prompt_is_sized_to_the_servers_window(connect, model, pages, path, page, window):
     pages[path] = page
+    model.script[None] = Http(404)  # the request to load a model
     client = connect()
     capacity = client.prompt_capacity("standard")
     assert window * 0.7 < capacity < window
+    model.requests.clear()
     model.script["critique"] = ["Prose. " * 999, {"findings": []}]
     client.ask("critique", "json", "a b" * (capacity - 2), Reply)
     assert all(estimate_tokens(each.text) + each.body["max_tokens"] <= window for each in model.requests)
     with pytest.raises(TooLarge):
         ask(client, "a b" * window)
     assert len(model.requests) == 2
+
+
+def test_ollama_loads_the_model_and_so_tells_its_real_window(connect, model, pages):
+    def load(request):
+        assert (request.path, request.body) == ("/api/chat", {"model": "scripted", "messages": []})
+        pages["/api/ps"] = {"models": [{"name": "scripted", "context_length": 32768}]}
+        return Http(body={"done_reason": "load"})
+
+    pages["/api/ps"], model.script[None] = {"models": []}, load
+    assert connect().prompt_capacity("think") > 20_000
 
 
 def test_the_setting_overrides_the_server(connect, pages):
