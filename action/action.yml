@@ -48,11 +48,14 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Look for Python
+    - name: Look for Python, and name the cache
       id: runner
       shell: bash
       working-directory: ${{ runner.temp }}
+      env:
+        FOLDER: ${{ github.action_path }}
       run: |
+        echo "lock=$({ python3 -I -V 2>&1 || true; cat "$FOLDER"/*.txt; } | git hash-object --stdin)" >> "$GITHUB_OUTPUT"
         probe='import ensurepip, sys; assert sys.version_info >= (3, 11); print(sys.executable)'
         echo "python=$(python3 -I -c "$probe" 2>/dev/null || true)" >> "$GITHUB_OUTPUT"
 
@@ -64,20 +67,23 @@ runs:
         python-version: "3.12"
         update-environment: false
 
+    # The pull request's code can write to the cache from the gates' job, so a job with a secret does without it.
+    - name: Cache the dependencies
+      if: inputs.api-key == '' && inputs.base-url == '' && inputs.github-token == github.token
+      uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ runner.temp }}/githarness-cache
+        key: githarness-${{ runner.os }}-${{ runner.arch }}-${{ steps.runner.outputs.lock }}
+
     - name: Install githarness
       id: install
       shell: bash
       working-directory: ${{ runner.temp }}
       env:
         PYTHON: ${{ steps.runner.outputs.python || steps.fetched.outputs.python-path }}
-        SOURCE: ${{ github.action_path }}/..
+        FOLDER: ${{ github.action_path }}
       run: |
-        home=$(mktemp -d "$PWD/githarness.XXXXXX")
-        "$PYTHON" -I -m venv "$home"
-        python="$home/bin/python"
-        [ -e "$python" ] || python="$home/Scripts/python.exe"
-        "$python" -I -m pip install --quiet --disable-pip-version-check --only-binary :all: uv==0.13.8
-        "$python" -I -m uv pip install --quiet --no-cache --python "$python" "$SOURCE"
+        python=$(bash "$FOLDER/install.sh" "$PYTHON" "$PWD/githarness-cache")
         echo "python=$python" >> "$GITHUB_OUTPUT"
 
     - name: Run githarness

@@ -65,9 +65,10 @@ jobs:
           part: gates
 
   githarness:
-    # A skipped job counts as passing, so a run that skips this one gives it another name.
+    # A skipped job counts as passing, so a run that gives no verdict gives this job another name. GitHub shows a
+    # skipped job's name as written, so the steps are skipped instead, unless the whole run is.
     name: ${{ (github.event_name == 'pull_request' || github.event_name == 'merge_group') && 'githarness' || 'no verdict' }}
-    if: always() && (github.event_name == 'pull_request' || github.event_name == 'merge_group')
+    if: always() && (github.event_name != 'issue_comment' || needs.review.result != 'skipped')
     needs: [review, gates]
     runs-on: ubuntu-latest
     timeout-minutes: 10
@@ -78,8 +79,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+        if: github.event_name == 'pull_request' || github.event_name == 'merge_group'
       # If you set `fail-on`, `no-model` or `bot-login`, set it here and in `review` alike.
       - uses: __OWNER__/githarness/action@__COMMIT__
+        if: github.event_name == 'pull_request' || github.event_name == 'merge_group'
         with:
           part: verdict
           gate-results: ${{ needs.gates.outputs.gates }}

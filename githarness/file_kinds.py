@@ -37,11 +37,13 @@ _TEST_NAME = (
 _FIXTURE = r"(^|/)((\w+[_-])?(testdata|fixtures)|__fixtures__)/"
 _EXAMPLE = r"(^|/)(\w+[_-])?(examples?|samples?|docs?|benche?s|benchmarks?)/"
 _PIPELINE = (
-    r"(\.github/(workflows|actions/.+)/[^/]+|\.(gitlab|circleci|azure-pipelines)/(ci/|config|[^/]+(?=\.y)).*"
+    r"(\.(github|gitea|forgejo)/(workflows|actions/.+)/[^/]+"
+    r"|\.(gitlab|circleci|azure-pipelines)/(ci/|config|[^/]+(?=\.y)).*"
     r"|\.gitlab-ci|\.travis|\.?azure-pipelines[^/]*|\.pre-commit-config)\.ya?ml|Jenkinsfile[^/]*"
 )
 _CI_FILE = (
-    r"(?i)^\.(github/(workflows|actions)|circleci|buildkite|ci|gitlab|azure-pipelines|husky|githooks)(/|\Z)"
+    r"(?i)^\.((github|gitea|forgejo)/(workflows|actions)"
+    r"|circleci|buildkite|ci|gitlab|azure-pipelines|husky|githooks)(/|\Z)"
     r"|(^|/)((\.gitlab-ci|\.travis|\.drone|\.pre-commit-config|bitbucket-pipelines|\.?azure-pipelines[^/]*"
     r"|[^/]*lefthook[^/]*)\.ya?ml|jenkinsfile[^/]*)(/|\Z)"
 )

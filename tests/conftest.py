@@ -8,6 +8,8 @@ from githarness.cli.options import AGENT_VARIABLES
 from tests.support.model import ScriptedModel
 from tests.support.project import Project
 
+HOSTS = ("GITHUB_", "GITLAB_", "CI_", "GITEA_", "FORGEJO_")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -17,7 +19,7 @@ def isolated_user(tmp_path_factory, monkeypatch):
     """No test sees the developer's keys, settings or git configuration."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("GIT_", "GITHARNESS_", "GITHUB_", "PRE_COMMIT", "OPENAI_")) or name.endswith(
+        if name.startswith(("GIT_", "GITHARNESS_", *HOSTS, "PRE_COMMIT", "OPENAI_")) or name.endswith(
             "_API_KEY"
         ):
             monkeypatch.delenv(name)

@@ -3,8 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
+from githarness.git.change import parse_hunk_header
+from githarness.secrets import mask
+from githarness.text import shorten
+
+Json = dict[str, Any]
 Permission = Literal["none", "write", "admin"]
 Editor = Literal["nobody", "bot", "other", "unknown"]  # "bot" is the account that githarness posts as
 Side = Literal["old", "new"]
@@ -13,6 +18,17 @@ Hunks = Mapping[Side, Sequence[range]]  # the lines of one file that a diff show
 
 class HostError(OSError):
     may_have_landed = False  # whether the host may have carried out the request all the same
+
+
+class RequestError(HostError):
+    """A request that failed. The status is 0 if there was no answer."""
+
+    host: str
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(shorten(mask(f"{self.host} answered {status or 'nothing'}: {message}"), 400))
+        self.status = status
+        self.may_have_landed = status == 0 or status >= 500
 
 
 class DiffMismatch(HostError):
@@ -48,6 +64,7 @@ class Comment:
     is_inline: bool
     reply_to: int | None  # the id of its thread's first comment, unless it is that comment
     is_bot: bool = False
+    place: str = ""  # `PATH:LINE` for an inline comment, or `PATH` if the head lacks its line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +125,15 @@ class CodeHost(Protocol):
         """The tag of a code block that offers to replace these lines. Empty if the host cannot apply one."""
 
     def post_review(self, head: str, body: str, comments: Sequence[InlineComment]) -> None:
-        """Post the comments together, or none of them and raise `DiffMismatch`."""
+        """Post the comments, or none of them and raise `DiffMismatch`."""
 
     def resolve(self, thread: Thread) -> None: ...
+
+
+def patch_hunks(patch: str) -> Hunks:
+    hunks = list(filter(None, map(parse_hunk_header, patch.encode(errors="replace").split(b"\n"))))
+    return {"old": [hunk.old for hunk in hunks], "new": [hunk.new for hunk in hunks]}
+
+
+def place(path: str | None, line: int | None) -> str:
+    return f"{path}:{line}" if line else path or ""

@@ -1,24 +1,35 @@
-"""The GitHub Actions workflow that `githarness init --github` writes."""
+"""The pipelines that `githarness init` writes for GitHub, GitLab, and Gitea or Forgejo."""
 
 import json
 import os
 import re
 import shlex
 import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.resources import templates
 from githarness.settings import Models
-from githarness.setup.starter_policy import propose_gates
+from githarness.setup.starter_policy import propose_gates, protect
 from githarness.text import decode
 
+Host = Literal["github", "gitlab", "gitea"]
+
 WORKFLOW_FILE = ".github/workflows/githarness.yml"
+_GITLAB_FILE, _GITLAB_INCLUDED = ".gitlab-ci.yml", ".gitlab/ci/githarness.yml"
+# The server reads only the first of these folders that exists.
+_GITEA_FILES = (".forgejo/workflows/githarness.yml", ".gitea/workflows/githarness.yml", WORKFLOW_FILE)
+WORKFLOW_FILES = (*_GITEA_FILES, _GITLAB_FILE, _GITLAB_INCLUDED)
 # No account can have this name, so a workflow that keeps it cannot hand the key to a stranger's action.
 PLACEHOLDER = "__OWNER__/githarness/action@__COMMIT__"
 
-_ACTION = re.compile(r"[\w-]+/[\w.-]+(/[\w.-]+)*@[\w./+-]+", re.ASCII)
+_ACTION = re.compile(
+    r"(?P<server>https?://[\w.-]+(:\d+)?/)?(?P<path>[\w-]+(/[\w.-]+)+)@(?P<ref>\w[\w./+-]*)", re.ASCII
+)
 _ORIGIN = re.compile(
     r"(?:https|ssh)://(?:[^/@]+@)?github\.com/(?P<name>[\w-]+/[\w.-]+?)(?:\.git)?"
     r"(?:/|/archive/(?:refs/(?:heads|tags)/)?(?P<ref>[\w./+-]+)\.(?:zip|tar\.gz))?",
@@ -32,6 +43,37 @@ _REQUIREMENTS = (
     "test-requirements",
 )
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
+_NEXT_STEPS: dict[Host, list[str]] = {
+    "github": ["Add the Actions secret GITHARNESS_API_KEY, and make `githarness` a required check."],
+    "gitlab": [
+        "Add the variables GITHARNESS_API_KEY and GITLAB_TOKEN, a Developer's token with the scope `api`.",
+        "Make both masked, not protected, and for the environment `githarness` alone.",
+        "Turn on `Pipelines must succeed`.",
+    ],
+    "gitea": [
+        "Give a bot account write access, and a token with read:user, write:issue and write:repository.",
+        "Add that token as the Actions secret GITHARNESS_TOKEN, and the key as GITHARNESS_API_KEY.",
+        "Require the status check `githarness / githarness (pull_request)`.",
+    ],
+}
+_NAMES: dict[Host, str] = {"github": "GitHub", "gitlab": "GitLab", "gitea": "Gitea or Forgejo"}
+
+
+@dataclass(frozen=True)
+class Workflows:
+    hosts: list[Host]
+    action: str  # where they find githarness
+
+
+def choose_workflows(action: str | None, *, github: bool, gitlab: bool, gitea: bool) -> Workflows | None:
+    hosts = [host for host, is_wanted in zip(_NAMES, (github, gitlab, gitea), strict=True) if is_wanted]
+    if action is not None and not hosts:
+        raise UsageError(
+            "--action says where a pipeline finds githarness. Add --github, --gitlab or --gitea."
+        )
+    if github and "://" in (action or ""):
+        raise UsageError("GitHub takes no URL in --action. Write it as OWNER/REPO/action@REF.")
+    return Workflows(hosts, find_action(action)) if hosts else None
 
 
 def find_action(given: str | None) -> str:
@@ -40,7 +82,7 @@ def find_action(given: str | None) -> str:
     if given is not None:
         if not _ACTION.fullmatch(given):
             raise UsageError(
-                "Write --action as OWNER/REPO/action@REF, where REF is best a commit's full SHA."
+                "Write --action as [URL/]OWNER/REPO/action@REF, where REF is best a commit's full SHA."
             )
         return given
     records = (found.read_text("direct_url.json") for found in distributions(name="githarness"))
@@ -50,28 +92,72 @@ def find_action(given: str | None) -> str:
     return f"{origin['name']}/action@{ref}" if origin and ref else PLACEHOLDER
 
 
-def write_workflow(repository: Repository, action: str, models: Models) -> list[str]:
-    file = repository.root / WORKFLOW_FILE
-    if os.path.lexists(file):
-        return [f"Kept {WORKFLOW_FILE} as it is."]
-    text = render_workflow(repository, action, models)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(text.encode())
-    notes = [
-        f"Wrote {WORKFLOW_FILE}. Check the set-up steps of its `gates` job. Then, on GitHub:",
-        "  Add the Actions secret GITHARNESS_API_KEY, and make `githarness` a required check.",
-    ]
-    if "base-url" in _model_inputs(models):
-        notes.append("  Add the secret GITHARNESS_BASE_URL: an endpoint that the runner can reach.")
-    if action == PLACEHOLDER:
-        notes.append(
-            f"It cannot run yet: this copy of githarness was not installed from GitHub. Replace {PLACEHOLDER} "
-            "in it with the repository that holds githarness and a commit's SHA."
-        )
-    return notes
+def write_workflows(repository: Repository, workflows: Workflows, models: Models) -> Iterator[str]:
+    root, inputs = repository.root, _model_inputs(models)
+    for host in workflows.hosts:
+        name = _file_name(root, host, workflows)
+        if os.path.lexists(root / name):
+            yield f"Kept {name} as it is."
+        else:
+            text = _render(repository, host, workflows.action, inputs)
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(text.encode())
+            yield f"Wrote {name}. Check the set-up steps of its gates job. Then, on {_NAMES[host]}:"
+            yield from (f"  {step}" for step in _NEXT_STEPS[host])
+            if "base-url" in inputs:
+                yield "  Add GITHARNESS_BASE_URL beside the key: an endpoint that the runner can reach."
+            if workflows.action == PLACEHOLDER:
+                yield (
+                    "It cannot run yet: this copy of githarness was not installed from GitHub. Replace __OWNER__ "
+                    "and __COMMIT__ in it, so that they name the repository that holds githarness and a commit."
+                )
+        yield from protect(repository, name)
+        if name == _GITLAB_INCLUDED:
+            yield from _include(root / _GITLAB_FILE)
+            yield from protect(repository, _GITLAB_FILE)
 
 
-def render_workflow(repository: Repository, action: str, models: Models) -> str:
+def write_workflow(repository: Repository, action: str, models: Models) -> Iterator[str]:
+    return write_workflows(repository, Workflows(["github"], action), models)
+
+
+def _file_name(root: Path, host: Host, workflows: Workflows) -> str:
+    if host == "gitlab":
+        is_taken = os.path.lexists(root / _GITLAB_FILE) and "githarness:review" not in _gitlab_pipeline(root)
+        return _GITLAB_INCLUDED if is_taken else _GITLAB_FILE
+    if host == "gitea":
+        usable = _GITEA_FILES[:2] if "github" in workflows.hosts else _GITEA_FILES
+        return next((name for name in usable if (root / name).parent.is_dir()), _GITEA_FILES[1])
+    return WORKFLOW_FILE
+
+
+def _gitlab_pipeline(root: Path) -> dict[str, object]:
+    """The project's own pipeline. Empty if there is none, or it is not one YAML mapping."""
+    import yaml
+
+    try:
+        # This loader makes only strings, lists and mappings, so it also reads GitLab's `!reference`.
+        pipeline = yaml.load((root / _GITLAB_FILE).read_bytes(), yaml.BaseLoader)
+    except (OSError, yaml.YAMLError):
+        return {}
+    return pipeline if isinstance(pipeline, dict) else {}
+
+
+def _include(file: Path) -> Iterator[str]:
+    before, pipeline = file.read_bytes() if file.is_file() else b"", _gitlab_pipeline(file.parent)
+    if _GITLAB_INCLUDED.encode() in before:
+        return
+    if not pipeline or "include" in pipeline or file.is_symlink():
+        yield f"Add `- local: {_GITLAB_INCLUDED}` to `include` in {_GITLAB_FILE}."
+    else:
+        added = f"\ninclude:\n  - local: {_GITLAB_INCLUDED}\n".encode()
+        file.write_bytes(before + (added.replace(b"\n", b"\r\n") if b"\r\n" in before else added))
+        yield f"Included it in {_GITLAB_FILE}."
+    if b"merge_request" not in before:
+        yield "GitLab then judges only the merge request pipeline: give your own jobs `rules` that run them there."
+
+
+def _render(repository: Repository, host: Host, action: str, model_inputs: dict[str, str]) -> str:
     root = repository.root
     files = {entry.name for entry in root.iterdir() if entry.is_file()}
     requirements = _python_requirements(root, files)
@@ -79,12 +165,14 @@ def render_workflow(repository: Repository, action: str, models: Models) -> str:
         requirements.append("pytest")
     # In a workflow, `{{ }}` belongs to GitHub's own expressions.
     environment = templates().overlay(variable_start_string="<<", variable_end_string=">>")
-    return environment.get_template("github/workflow.yml.j2").render(
+    return environment.get_template(f"{host}/workflow.yml.j2").render(
         action=action,
+        action_url=action if "://" in action else f"https://github.com/{action}",
         is_placeholder=action == PLACEHOLDER,
-        model_inputs=_model_inputs(models),
+        model_inputs=model_inputs,
         files=files,
         python_requirements=shlex.join(requirements),
+        stages=_gitlab_pipeline(root).get("stages") if host == "gitlab" else None,
     )
 
 

@@ -53,6 +53,15 @@ def test_every_script_has_a_shell_and_no_expression_and_every_action_is_pinned()
             assert re.search(r"@[0-9a-f]{40}$", step["uses"])
 
 
+def test_only_a_job_with_no_secret_uses_the_cache():
+    (cache,) = [step for step in STEPS if step.get("uses", "").startswith("actions/cache@")]
+    assert set(cache["if"].split(" && ")) == {
+        "inputs.api-key == ''",
+        "inputs.base-url == ''",
+        "inputs.github-token == github.token",
+    }
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
 def test_the_three_jobs_give_one_verdict_and_run_nothing_of_the_checkout(github, runner, model, tmp_path):

@@ -23,6 +23,10 @@ PROJECTS = {
         {"pyproject.toml": PYPROJECT, "requirements.txt": "", "test_x.py": ""},
         ["python -m pip install -r requirements.txt -e '.[test]' --group dev pytest"],
     ),
+    "pnpm": (
+        dict.fromkeys(["package.json", "pnpm-lock.yaml"], ""),
+        ["npm install --global --force corepack && corepack enable && pnpm install --frozen-lockfile"],
+    ),
     "several": (
         dict.fromkeys(["uv.lock", "package.json", "package-lock.json", "go.mod", "Cargo.toml"], ""),
         ["uv sync --locked --all-extras", "npm ci", "cargo fetch"],
@@ -95,12 +99,16 @@ def test_only_the_job_that_runs_nothing_has_secrets(project):
     }
 
 
-def test_the_check_has_its_name_exactly_when_it_runs(project):
+def test_the_check_has_its_name_exactly_when_its_steps_run(project):
     set_up(project)
     check = jobs(project)["githarness"]
-    always, _, condition = check["if"].partition(" && ")
-    assert always == "always()"
-    assert check["name"] == f"${{{{ {condition} && 'githarness' || 'no verdict' }}}}"
+    (condition,) = {step["if"] for step in check["steps"]}
+    assert check["name"] == f"${{{{ ({condition}) && 'githarness' || 'no verdict' }}}}"
+    # GitHub does not evaluate a skipped job's name, so only a run that no pull request shows may skip it.
+    assert (
+        check["if"]
+        == "always() && (github.event_name != 'issue_comment' || needs.review.result != 'skipped')"
+    )
 
 
 def test_a_first_set_up_protects_the_workflow_and_can_be_committed(project):

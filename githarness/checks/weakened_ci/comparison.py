@@ -95,7 +95,11 @@ class CiDiff:
         folder = "" if is_pipeline(file.path) else dirname(file.path)
         if any(self._is_deleted(join(folder, target)) for target in (".", *check.targets)):
             return True
-        if not file.new and is_pipeline(file.path) and not file.path.startswith((".github/", _HOOKS)):
+        if (
+            not file.new
+            and is_pipeline(file.path)
+            and not file.path.startswith((".github/", ".gitea/", ".forgejo/", _HOOKS))
+        ):
             # A CI service was retired. The remaining one may spell its commands differently, so kinds are compared.
             remaining = (config for path, config in self._pipelines.items() if path != _HOOKS)
             return any(other.kind in replacing_kinds for config in remaining for other in config.live)
@@ -178,7 +182,7 @@ class CiDiff:
         change = self._change
         paths = [
             join(folder, name)
-            for folder in ("", ".github/workflows")
+            for folder in ("", ".github/workflows", ".gitea/workflows", ".forgejo/workflows")
             if self._has(change.head, folder)
             for name in folder_entries(change.repository, change.head, folder)
             if is_pipeline(join(folder, name))

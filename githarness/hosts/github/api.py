@@ -9,22 +9,16 @@ from typing import Any
 from github import Auth, Github, GithubException
 from requests import RequestException
 
-from githarness.hosts.base import HostError
-from githarness.secrets import mask
-from githarness.text import shorten
-
-Json = dict[str, Any]
+from githarness.hosts.base import Json as Json
+from githarness.hosts.base import RequestError
 
 ACTIONS_BOT = "github-actions[bot]"
 _ATTEMPTS = 3
 _LONGEST_WAIT_SECONDS = 90
 
 
-class ApiError(HostError):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(shorten(mask(f"GitHub answered {status or 'nothing'}: {message}"), 400))
-        self.status = status
-        self.may_have_landed = status == 0 or status >= 500
+class ApiError(RequestError):
+    host = "GitHub"
 
 
 class Api:

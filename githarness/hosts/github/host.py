@@ -8,20 +8,21 @@ from datetime import datetime
 from urllib.parse import quote
 
 from githarness.errors import UsageError
-from githarness.git.change import parse_hunk_header
 from githarness.hosts.base import (
     Approval,
     CodeHost,
     Comment,
     DiffMismatch,
     Editor,
-    Hunks,
     InlineComment,
+    Json,
     Permission,
     PullRequest,
     Thread,
+    patch_hunks,
+    place,
 )
-from githarness.hosts.github.api import Api, ApiError, Json
+from githarness.hosts.github.api import Api, ApiError
 from githarness.pipeline.draft import Draft
 
 _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -74,7 +75,10 @@ class GitHubHost(CodeHost):
                 is_ours=author_of(comment) == self.api.login,
                 is_inline=collection == "pulls",
                 reply_to=comment.get("in_reply_to_id"),
-                is_bot=is_bot(comment),
+                is_bot=(comment.get("user") or {}).get("type") == "Bot",
+                place=place(
+                    comment.get("path"), comment.get("line") if comment.get("side") != "LEFT" else None
+                ),
             )
             for collection in ("issues", "pulls")
             for comment in self.api.pages(f"{collection}/{self.number}/comments")
@@ -173,7 +177,9 @@ class GitHubHost(CodeHost):
                 raise
             # GitHub's diff can differ from git's. For example, it shows no patch for a large file.
             files = self.api.pages(f"pulls/{self.number}/files")
-            raise DiffMismatch({file["filename"]: _patch_hunks(file) for file in files}) from error
+            raise DiffMismatch(
+                {file["filename"]: patch_hunks(file.get("patch") or "") for file in files}
+            ) from error
 
     def resolve(self, thread: Thread) -> None:
         self.api.graphql(_RESOLVE, threadId=thread.id)
@@ -187,10 +193,6 @@ def author_of(item: Json | None, field: str = "user") -> str:
     return str(((item or {}).get(field) or {}).get("login", ""))
 
 
-def is_bot(item: Json, field: str = "user") -> bool:
-    return (item.get(field) or {}).get("type") == "Bot"
-
-
 def is_outsider(pull: Json) -> bool:
     """Whether GitHub withholds secrets from this pull request's runs."""
     head, base = ((pull[side].get("repo") or {}).get("full_name") for side in ("head", "base"))
@@ -201,12 +203,6 @@ def _as_json(comment: InlineComment) -> Json:
     side, lines = "LEFT" if comment.side == "old" else "RIGHT", comment.lines
     start = {"start_line": lines[0], "start_side": side} if len(lines) > 1 else {}
     return {"path": comment.path, "body": comment.body, "line": lines[-1], "side": side, **start}
-
-
-def _patch_hunks(file: Json) -> Hunks:
-    lines = (file.get("patch") or "").encode(errors="replace").split(b"\n")
-    hunks = list(filter(None, map(parse_hunk_header, lines)))
-    return {"old": [hunk.old for hunk in hunks], "new": [hunk.new for hunk in hunks]}
 
 
 def destination(remote_url: str, api_url: str | None) -> tuple[str, str]:

@@ -141,6 +141,14 @@ def test_the_merge_queue_honours_decisions_and_calls_no_model(bot, github, model
     assert (len(github.writes), len(model.requests)) == before
 
 
+def test_a_gate_in_the_merge_queue_counts_the_paths_of_the_entries_ahead(bot, github):
+    github.commit(policy(gates=[gate("raise SystemExit(1)") | {"paths": ["api/**"]}]))
+    first, second = github.open_pull({"api/a.txt": "a\n"}), github.open_pull({"notes.txt": "b\n"})
+    bot.expect("SUCCEEDED", second, "--part", "gates", event="merge_group")
+    queue = {"event": "merge_group", "ahead": [first]}
+    verdict(bot, "FAILED", second, bot.expect("FAILED", second, "--part", "gates", **queue), **queue)
+
+
 def test_an_approved_repair_of_a_gate_passes_without_running_the_gates_again(bot, github):
     github.commit(policy(gates=[gate("raise SystemExit(1)")]))
     pull = github.open_pull(policy(gates=[gate("pass")]))

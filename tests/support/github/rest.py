@@ -66,6 +66,11 @@ def get_pull(hub, call):
     return _pull(hub, call).json()
 
 
+@operation("pulls/list", "pull-requests")
+def list_pulls(hub, call):
+    return [pull.json() for pull in hub.pulls.values() if pull.state == call.parameters.get("state", "open")]
+
+
 @operation("pulls/create", "pull-requests")
 def create_pull(hub, call):
     body, branches = call.body, hub.remote.read("branch", "--format=%(refname:short)").split()

@@ -1,0 +1,1 @@
+"""Gitea, or its fork Forgejo, as a code host, and their Actions."""

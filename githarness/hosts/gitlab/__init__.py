@@ -1,0 +1,1 @@
+"""GitLab as a code host, and its CI."""
