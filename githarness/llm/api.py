@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from githarness.llm.anthropic_messages import MessagesDialect
@@ -17,6 +18,7 @@ from githarness.llm.replies import strict_schema
 from githarness.llm.response import Response
 from githarness.llm.routing import Model
 from githarness.llm.self_hosted import LocalServer, Window
+from githarness.llm.text_tools import without_tool_calling
 from githarness.secrets import mask
 from githarness.text import shorten
 
@@ -113,6 +115,10 @@ class ApiBackend:
             return self._window.tokens
 
     def complete(self, request: CompletionRequest) -> Completion:
+        if request.tools and self._window and self._window.drops_tools:
+            request = replace(
+                request, messages=without_tool_calling(request.messages, request.tools), tools=()
+            )
         schema = strict_schema(request.reply) if request.reply else None
         call = self._negotiation.call(
             Prompt(

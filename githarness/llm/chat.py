@@ -4,17 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from githarness.llm import dialect
 from githarness.llm.backend import Message
-from githarness.llm.dialect import Call, Prompt, arguments_of
+from githarness.llm.dialect import Call, Dialect, Prompt, arguments_of
 from githarness.llm.providers import Provider
-from githarness.llm.response import Response as Response
 
 _STANDARD_FIELDS = ("role", "content", "tool_calls", "id", "type", "function")
 _TOOLS_WITH_REASONING = re.compile(r"tools with reasoning|reasoning_effort\W+(to\W+)?none", re.IGNORECASE)
 
 
-class ChatDialect(dialect.Dialect):
+class ChatDialect(Dialect):
     path = "/chat/completions"
     spellings: ClassVar[Mapping[str, str]] = {
         "response_format": r"response.?format|json.?schema|json.?object|json mode|structured output",
@@ -78,19 +76,3 @@ def _known_to(provider: Provider, fields: dict[str, Any]) -> dict[str, Any]:
 
 def _parsable(call: dict[str, Any]) -> dict[str, Any]:
     return call if arguments_of(call) else call | {"function": call["function"] | {"arguments": "{}"}}
-
-
-class Dialect:
-    """For the server's gateway, which writes one request at a time."""
-
-    def __init__(self, model: Any) -> None:
-        self._model, self._chat = model, ChatDialect(model)
-        self._rejected, self._accepts = self._chat._rejected, self._chat._accepts
-        self._first_accepted = self._chat._first_accepted
-
-    def body(self, messages: Any, mode: Any, reply: None, limit: int, tools: Any) -> dict[str, Any]:
-        self._last = self._chat.call(Prompt(messages, mode, limit, tools))
-        return self._last.body
-
-    def learn(self, body: dict[str, Any], blame: str) -> bool:
-        return self._chat.learn(self._last, Response(400, blame.encode()))

@@ -184,14 +184,16 @@ class Client:
                 answer = read(text)
             except ValueError as error:
                 log.debug("%s: asking %s to repair its reply", stage, endpoint.model.label)
-                is_drafted, text = False, call(*_repair(text, _problem(error)))
+                is_drafted, repaired = False, call(*_repair(text, _problem(error)))
                 try:
-                    answer = read(text)
+                    answer = read(repaired)
                 except ValueError as again:
-                    raise BadReply(
+                    failure = BadReply(
                         f"{endpoint.model.label} twice gave an unusable reply ({_problem(again)}); "
                         "try a stronger model or set `models.fallback`."
-                    ) from None
+                    )
+                    failure.texts = (repaired, text)
+                    raise failure from None
             if not is_drafted:
                 self.answered_by.add(endpoint.model.label)
             return answer

@@ -25,6 +25,8 @@ class Unreachable(ModelError):
 class BadReply(ModelError):
     """The model answered, but not with what was asked."""
 
+    texts: tuple[str, ...] = ()  # what it wrote, the latest first
+
 
 class TooLarge(ModelError):
     """The prompt or the reply does not fit; a smaller request may."""

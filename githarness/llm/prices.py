@@ -3,7 +3,7 @@
 import json
 import threading
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import NamedTuple
 
@@ -40,20 +40,32 @@ def price(
     model: Model, input_tokens: int, output_tokens: int, cached: int = 0, written: int = 0
 ) -> float | None:
     """None when the price is unknown. The tokens read from the cache and written to it are part of the input."""
-    if model.is_local:
-        return 0.0
-    rates = _rates(model, input_tokens, datetime.now(UTC))
-    if rates is None:
-        return None
     cached = min(cached, input_tokens)
     written = min(written, input_tokens - cached)
-    tokens = (input_tokens - cached - written, cached, output_tokens, written)
-    return sum(amount * rate for amount, rate in zip(tokens, rates, strict=True)) / 1e6
+    return _price_at(
+        datetime.now(UTC), model, input_tokens - cached - written, cached, output_tokens, written
+    )
 
 
 def highest_price(model: Model, input_tokens: int, output_tokens: int) -> float | None:
-    """What a call costs if all its input is written to the cache."""
-    return price(model, input_tokens, output_tokens, written=input_tokens)
+    """What a call costs if all its input is written to the cache, and it ends in a dearer hour."""
+    now = datetime.now(UTC)
+    times = (now, now + timedelta(hours=1)) if model.name in _DEEPSEEK_PEAK else (now,)
+    prices = [_price_at(time, model, 0, 0, output_tokens, input_tokens) for time in times]
+    return max(prices, key=lambda usd: usd or 0.0)
+
+
+def _price_at(
+    time: datetime, model: Model, fresh: int, cached: int, output: int, written: int
+) -> float | None:
+    if model.is_local:
+        return 0.0
+    rates = _rates(model, fresh + cached + written, time)
+    if rates is None:
+        return None
+    return (
+        fresh * rates.fresh + cached * rates.cached + output * rates.output + written * rates.written
+    ) / 1e6
 
 
 def listed_window(model: Model) -> int | None:

@@ -20,7 +20,9 @@ _OVERFLOW = re.compile(
 )
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|valid API key")  # Gemini says so with a 400
 _NO_CREDIT = re.compile(r"credit balance is too low")  # Anthropic says so with a 400
-_DELAY_IN_BODY = re.compile(r'(?:"retryDelay"\s*:\s*"|(?:retry|try again) (?:in|after) )(\d+(?:\.\d+)?) ?s')
+_DELAY_IN_BODY = re.compile(
+    r'(?:"retryDelay"\s*:\s*"|(?:[Rr]etry|[Tt]ry again) (?:in|after) )(\d+(?:\.\d+)?) ?s'
+)
 _THOUGHT_IN_TEXT = re.compile(r"\s*<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.DOTALL)
 _INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
 

@@ -9,24 +9,30 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from githarness.findings import Severity
 from githarness.review.overview import ReportedOverview
 
-_SYNONYMS = {
-    "blocker": "critical",
-    "high": "major",
-    "medium": "major",
-    "error": "major",
-    "warning": "minor",
-    "low": "minor",
-    "nit": "minor",
-    "info": "minor",
+_SEVERITIES = {
+    "critical": ("critical", "blocker", "blocking", "fatal", "p0"),
+    "major": ("major", "high", "medium", "error"),
+    "minor": ("minor", "warning", "low", "nit", "nitpick", "info", "note", "suggestion", "style", "trivial"),
 }
 
 
-def _graded(given: object) -> str:
-    word = str(given).strip().lower()
-    return _SYNONYMS.get(word, word)
+def _graded(given: object) -> str | None:
+    words = set(re.findall(r"[a-z\d-]+", str(given).lower()))
+    return next((severity for severity, synonyms in _SEVERITIES.items() if words & set(synonyms)), None)
 
 
-_Severity = Annotated[Severity, BeforeValidator(_graded)]
+def _first_line(given: object) -> int | None:
+    """Models write `L12`, `12-14` and `[12, 14]` too. The quote places a finding that has no line."""
+    number = re.search(r"\d{1,9}", str(given))
+    return int(number[0]) if number else None
+
+
+def _joined(given: object) -> object:
+    return "\n".join(map(str, given)) if isinstance(given, list) else given
+
+
+_Line = Annotated[int | None, BeforeValidator(_first_line)]
+_Prose = Annotated[str, BeforeValidator(lambda given: _joined(given or ""))]
 
 
 class _Reply(BaseModel):
@@ -35,7 +41,7 @@ class _Reply(BaseModel):
 
 class ReportedPlace(_Reply):
     path: str
-    line: int | None = None
+    line: _Line = None
     quote: str | None = None
 
 
@@ -52,11 +58,12 @@ def _places(given: object) -> list[object]:
 
 class ReportedFinding(_Reply):
     path: str
-    line: int | None = None
-    quote: str
-    severity: _Severity
+    line: _Line = None
+    quote: Annotated[str, BeforeValidator(_joined)]
+    # An unknown word must not cost the finding, which reflection grades again.
+    severity: Annotated[Severity, BeforeValidator(lambda given: _graded(given) or "major")]
     title: str
-    scenario: str = ""
+    scenario: _Prose = ""
     related: Annotated[list[ReportedPlace], BeforeValidator(_places)] = []
     suggestion: str | None = None
 
@@ -69,9 +76,9 @@ class Critique(_Reply):
 
 class Judgement(_Reply):
     finding: int
-    reason: str = ""  # before `keep`, so that a model held to the schema reasons first
+    reason: _Prose = ""  # before `keep`, so that a model held to the schema reasons first
     keep: bool
-    severity: _Severity | None = None
+    severity: Annotated[Severity | None, BeforeValidator(_graded)] = None
     quote: str | None = None
     fix_ok: bool | None = None
 

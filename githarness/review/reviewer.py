@@ -1,21 +1,26 @@
 """The Supervisor: each batch is critiqued, anchored and reflected on, beside the others."""
 
+import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import suppress
 from functools import partial
 
+from pydantic import ValidationError
+
 from githarness.context.snippets import Snippet
+from githarness.llm.backend import objects_in
 from githarness.llm.budget import Budget
 from githarness.llm.client import Client
-from githarness.llm.errors import ModelError, OutOfTime, TooLarge
+from githarness.llm.errors import BadReply, ModelError, OutOfTime, TooLarge
+from githarness.llm.replies import answer_in
 from githarness.review.batch_plan import BatchPlan
 from githarness.review.batches import Batch, halve
 from githarness.review.cache import BatchResult, ReviewCache
 from githarness.review.candidates import Candidate, place, source_of, without_repeats
 from githarness.review.investigation import Investigation, LoopLimits, Reply, ReviewedTree
 from githarness.review.overview import attached
-from githarness.review.replies import Critique, Reflection
+from githarness.review.replies import Critique, Reflection, ReportedFinding
 from githarness.threads import in_background, run_parallel
 
 _MOST_SPLITS = 3
@@ -66,9 +71,11 @@ class Reviewer:
                     result.add(self._review_batch(part, splits + 1))
                 return result
             result.failures = {chunk.whole: error for chunk in batch}
-            if not critique.first_answer:
+            # The batch counts as not reviewed, but what the model did find is still judged and shown.
+            texts = error.texts if isinstance(error, BadReply) else ()
+            if not (partial_answer := next(filter(None, map(_readable_part, texts)), critique.first_answer)):
                 return result
-            answer = critique.first_answer
+            answer = partial_answer
         result.notes |= attached(answer.overview, batch, self._plan.intent)
         reported = [
             *answer.findings,
@@ -121,6 +128,16 @@ class Reviewer:
     ) -> Investigation[Reply]:
         prompt, mode = self._batch_plan.prompts[stage], self._batch_plan.mode
         return Investigation(stage, prompt, request, reply, self._client, self._tree, mode, limits)
+
+
+def _readable_part(text: str) -> Critique | None:
+    """The well-formed findings of a reply that cannot be used as a whole."""
+    findings = []
+    with suppress(ValueError, RecursionError):
+        for item in objects_in(json.loads(answer_in(text, Critique)).get("findings")):
+            with suppress(ValidationError):
+                findings.append(ReportedFinding.model_validate_json(json.dumps(item)))
+    return Critique(findings=findings) if findings else None
 
 
 def _judges_each_once(findings: int, reflection: Reflection) -> None:

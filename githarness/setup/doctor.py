@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -18,8 +18,9 @@ from githarness.git.trees import stage_tracked_files
 from githarness.hooks import install as installation
 from githarness.hooks import managers, scripts
 from githarness.hooks.environment import PROBE_VARIABLE, skipped_parts
+from githarness.llm.backend import text_of
 from githarness.llm.budget import Budget
-from githarness.llm.client import Client
+from githarness.llm.client import Client, opening_messages
 from githarness.llm.errors import ModelError, NoModel
 from githarness.llm.routing import Model, Route, choose_route
 from githarness.policy.loading import load_policy
@@ -27,6 +28,8 @@ from githarness.settings import Settings, files_in, load_settings
 
 _GIT_WITH_HOOK_RUN = (2, 36)
 _REQUEST_SECONDS = 60
+_PURPOSE = "This is a connection test."
+_PONG = '{"ok": true}'
 _INSTALL = {"pre-commit": "githarness install", "pre-push": "githarness install --pre-push"}
 
 
@@ -138,10 +141,38 @@ def _try_model(topic: str, model: Model, settings: Settings) -> Diagnosis:
     started = time.monotonic()
     try:
         with Client(Route(model), Budget(settings.cost, _REQUEST_SECONDS)) as client:
-            client.ask("doctor", "This is a connection test.", 'Reply with {"ok": true}.', _Pong)
+            state, how = _converse(client, settings)
     except (ModelError, UsageError) as problem:
         return Diagnosis(topic, "broken", str(problem))
-    return Diagnosis(topic, "ok", f"{model.label} answered in {time.monotonic() - started:.1f} s.")
+    return Diagnosis(topic, state, f"{model.label} answered in {time.monotonic() - started:.1f} s, {how}.")
+
+
+def _converse(client: Client, settings: Settings) -> tuple[Literal["ok", "note"], str]:
+    """Go through a review's requests, with its mode and its tools, but with nothing from the repository."""
+    from githarness.tools.read_tools import READ_TOOLS
+    from githarness.tools.toolbox import Toolbox
+
+    mode = settings.review.mode or "think"
+    if not settings.review.max_rounds:
+        client.ask("doctor", _PURPOSE, f"Reply with {_PONG}.", _Pong, mode=mode)
+        return "ok", f"in the mode {mode}, without tools"
+    tools = Toolbox[Any](None, READ_TOOLS).offered  # described, and never carried out
+    messages = opening_messages(
+        _PURPOSE, f"Call the tool list_files. When you have its result, reply with {_PONG}."
+    )
+    first = client.complete("doctor", messages, mode, tools)
+    if not first.get("tool_calls"):
+        client.conclude("doctor", messages, _Pong, mode=mode, draft=text_of(first))
+        return (
+            "note",
+            "but did not call the tool that it was asked to, so its reviews may see only the change",
+        )
+    results = [
+        {"role": "tool", "tool_call_id": call["id"], "content": "README.md"} for call in first["tool_calls"]
+    ]
+    results[-1]["content"] += f"\n\n[No more tool calls. Reply with {_PONG}.]"
+    client.conclude("doctor", [*messages, first, *results], _Pong, mode=mode, tools=tools)
+    return "ok", f"with a tool call in the mode {mode}"
 
 
 def _hook(repository: Repository, hook: str) -> Diagnosis:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -218,3 +219,67 @@ def test_complete_keeps_vendor_fields(connect, model):
     message = connect().complete("route", [{"role": "user", "content": "Hello"}])
     assert message == {"role": "assistant", "content": "Hi", "reasoning_content": "Hm"}
     assert "response_format" not in model.requests[0].body
+
+
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "max_tokens is too large: 8192. This model supports at most 4096 completion tokens.",
+        "max_tokens: 8192 > 4096, which is the maximum allowed number of output tokens",
+        "Invalid max_tokens value, the valid range of max_tokens is [1, 4096]",
+        "`max_tokens` must be less than or equal to `4096`, which is less than the `context_window`",
+        "maxOutputTokens is 8192 but the supported range is from 1 (inclusive) to 4097 (exclusive).",
+        "max_tokens exceeds the model limit of 4,096.",
+    ],
+)
+def test_a_cap_that_the_endpoint_names_holds_for_the_run(connect, model, complaint):
+    model.script["critique"] = [refusal(400, complaint), GOOD]
+    client = connect()
+    assert ask(client) == ask(client) == ANSWER
+    assert [request.body["max_tokens"] for request in model.requests] == [8192, 4096, 4096]
+
+
+@pytest.mark.parametrize(
+    "limited",
+    [
+        Http(429, [{"error": {"message": "Quota.", "details": [{"retryDelay": "34s"}]}}]),
+        refusal(429, "Rate limit is exceeded. Try again in 34 seconds."),
+    ],
+)
+def test_a_delay_in_the_body_is_waited_out_as_often_as_the_deadline_allows(connect, model, clock, limited):
+    model.script["critique"] = [limited, limited, limited, GOOD, limited]
+    client = connect(seconds=150)
+    assert ask(client) == ANSWER
+    with pytest.raises(ModelError, match="429"):
+        ask(client)
+    assert clock.sleeps == [34] * 4
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        {"content": "<think>Hm, hm, hm"},
+        {"content": '{"fin', "reasoning_content": "Hm. " * 99},
+        {"content": "", "reasoning": '{"findings": []}'},
+    ],
+)
+def test_reasoning_is_told_from_an_answer_wherever_it_is_written(connect, model, cut):
+    model.script["critique"] = [
+        lambda request: completion(request=request, finish_reason="length", **cut),
+        GOOD,
+    ]
+    assert ask(connect(), mode="think") == ANSWER
+    assert [request.body["reasoning_effort"] for request in model.requests] == ["medium", "low"]
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
+def test_an_answer_in_the_reasoning_counts_but_a_draft_there_does_not(connect, model, field):
+    def reasoning(text):
+        return lambda request: completion("", request, **{field: text})
+
+    client = connect()
+    model.script["critique"] = reasoning(f"Let me look.\n{json.dumps(GOOD)}")
+    assert ask(client) == ANSWER
+    model.script["critique"] = reasoning('The format is\n{"findings": []}\nNow let me read the change.')
+    with pytest.raises(BadReply):
+        ask(client)

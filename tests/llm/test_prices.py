@@ -18,7 +18,9 @@ def model(name, provider="compatible", **fields):
     return Model(name, PROVIDERS[provider], "", **fields)
 
 
-@pytest.mark.parametrize("provider", [each for each in PROVIDERS.values() if each.strong_model])
+@pytest.mark.parametrize(
+    "provider", [each for each in PROVIDERS.values() if each.strong_model and each.price_list]
+)
 def test_every_default_model_has_a_price(provider):
     for name in (provider.strong_model, provider.fast_model):
         assert prices.price(model(name, provider.name), 1000, 1000) > 0
@@ -51,3 +53,15 @@ def test_the_next_run_needs_no_price_list(monkeypatch, name, cost):
     prices._cached_listing.cache_clear()
     monkeypatch.setitem(sys.modules, "genai_prices", None)
     assert prices.price(model(name), 1000, 1000) == cost
+
+
+def test_the_highest_price_covers_a_cache_write_and_the_next_hour(monkeypatch):
+    class BeforeThePeak(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime(2026, 12, 4, 0, 59, tzinfo=zone)
+
+    monkeypatch.setattr(prices, "datetime", BeforeThePeak)
+    for name, factor in [("deepseek-flash", 2), ("claude-haiku-4-5", 1.25), ("gpt-4o", 1)]:
+        usual = prices.price(model(name), 1000, 0)
+        assert prices.highest_price(model(name), 1000, 0) == pytest.approx(usual * factor)

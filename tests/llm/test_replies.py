@@ -56,7 +56,9 @@ def test_what_is_not_an_answer_never_passes_for_a_clean_one(text):
         parse_reply(text, Reply)
 
 
-@pytest.mark.parametrize("piece", ["{", '{"', '{"findings":', '{"a":[', "<think>", "{ ", '{"a"x', '"\\', "`"])
+@pytest.mark.parametrize(
+    "piece", ["{", '{"', '{"findings":', '{"a":[', "<think>", "{ ", '{"a"x', '"\\', "`", '[{"', '{"\n']
+)
 def test_a_long_degenerate_reply_is_rejected(piece):
     with pytest.raises(ValueError):
         parse_reply(piece * 50_000, Reply)
@@ -73,3 +75,37 @@ def test_the_strict_schema_requires_everything_and_keeps_a_field_named_title():
         "required": ["title", "line"],
         "additionalProperties": False,
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "titles"),
+    [
+        ('{"findings": [{"title": "\tx\n\ty"}]}', ["\tx\n\ty"]),
+        (r'{"findings": [{"title": "\d+ in C:\users\\"}]}', ["\\d+ in C:\\users\\"]),
+        ('{"findings": [{"title": "a,]",},\n],}', ["a,]"]),
+        ('Found:\n```json\n[{"title": "a"}, {"title": "b"}]\n```', ["a", "b"]),
+        ('{"title": "a", "line": 2}', ["a"]),
+    ],
+)
+def test_what_a_person_could_read_is_read(text, titles):
+    assert [item.title for item in parse_reply(text, Reply).findings] == titles
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[{"title": "a"}, {"title": "cut',
+        '{"findings": [\n{"title": "a"}',
+        '{"title": "a"}\n{"title": "b"}',
+        '[{"title": "a"}]\n[{"title": "b"}]',
+        '[{"error": "overloaded"}]',
+    ],
+)
+def test_a_part_of_a_list_never_passes_for_the_whole(text):
+    with pytest.raises(ValueError):
+        parse_reply(text, Reply)
+
+
+@given(st.text("ab \t\n{}[],:", max_size=12))
+def test_raw_tabs_and_line_breaks_in_a_string_are_kept(title):
+    assert parse_reply(f'{{"findings": [{{"title": "{title}"}}]}}', Reply).findings[0].title == title
