@@ -85,7 +85,9 @@ class Bench:
     def command(self, *command: str, shows: str = replies.MARK, feed: str = "") -> Trial:
         def trial(memory: bool) -> Run:
             shutil.rmtree(self.folder / ".git/githarness/cache", ignore_errors=True)
-            return _showing(shows, execute(list(command), self.folder, dict(os.environ), feed, memory))
+            (self.folder / ".git/githarness/findings.json").unlink(missing_ok=True)
+            variables = os.environ | {"GITHARNESS_HOOKS_WAIT": "600"}
+            return _showing(shows, execute(list(command), self.folder, variables, feed, memory))
 
         return trial
 

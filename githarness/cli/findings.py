@@ -9,7 +9,7 @@ import click
 from githarness.cli.options import format_option
 from githarness.cli.ui.output import RENDERERS, progress_line, show
 from githarness.git.repository import Repository
-from githarness.pipeline.background import Tasks
+from githarness.pipeline.background import RunQueue
 from githarness.pipeline.open_findings import mark_seen, open_findings
 from githarness.report import brief, wording
 from githarness.report.model import EXIT_CODES
@@ -26,18 +26,18 @@ def findings(finding_id: str | None, wait: bool, output: str) -> None:
     A finding stays open until it is fixed or dismissed. Exits 3 if a review failed, and otherwise 0.
     """
     repository = Repository.find()
-    tasks = Tasks(repository.state_dir)
+    queue = RunQueue(repository.state_dir)
     if wait:
         with progress_line() as show_activity:
             show_activity("waiting for the work in the background")
-            tasks.wait(lambda task: task.root == str(repository.root), math.inf)
-    ended = {task.id for task in tasks.all() if task.result and task.root == str(repository.root)}
+            queue.wait(lambda queued: queued.root == str(repository.root), math.inf)
+    ended = {queued.id for queued in queue.all() if queued.result and queued.root == str(repository.root)}
     listing = open_findings(repository)
     report = listing.report
     if finding_id:
         report = replace(report, findings=[listing.named(finding_id)])
     else:
-        tasks.mark(ended, is_seen=True)
+        queue.mark(ended, is_seen=True)
     mark_seen(repository, {finding.id for finding in report.findings})
     report.next_step = wording.next_step(report.findings)
     if output == "text":

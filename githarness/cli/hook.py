@@ -17,7 +17,7 @@ from githarness.git.change import Change
 from githarness.git.repository import Repository
 from githarness.hooks import environment as probe
 from githarness.hooks.environment import in_ci, skipped_parts
-from githarness.pipeline.background import Tasks
+from githarness.pipeline.background import RunQueue
 from githarness.pipeline.commit import Commit
 from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.job import Job
@@ -52,7 +52,7 @@ hook.add_command(agent_stop)
 @hook.command("pre-commit")
 def pre_commit() -> None:
     """Review what is about to be committed."""
-    started = time.monotonic()
+    started = time.time() - time.process_time()  # start-up counts as waiting
     if probe.answer("pre-commit"):
         return
     job = Job.of(selectors.staged(Repository.find()))
@@ -67,7 +67,7 @@ def pre_commit() -> None:
         run.report.notes += how_to_approve(job, run.report)
     report, news = run.report, news_for(job, run.report.findings)
     exit_code, headline = _outcome([job], report, "commit")
-    if commit.task and not exit_code:
+    if commit.queued and not exit_code:
         headline = f"{wording.headline(report)}; the review goes on in the background"
     report.next_step = report.next_step or wording.next_step([*news.unseen, *report.findings])
     lines = (
@@ -84,7 +84,7 @@ def pre_commit() -> None:
 @hook.command(hidden=True)
 @click.argument("state_dir", type=click.Path(path_type=Path))
 def background(state_dir: Path) -> None:
-    """Do the tasks that a hook has left to this process."""
+    """Do the runs that a hook has left to this process."""
     from githarness.hooks.worker import work
 
     work(state_dir)
@@ -162,7 +162,7 @@ def _judge(told: "PushInput") -> None:
     report.next_step = report.next_step or wording.next_step(report.findings)
     click.echo(brief.push(report, blocking, headline))
     news = news_for(jobs[0], report.findings)
-    if lines := [*brief.progress(0, news.still_open), *_told_of(replace(news, failures=[]))]:
+    if lines := [*brief.one_line_each(news.unseen), *_told_of(news), *brief.progress(0, news.still_open)]:
         click.echo("\n".join(lines))
     if exit_code:
         sys.exit(exit_code)
@@ -177,16 +177,16 @@ def _run_agents(ref: "PushedRef", run: Run) -> None:
         after_push(ref.job, run, ref.report.findings)
         return
     change = ref.job.change
-    tasks = Tasks(change.repository.state_dir)
+    queue = RunQueue(change.repository.state_dir)
     # A push that is tried again gives the agents nothing new.
     same = (
-        task
-        for task in tasks.all()
-        if (task.kind, task.base, task.head) == ("agents", change.base, change.head)
+        queued
+        for queued in queue.all()
+        if (queued.kind, queued.base, queued.head) == ("agents", change.base, change.head)
     )
-    if all(task.state == "killed" or (task.report and task.report.reasons) for task in same):
+    if all(queued.state == "killed" or (queued.report and queued.report.reasons) for queued in same):
         try:
-            tasks.start("agents", ref.job, list(change.by_path), ref.report.findings)
+            queue.start("agents", ref.job, list(change.by_path), ref.report.findings)
         except OSError as error:
             run.report.notes.append(f"The agents could not be started: {error}")
 
@@ -235,5 +235,5 @@ def _outcome(jobs: list[Job], report: Report, action: str) -> tuple[int, str]:
 
 
 def _told_of(news: News) -> list[str]:
-    lines = [line for task in news.failures for line in brief.missed_review(task.paths, task.failure)]
+    lines = [line for queued in news.failures for line in brief.missed_review(queued.paths, queued.failure)]
     return lines + [line for result in news.agents for line in brief.agents_notice(result)]

@@ -1,7 +1,7 @@
-"""Work that goes on after a hook has returned: the list of tasks, and the process that takes them.
+"""Work that goes on after a hook has returned: the list of runs, and the process that takes them.
 
-There is no daemon. A hook adds a task, and starts a process unless one with the same settings is at work.
-That process takes its tasks in turn and ends when none is left.
+There is no daemon. A hook adds a run, and starts a process unless one with the same settings is at work.
+That process takes its runs in turn and ends when none is left.
 """
 
 import os
@@ -35,7 +35,7 @@ from githarness.state.store import JsonFile, write_atomically
 Kind = Literal["review", "agents"]
 State = Literal["running", "done", "failed", "killed"]
 
-_KEPT_TASKS = 20  # besides those that are running or have failed
+_KEPT_RUNS = 20  # besides those that are running or have failed
 _KEPT_SECONDS = 30 * 86_400
 _POLL_SECONDS = 0.03
 # Hooks export these for the one commit or push, and the process outlives it.
@@ -44,7 +44,7 @@ _OF_THE_MODEL = re.compile(r"(?i)^GITHARNESS_|_API_KEY$|_PROXY$|^(XDG_CONFIG_)?H
 
 
 @dataclass
-class Task:
+class QueuedRun:
     """A change to review, or a pushed one for the agents."""
 
     id: str
@@ -60,7 +60,7 @@ class Task:
     trace: Trace
     local_only: list[str]  # as the hook saw it, since the working tree may have changed by the time it runs
     settings: str  # a digest of the settings files, which are copied for the same reason
-    group: str  # tasks of one group can share a process
+    group: str  # runs of one group can share a process
     findings: list[Data] = field(default_factory=list)  # for the agents to prove
     ancestors: list[ProcessId] = field(default_factory=list)  # of the hook, nearest first
     process: ProcessId = (0, 0)
@@ -88,41 +88,48 @@ class Task:
         return " ".join(reasons) or "Its process was killed, or could not save its result."
 
     def is_in(self, change: Change, tree: str) -> bool:
-        """Whether the tree has this task's edits."""
+        """Whether the tree has this run's edits."""
         return is_traced(self.trace, partial(change.version_in, tree))
 
 
-class Tasks:
-    """The tasks of one clone, in `background.json`. Each has a folder for its git objects and settings."""
+class RunQueue:
+    """The runs of one clone, in `background.json`. Each has a folder for its git objects and settings."""
 
     def __init__(self, state_dir: Path) -> None:
         self._state_dir, self._file = state_dir, JsonFile(state_dir / "background.json")
 
-    def all(self) -> list[Task]:
+    def all(self) -> list[QueuedRun]:
         """Oldest first."""
-        return [Task(**fields) for fields in self._file.read().get("tasks", [])]
+        return [QueuedRun(**fields) for fields in self._file.read().get("queue", [])]
 
-    def unfinished(self) -> list[tuple[Task, State]]:
+    def unfinished(self) -> list[tuple[QueuedRun, State]]:
         """Those that are running, and the reviews that are still missing."""
-        tasks = self.all()
+        queue = self.all()
         # A process that ends just now has saved its result, which the first reading lacks.
-        states = {task.id: task.state for task in tasks if not task.is_made_up_for}
+        states = {queued.id: queued.state for queued in queue if not queued.is_made_up_for}
         if "killed" in states.values():
-            tasks = self.all()
-            states |= {task.id: task.state for task in tasks if task.result and task.id in states}
+            queue = self.all()
+            states |= {queued.id: queued.state for queued in queue if queued.result and queued.id in states}
         return [
-            (task, state)
-            for task in tasks
-            if (state := states.get(task.id, "done")) == "running"
-            or (state != "done" and task.kind == "review")
+            (queued, state)
+            for queued in queue
+            if (state := states.get(queued.id, "done")) == "running"
+            or (state != "done" and queued.kind == "review")
         ]
 
-    def start(self, kind: Kind, job: Job, paths: Sequence[str], findings: Sequence[Finding] = ()) -> Task:
-        """Add a task, and see that a process will take it. Raises OSError if it cannot be stored."""
+    def start(
+        self,
+        kind: Kind,
+        job: Job,
+        paths: Sequence[str],
+        findings: Sequence[Finding] = (),
+        since: float | None = None,
+    ) -> QueuedRun:
+        """Add a run, and see that a process will take it. Raises OSError if it cannot be stored."""
         change, repository = job.change, job.change.repository
         files = {name: content for name in SETTINGS_FILES if (content := job.read_repository_file(name))}
         variables = sorted(item for item in os.environ.items() if _OF_THE_MODEL.search(item[0]))
-        task = Task(
+        queued = QueuedRun(
             f"{time.time_ns():x}",
             kind,
             str(repository.root),
@@ -139,47 +146,48 @@ class Tasks:
             sha256(ascii((kind, repository.root, variables)).encode()).hexdigest(),
             list(map(finding_data, findings)),
             _ancestors(),
+            created=since or time.time(),
         )
-        with self.editing() as tasks:
-            repository.copy_own_objects(self._folder(task) / "objects")
+        with self.editing() as queue:
+            repository.copy_own_objects(self._folder(queued) / "objects")
             for name, content in files.items():
-                write_atomically(self._folder(task) / name, content)
-            at_work = (other for other in tasks if other.group == task.group and other.state == "running")
-            task.process = next((other.process for other in at_work), None) or self._start_process(task)
-            tasks.append(task)
-        return task
+                write_atomically(self._folder(queued) / name, content)
+            at_work = (other for other in queue if other.group == queued.group and other.state == "running")
+            queued.process = next((other.process for other in at_work), None) or self._start_process(queued)
+            queue.append(queued)
+        return queued
 
-    def wait(self, is_awaited: Callable[[Task], bool], seconds: float) -> None:
-        """Wait until none of these tasks is running, or the time is up."""
+    def wait(self, is_awaited: Callable[[QueuedRun], bool], seconds: float) -> None:
+        """Wait until none of these runs is running, or the time is up."""
         end = time.monotonic() + seconds
-        while any(is_awaited(task) and task.state == "running" for task in self.all()):
+        while any(is_awaited(queued) and queued.state == "running" for queued in self.all()):
             if time.monotonic() >= end:
                 return
             time.sleep(_POLL_SECONDS)
 
-    def take(self, ended: Sequence[Task] = (), report: Report | None = None) -> list[Task]:
-        """Save the result of the tasks that ended, and return this process's next ones, to be done as one.
+    def take(self, ended: Sequence[QueuedRun] = (), report: Report | None = None) -> list[QueuedRun]:
+        """Save the result of the runs that ended, and return this process's next ones, to be done as one.
 
-        Both happen under one lock, so that no hook gives a task to a process that is about to end.
+        Both happen under one lock, so that no hook gives a run to a process that is about to end.
         """
-        own, ids = os.getpid(), {task.id for task in ended}
-        with self.editing() as tasks:
-            for task in tasks:
-                if task.id in ids and report:
+        own, ids = os.getpid(), {queued.id for queued in ended}
+        with self.editing() as queue:
+            for queued in queue:
+                if queued.id in ids and report:
                     failed = {file.path for file in report.files if file.state == "failed"}
-                    task.paths = [path for path in task.paths if path in failed]
-                    task.result, task.ended = report_data(report), time.time()
-            waiting = [task for task in tasks if task.process[0] == own and task.state == "running"]
+                    queued.paths = [path for path in queued.paths if path in failed]
+                    queued.result, queued.ended = report_data(report), time.time()
+            waiting = [queued for queued in queue if queued.process[0] == own and queued.state == "running"]
         together = waiting[:1]
-        for task in waiting[1:]:
-            if not self._continues(together, task):
+        for queued in waiting[1:]:
+            if not self._continues(together, queued):
                 break
-            together.append(task)
+            together.append(queued)
         return together
 
-    def job_of(self, tasks: Sequence[Task]) -> Job:
-        """The change from the first task's base to the last one's head."""
-        first, last = tasks[0], tasks[-1]
+    def job_of(self, queue: Sequence[QueuedRun]) -> Job:
+        """The change from the first run's base to the last one's head."""
+        first, last = queue[0], queue[-1]
         repository, on_disk = self._repository(last), files_in(Path(last.root))
         head = repository.commit_with_tree(last.head) or last.head  # a commit has the author's words
 
@@ -188,66 +196,68 @@ class Tasks:
 
         copied = {name: files_in(self._folder(last))(name) for name in SETTINGS_FILES}
         job = Job.of(Change(repository, first.base, head, last.stage, first.trusted), read=read)
-        confined = union([job.policy.local_only, *(task.local_only for task in tasks)])
+        confined = union([job.policy.local_only, *(queued.local_only for queued in queue)])
         return replace(job.with_policy(local_only=confined), intent=Intent(branch=last.branch))
 
     def make_up_for(self, change: Change, files: Sequence[FileResult]) -> None:
         """Note that a review of `change` has covered what earlier ones missed."""
         failed = {file.path for file in files if file.state == "failed"}
         covered = {
-            task.id
-            for task, state in self.unfinished()
+            queued.id
+            for queued, state in self.unfinished()
             if state != "running"
-            and failed.isdisjoint(task.paths)
-            and task.is_in(change, change.head)
-            and not task.is_in(change, change.base)
+            and failed.isdisjoint(queued.paths)
+            and queued.is_in(change, change.head)
+            and not queued.is_in(change, change.base)
         }
         self.mark(covered, is_made_up_for=True)
 
     def mark(self, ids: set[str], **fields: bool) -> None:
         if ids:
-            with suppress(OSError), self.editing() as tasks:  # at worst, something is said twice
-                tasks[:] = [replace(task, **fields) if task.id in ids else task for task in tasks]  # type: ignore[arg-type]
+            with suppress(OSError), self.editing() as queue:  # at worst, something is said twice
+                queue[:] = [replace(queued, **fields) if queued.id in ids else queued for queued in queue]  # type: ignore[arg-type]
 
     @contextmanager
-    def editing(self) -> Iterator[list[Task]]:
+    def editing(self) -> Iterator[list[QueuedRun]]:
         with self._file.editing() as data:
-            tasks = [Task(**fields) for fields in data.get("tasks", [])]
-            yield tasks
-            states = {task.id: "done" if task.is_made_up_for else task.state for task in tasks}
-            data["tasks"] = [
-                asdict(task)
-                for index, task in enumerate(tasks, -len(tasks))
-                if (index >= -_KEPT_TASKS or states[task.id] != "done")
-                and task.created > time.time() - _KEPT_SECONDS
+            queue = [QueuedRun(**fields) for fields in data.get("queue", [])]
+            yield queue
+            states = {queued.id: "done" if queued.is_made_up_for else queued.state for queued in queue}
+            data["queue"] = [
+                asdict(queued)
+                for index, queued in enumerate(queue, -len(queue))
+                if (index >= -_KEPT_RUNS or states[queued.id] != "done")
+                and queued.created > time.time() - _KEPT_SECONDS
             ]
             for folder in self._state_dir.glob("background/*"):
                 if states.get(folder.name) != "running":
                     shutil.rmtree(folder, ignore_errors=True)
 
-    def _continues(self, earlier: Sequence[Task], task: Task) -> bool:
+    def _continues(self, earlier: Sequence[QueuedRun], queued: QueuedRun) -> bool:
         """Whether a commit builds on the last of these, under the same rules, so that one review does for all."""
         first, last = earlier[0], earlier[-1]
-        repository = self._repository(task)
-        if task.kind != "review" or task.settings != first.settings or not repository.commit(first.base):
+        repository = self._repository(queued)
+        if queued.kind != "review" or queued.settings != first.settings or not repository.commit(first.base):
             return False
-        built_on = repository.info(f"{task.base}^{{tree}}")
-        policies = {repository.file_entry(tree, POLICY_FILE) for tree in (first.base, task.base, task.head)}
+        built_on = repository.info(f"{queued.base}^{{tree}}")
+        policies = {
+            repository.file_entry(tree, POLICY_FILE) for tree in (first.base, queued.base, queued.head)
+        }
         return bool(built_on and built_on.id == last.head) and len(policies) == 1
 
-    def _repository(self, task: Task) -> Repository:
-        objects = {"GIT_OBJECT_DIRECTORY": str(self._folder(task) / "objects")}
-        return Repository(Path(task.root), Path(task.git_dir), self._state_dir.parent, objects)
+    def _repository(self, queued: QueuedRun) -> Repository:
+        objects = {"GIT_OBJECT_DIRECTORY": str(self._folder(queued) / "objects")}
+        return Repository(Path(queued.root), Path(queued.git_dir), self._state_dir.parent, objects)
 
-    def _folder(self, task: Task) -> Path:
-        return self._state_dir / "background" / task.id
+    def _folder(self, queued: QueuedRun) -> Path:
+        return self._state_dir / "background" / queued.id
 
-    def _start_process(self, task: Task) -> ProcessId:
+    def _start_process(self, queued: QueuedRun) -> ProcessId:
         # -P keeps the repository's own folders off the import path, as does -E where the launcher gave it.
         python = [sys.executable, "-P", *(["-E"] if sys.flags.ignore_environment else [])]
         process = subprocess.Popen(
             [*python, "-m", "githarness", "hook", "background", str(self._state_dir)],
-            cwd=task.root,
+            cwd=queued.root,
             env={name: value for name, value in os.environ.items() if not _OF_THE_HOOK.match(name)},
             # Git, hook managers and GUI clients wait for as long as anything holds their pipes.
             stdin=subprocess.DEVNULL,

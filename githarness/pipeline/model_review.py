@@ -132,7 +132,7 @@ class ModelReview:
     def _ask(self, route: Route, keys: dict[Chunk, str], run: Run, cache: ReviewCache) -> BatchResult:
         from githarness.llm.client import Client, preload
 
-        preload()  # the SDK loads while git searches for context
+        preload(route)  # the SDK loads while git searches for context
         from githarness.review.reviewer import Reviewer
 
         budget = run.budget_for(self.job.settings, self.job.deadline)

@@ -12,14 +12,14 @@ from githarness.git import selectors
 from githarness.git.change import Change
 from githarness.git.remotes import Remote, current_branch, default_tips, merge_base
 from githarness.git.repository import Repository
-from githarness.pipeline.background import State, Task, Tasks
+from githarness.pipeline.background import QueuedRun, RunQueue, State
 from githarness.pipeline.decisions import Dismissals
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
 from githarness.pipeline.tracking import History, Located, Tracker
 from githarness.report import wording
-from githarness.report.model import BackgroundTask, FileResult, FindingsReport, Report
-from githarness.review.coverage import is_covered
+from githarness.report.model import BackgroundRun, FileResult, FindingsReport, Report
+from githarness.review.coverage import Coverage
 from githarness.state.runs import past_runs
 
 T = TypeVar("T")
@@ -114,22 +114,25 @@ def _in_order(found: Sequence[Located]) -> list[Finding]:
 
 
 def _add_reviews(report: FindingsReport, job: Job, history: History) -> None:
-    change, tasks = job.change, Tasks(job.change.repository.state_dir)
+    change, queue = job.change, RunQueue(job.change.repository.state_dir)
     own = [
-        (task, state)
-        for task, state in tasks.unfinished()
-        if task.is_in(change, change.head)
-        or (state == "running" and task.root == str(change.repository.root))
+        (queued, state)
+        for queued, state in queue.unfinished()
+        if queued.is_in(change, change.head)
+        or (state == "running" and queued.root == str(change.repository.root))
     ]
-    report.reviews = [_described(task, state) for task, state in own]
+    report.reviews = [_described(queued, state) for queued, state in own]
     waiting = {
-        path for task, state in own if state == "running" and task.kind == "review" for path in task.paths
+        path
+        for queued, state in own
+        if state == "running" and queued.kind == "review"
+        for path in queued.paths
     }
-    failed = {path: task.failure for task, state in own if state != "running" for path in task.paths}
-    review = ModelReview.of(job)
+    failed = {path: queued.failure for queued, state in own if state != "running" for path in queued.paths}
+    review, coverage = ModelReview.of(job), Coverage(history.steps)
     results = {
         file.path: FileResult(file.path, "reviewed")
-        if is_covered(file, history.steps, None)
+        if coverage.covers(file, None)
         else FileResult(file.path, "checked", None if file.path in waiting else _NOT_REVIEWED)
         for file in review.files
     }
@@ -141,21 +144,21 @@ def _add_reviews(report: FindingsReport, job: Job, history: History) -> None:
         report.status, report.reasons = "BLOCKED", ["unfinished"]
     if review.absence:
         report.notes.append(f"Only the built-in checks run here. {review.absence}")
-    for task in tasks.all():
-        if (result := agents_result(task, change, change.head)) and result.proposal:
+    for queued in queue.all():
+        if (result := agents_result(queued, change, change.head)) and result.proposal:
             report.proposal = replace(result.proposal, diff="")
 
 
-def _described(task: Task, state: State) -> BackgroundTask:
-    reason = None if state == "running" else task.failure
-    started = datetime.fromtimestamp(task.created, UTC).isoformat(timespec="seconds")
-    return BackgroundTask(task.kind, state, task.paths, started, reason)
+def _described(queued: QueuedRun, state: State) -> BackgroundRun:
+    reason = None if state == "running" else queued.failure
+    started = datetime.fromtimestamp(queued.created, UTC).isoformat(timespec="seconds")
+    return BackgroundRun(queued.kind, state, queued.paths, started, reason)
 
 
-def agents_result(task: Task, change: Change, tree: str) -> Report | None:
+def agents_result(queued: QueuedRun, change: Change, tree: str) -> Report | None:
     """What the agents made of a push that the tree holds, while their proposal waits for a decision."""
-    report = task.report if task.kind == "agents" else None
-    if not (report and report.proposal and task.is_in(change, tree)):
+    report = queued.report if queued.kind == "agents" else None
+    if not (report and report.proposal and queued.is_in(change, tree)):
         return None
     runs = past_runs(change.repository.state_dir, report.run_id)
     is_decided = any(event["type"] == "proposal.decided" for run in runs for event in run.events)
@@ -169,14 +172,14 @@ class News:
     unseen: list[Finding]  # open findings that nobody has been shown in full
     still_open: list[Finding]
     fixed: int
-    failures: list[Task]
+    failures: list[QueuedRun]
     agents: list[Report]
 
 
 def news_for(job: Job, shown: Sequence[Finding]) -> News:
     """How the change leaves the earlier findings. All of it, and `shown`, then counts as seen."""
     change, state_dir = job.change, job.change.repository.state_dir
-    history, tasks, reported = History.read(state_dir), Tasks(state_dir), {finding.id for finding in shown}
+    history, queue, reported = History.read(state_dir), RunQueue(state_dir), {finding.id for finding in shown}
     tracker = Tracker(change, history.records, quick=change.stage == "commit")
     start, is_default = branch_start(change.repository) if history.records else (None, True)
     before, after = (
@@ -186,16 +189,16 @@ def news_for(job: Job, shown: Sequence[Finding]) -> News:
     open_now = {located.reported.id for located in tracker.open_in(change.head)}
     published = change.base if change.stage == "commit" else change.head
     failures = [
-        task
-        for task, state in tasks.unfinished()
-        if state != "running" and not task.is_seen and task.is_in(change, published)
+        queued
+        for queued, state in queue.unfinished()
+        if state != "running" and not queued.is_seen and queued.is_in(change, published)
     ]
     agents = {
-        task.id: result
-        for task in tasks.all()
-        if not task.is_seen and (result := agents_result(task, change, published))
+        queued.id: result
+        for queued in queue.all()
+        if not queued.is_seen and (result := agents_result(queued, change, published))
     }
-    tasks.mark({*agents, *(task.id for task in failures)}, is_seen=True)
+    queue.mark({*agents, *(queued.id for queued in failures)}, is_seen=True)
     mark_seen(change.repository, {located.reported.id for located in after})
     return News(
         _in_order([located for located in earlier if not located.record.is_seen]),

@@ -9,7 +9,7 @@ from githarness.checks.secret_in_message import Message, check_messages
 from githarness.git.pushing import Push, upcoming
 from githarness.git.remotes import merge_base
 from githarness.git.repository import Repository
-from githarness.pipeline.background import Tasks
+from githarness.pipeline.background import RunQueue
 from githarness.pipeline.checks import limit_passed, pushed_secret_checks
 from githarness.pipeline.draft import save_push_record
 from githarness.pipeline.events import Joining, Listener, ignore
@@ -58,8 +58,9 @@ class PushedRef(Pipeline):
         paths = {path for file in self.job.change.files for path in file.paths}
         if not self.model_off_by:
             self.run.emit(Joining())
-            Tasks(self.job.change.repository.state_dir).wait(
-                lambda task: task.kind == "review" and not paths.isdisjoint(task.paths), self.job.deadline
+            RunQueue(self.job.change.repository.state_dir).wait(
+                lambda queued: queued.kind == "review" and not paths.isdisjoint(queued.paths),
+                self.job.deadline,
             )
         super().ask_model()
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from githarness.checks.registry import CODE_CHECKS
 from githarness.findings import RANK, Finding
 from githarness.git.change import FileChange
-from githarness.pipeline.background import Tasks
+from githarness.pipeline.background import RunQueue
 from githarness.pipeline.decisions import Dismissals
 from githarness.pipeline.model_review import ModelReview
 from githarness.pipeline.run import Run
@@ -20,7 +20,7 @@ from githarness.review.batches import Chunk
 from githarness.review.cache import LocalCache, names_in
 from githarness.review.candidates import alike, claim_of
 from githarness.review.code import statement_id, trace_of
-from githarness.review.coverage import Step, is_covered
+from githarness.review.coverage import Coverage, Step
 from githarness.review.overview import ChunkNote
 from githarness.review.replies import ReportedFinding
 
@@ -49,9 +49,9 @@ class TrackedReview(LocalCache):
 
     @cached_property
     def covered(self) -> set[FileChange]:
-        review, steps = self._review, self._history.steps
-        files = review.files if self._at_hook and review.route and steps else []
-        return {file for file in files if is_covered(file, steps, review.plan.question(file.path))}
+        review, coverage = self._review, Coverage(self._history.steps)
+        files = review.files if self._at_hook and review.route else []
+        return {file for file in files if coverage.covers(file, review.plan.question(file.path))}
 
     @cached_property
     def unreviewed(self) -> list[FileChange]:
@@ -62,7 +62,8 @@ class TrackedReview(LocalCache):
     def left_out(self) -> dict[str, FileResult]:
         return self._review.left_out
 
-    def run(self, run: Run) -> None:
+    def run(self, run: Run, *, must_record: bool = False) -> None:
+        """With `must_record`, a result that cannot be stored raises OSError, since nobody else would see it."""
         report, earlier = run.report, list(run.report.findings)
         self._review.run(run, self, self.covered)
         fresh = [self._with_known_id(finding) for finding in report.findings[len(earlier) :]]
@@ -73,8 +74,10 @@ class TrackedReview(LocalCache):
         try:
             self.record([*earlier, *fresh])
             if self._review.route:
-                Tasks(self._change.repository.state_dir).make_up_for(self._change, report.files)
+                RunQueue(self._change.repository.state_dir).make_up_for(self._change, report.files)
         except OSError as error:
+            if must_record:
+                raise
             report.notes.append(f"This review could not be recorded, so a push will repeat it. {error}")
 
     def get(self, key: str, chunk: Chunk) -> Sequence[ReportedFinding] | None:

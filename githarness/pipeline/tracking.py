@@ -174,6 +174,7 @@ class Tracker:
             cache(lambda earlier, tree: _renames(replace(change, base=earlier, head=tree))),
         )
         self._change, self._records, self._code = change, records, code_reader()
+        self._version_in = cache(change.version_in)
         self._found: dict[str, list[Located]] = {}
 
     def open_in(self, tree: str) -> list[Located]:
@@ -191,7 +192,7 @@ class Tracker:
     def _locate(self, record: Record, tree: str) -> Located | None:
         def version_of(path: str) -> FileVersion | None:
             names = self._names(record, tree) if path in record.paths else [path]
-            return next(filter(None, (self._change.version_in(tree, name) for name in names)), None)
+            return next(filter(None, (self._version_in(tree, name) for name in names)), None)
 
         version = version_of(record.finding.path)
         if (record.cause and not is_traced(record.cause, version_of)) or is_traced(record.fix, version_of):

@@ -78,13 +78,13 @@ def missed_review(paths: list[str], why: str) -> list[str]:
 def open_findings(report: FindingsReport, all_open: Sequence[Finding]) -> str:
     """The report's findings in full, then a line on all that are open."""
     lines = terminal.body(report, report.findings)
-    running = [task for task in report.reviews if task.state == "running"]
-    waiting = [path for task in running if task.kind == "review" for path in task.paths]
+    running = [queued for queued in report.reviews if queued.state == "running"]
+    waiting = [path for queued in running if queued.kind == "review" for path in queued.paths]
     if waiting:
         lines += prose(
             f"Being reviewed: {wording.some_of(list(dict.fromkeys(waiting)))}. --wait waits for that."
         )
-    if any(task.kind == "agents" for task in running):
+    if any(queued.kind == "agents" for queued in running):
         lines += prose("The agents are at work on your last push. --wait waits for them.")
     if "model-failed" in report.reasons:
         lines += prose(

@@ -176,7 +176,7 @@ class GatesReport(Report):
 
 
 @dataclass(frozen=True)
-class BackgroundTask:
+class BackgroundRun:
     kind: Literal["review", "agents"]
     state: Literal["running", "done", "failed", "killed"]
     paths: list[str]
@@ -188,4 +188,4 @@ class BackgroundTask:
 class FindingsReport(Report):
     """What is open on a branch, with the work that is running or did not finish."""
 
-    reviews: list[BackgroundTask] = field(default_factory=list)
+    reviews: list[BackgroundRun] = field(default_factory=list)

@@ -35,22 +35,32 @@ class Step(NamedTuple):
         return cls(file.path, file.paths[-1], old, new, (made - broken) % _MODULUS, question)
 
 
-def is_covered(file: FileChange, steps: Sequence[Step], question: str | None) -> bool:
-    """Whether one or two chains of these steps make the file's edit. With no question, any review counts."""
-    paths, own = set(file.paths), []
-    for step in reversed(steps):
-        if step.path in paths and (question is None or step.question in (question, "")):
-            paths.add(step.old_path)
-            own.append(step)
-    if not own:
-        return False
-    chains = list(_chains(own[:_MOST_STEPS][::-1]))
-    wanted = Step.of(file, "")
-    if any(chain[:2] == (wanted.old, wanted.new) for chain in chains):
-        return True
-    # Swapping two blocks between equal surroundings sums to nothing, as no edit does.
-    sums = {digest for _, _, digest in chains}
-    return bool(wanted.digest) and any((wanted.digest - digest) % _MODULUS in sums for digest in {0, *sums})
+class Coverage:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._by_path: dict[str, list[tuple[int, Step]]] = {}
+        for index, step in enumerate(steps):
+            self._by_path.setdefault(step.path, []).append((index, step))
+
+    def covers(self, file: FileChange, question: str | None) -> bool:
+        """Whether one or two chains of steps make the file's edit. With no question, any review counts."""
+        steps = [step for step in self._steps_of(file) if question is None or step.question in (question, "")]
+        if not steps:
+            return False
+        chains, wanted = list(_chains(steps[-_MOST_STEPS:])), Step.of(file, "")
+        if any(chain[:2] == (wanted.old, wanted.new) for chain in chains):
+            return True
+        # Swapping two blocks between equal surroundings sums to nothing, as no edit does.
+        sums = {digest for _, _, digest in chains}
+        rests = ((wanted.digest - digest) % _MODULUS for digest in {0, *sums})
+        return bool(wanted.digest) and not sums.isdisjoint(rests)
+
+    def _steps_of(self, file: FileChange) -> list[Step]:
+        """Under any of the names that it has had, oldest first."""
+        paths, found = list(file.paths), []
+        for path in paths:
+            found += self._by_path.get(path, [])
+            paths += {step.old_path for _, step in self._by_path.get(path, [])}.difference(paths)
+        return [step for _, step in sorted(found)]
 
 
 def _chains(steps: Sequence[Step]) -> Iterator[tuple[str, str, int]]:

@@ -72,17 +72,21 @@ class Plan:
 
     def question(self, path: str) -> str:
         """A digest of who is asked about this file, and how."""
-        settings = self.visibility.settings
+        guidance = self.guidance.for_paths([path], GUIDANCE_TOKENS)
+        return sha256(ascii((self._asked, guidance)).encode()).hexdigest()[:16]
+
+    @cached_property
+    def _asked(self) -> str:
+        settings, prompts = self.visibility.settings, [self.prompts, self.single_call_prompt]
         asked = [
             __version__,
             self._model,
             self.mode,
             settings.review.max_rounds,
-            self.prompts,
-            self.single_call_prompt,
+            prompts,
+            vars(settings.context),
         ]
-        guidance = self.guidance.for_paths([path], GUIDANCE_TOKENS)
-        return sha256(json.dumps([asked, guidance, vars(settings.context)]).encode()).hexdigest()[:16]
+        return sha256(json.dumps(asked).encode()).hexdigest()
 
     def key(self, chunk: Chunk) -> str:
         """All that decides the answer for a chunk, but for the code that was read and for line numbers.

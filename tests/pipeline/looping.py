@@ -75,5 +75,7 @@ class Loop:
         return [(finding["path"], finding["line"]) for finding in self.listing("--wait")["findings"]]
 
     def workers(self):
-        tasks = json.loads((self.project.root / ".git/githarness/background.json").read_text())["tasks"]
-        return [psutil.Process(pid) for pid in {task["process"][0] for task in tasks if not task["result"]}]
+        queue = json.loads((self.project.root / ".git/githarness/background.json").read_text())["queue"]
+        return [
+            psutil.Process(pid) for pid in {queued["process"][0] for queued in queue if not queued["result"]}
+        ]

@@ -33,7 +33,7 @@ def test_a_commit_does_not_wait_where_recent_reviews_took_longer(loop):
     loop.commit_held({"shop.py": BUGGY})
     file = loop.project.root / ".git/githarness/background.json"
     data = json.loads(file.read_text())
-    data["tasks"][0]["created"] -= 1000
+    data["queue"][0]["created"] -= 1000
     file.write_text(json.dumps(data))
     # Waiting would outlast the model's hold, and end with a result.
     assert "goes on in the background" in loop.commit({"other.py": "x = 1\n"}, wait=500)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from githarness.git.change import Edit
-from githarness.review.coverage import Step, is_covered
+from githarness.review.coverage import Coverage, Step
 
 TOP, BOTTOM = [f"top {n}" for n in range(4)], [f"bottom {n}" for n in range(4)]
 versions = st.lists(st.lists(st.sampled_from("abcde"), max_size=8), min_size=2, max_size=5, unique_by=tuple)
@@ -24,6 +24,10 @@ def edit(old, new):
         if kind != "equal"
     ]
     return SimpleNamespace(path="a", paths=["a"], old=version(old), new=version(new), edits=edits)
+
+
+def is_covered(file, steps, question):
+    return Coverage(steps).covers(file, question)
 
 
 def reviewed(texts):

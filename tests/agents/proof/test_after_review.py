@@ -6,6 +6,7 @@ import pytest
 
 from githarness.agents.push_tasks import assignments
 from githarness.git import selectors
+from githarness.pipeline.background import RunQueue
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import running
 from tests.agents.proof.scenes import (
@@ -27,7 +28,7 @@ PAGE, NEW_PAGE = "`total` calls sum.\n", "`total` adds the prices up.\n"
 
 @pytest.fixture
 def push(project, model, tmp_path):
-    """Commit these files and push them through the hook."""
+    """Commit these files and push them through the hook, which in CI waits for the agents."""
     project.git("init", "-q", "--bare", str(tmp_path / "remote.git"))
     project.git("remote", "add", "origin", str(tmp_path / "remote.git"))
     project.commit({"shop.py": SOUND, "guide.md": PAGE})
@@ -41,7 +42,7 @@ def push(project, model, tmp_path):
     def push(files, **env):
         project.commit(files)
         before = state(project)
-        result = project.execute("git", "push", "origin", "main", env=env)
+        result = project.execute("git", "push", "origin", "main", env={"CI": "true"} | env)
         assert state(project) == before
         return result.returncode, " ".join((result.stdout + result.stderr).split())
 
@@ -181,3 +182,30 @@ def test_an_error_in_choosing_the_agents_is_only_a_note(project, model, monkeypa
     with running(job.change, "pre-push") as run:
         assert assignments(job, run) == {}
     assert "ZeroDivisionError" in run.report.notes[0]
+
+
+def test_outside_ci_the_verdict_comes_at_once_and_the_agents_speak_later(project, model, push):
+    released = threading.Event()
+    model.finds("shop.py", "result += price", "major", title="Ignores refunds")
+    model.script["proof"] = model.script["scaffolder"] = model.script["test_engineer"] = "Nothing to do."
+    model.script["optimizer"] = lambda request: released.wait(120) and "Use sum."
+    code, output = push({"shop.py": LOOP}, CI="")
+    assert code == 0 and output.startswith("githarness: 1 Major, not blocking") and "apply" not in output
+    assert [each["kind"] for each in project.report(command="findings")["reviews"]] == ["agents"]
+    released.set()
+
+    listing = project.report("--wait", command="findings")
+    assert listing["proposal"]["files"] == ["guide.md"] and listing["findings"][0]["proof"]["note"]
+    assert project.run("apply", listing["proposal"]["id"], "--yes").returncode == 0
+    assert project.report(command="findings")["proposal"] is None
+
+
+def test_a_push_that_is_tried_again_does_not_start_the_agents_again(project, model, push):
+    model.finds("shop.py", "result += price")
+    model.script["proof"] = model.script["scaffolder"] = model.script["test_engineer"] = "Nothing to do."
+    assert push({"shop.py": LOOP}, CI="")[0] == 1
+    RunQueue(project.repository.state_dir).wait(lambda queued: True, 200)
+    calls = len(model.requests)
+    again = project.execute("git", "push", "origin", "main")
+    assert again.returncode == 1 and "the agents propose edits to guide.md" in again.stdout + again.stderr
+    assert project.report("--wait", command="findings")["reviews"] == [] and len(model.requests) == calls
