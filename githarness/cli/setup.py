@@ -26,7 +26,7 @@ from githarness.settings import (
 )
 from githarness.setup import workflow_file
 from githarness.setup.doctor import diagnose
-from githarness.setup.init import choose_model, needs_provider, providers_with_keys, set_up
+from githarness.setup.init import choose_model, needs_provider, ready_providers, set_up
 from githarness.text import plural, printable, shorten
 
 _WITHOUT_KEY = {
@@ -86,11 +86,12 @@ def _say(lines: Iterable[str]) -> None:
 
 def _ask_provider() -> ProviderName | None:
     click.echo("Which provider should review your changes? It sees the code, secrets masked.\n")
-    with_keys = providers_with_keys()
+    ready = ready_providers()
     for name, provider in PROVIDERS.items():
-        key = f"{provider.key_variable} is set" if name in with_keys else f"needs {provider.key_variable}"
-        click.echo(f"  {name:12}{_WITHOUT_KEY.get(name, key)}")
-    click.echo(f"  {'none':12}built-in checks only\n")
+        if name in ready or provider.hosting != "program":
+            about = ready.get(name) or _WITHOUT_KEY.get(name) or f"needs {provider.key_variable}"
+            click.echo(f"  {name:13}{about}")
+    click.echo(f"  {'none':13}built-in checks only\n")
     names = click.Choice([*PROVIDERS, "none"], case_sensitive=False)
     answer = click.prompt("Provider", "deepseek", type=names, show_choices=False)
     return next((name for name in PROVIDERS if name == answer), None)

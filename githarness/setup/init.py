@@ -16,6 +16,7 @@ from githarness.git.trees import unstaged_files
 from githarness.hooks import agent_install, managers
 from githarness.hooks import install as installation
 from githarness.llm.errors import NoModel
+from githarness.llm.programs import installed_programs
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import choose_route
 from githarness.policy.model import POLICY_FILE
@@ -32,6 +33,8 @@ from githarness.settings import (
 from githarness.setup import workflow_file
 from githarness.setup.starter_policy import protect, write_first_policy
 from githarness.text import decode
+
+_PROGRAMS = {"claude-code": "Claude Code", "codex": "Codex"}
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,9 @@ def choose_model(
     if not provider:
         return None
     missing = []
-    if not base_url and not PROVIDERS[provider].base_url and provider != "local":
+    if not (
+        base_url or PROVIDERS[provider].base_url or PROVIDERS[provider].hosting in ("started", "program")
+    ):
         base_url = (own.base_url if provider == current else None) or (ask("Endpoint URL") if ask else None)
         missing += [] if base_url else ["--base-url URL"]
     if not model and not PROVIDERS[provider].strong_model:
@@ -90,6 +95,8 @@ def set_up(
     yield from write_first_policy(repository)
     if action:
         models = load_settings(files_in(root)).models.model_copy(update=vars(choice) if choice else {})
+        if models.provider and PROVIDERS[models.provider].hosting == "program":
+            models = Models()  # a runner has nobody's login
         yield from workflow_file.write_workflow(repository, action, models)
         yield from protect(repository, workflow_file.WORKFLOW_FILE)
     if (root / managers.FRAMEWORK_FILE).is_file():
@@ -99,8 +106,17 @@ def set_up(
     yield from ["", *_next_steps(repository, choice)]
 
 
-def providers_with_keys() -> list[ProviderName]:
-    return [name for name, provider in PROVIDERS.items() if os.environ.get(provider.key_variable or "")]
+def ready_providers() -> dict[ProviderName, str]:
+    """Those whose key or program is here, each with a phrase that says so. That is not consent to use them."""
+    with_keys = {
+        name: f"{provider.key_variable} is set"
+        for name, provider in PROVIDERS.items()
+        if os.environ.get(provider.key_variable or "")
+    }
+    return with_keys | {
+        name: f"{_PROGRAMS[name]} is installed (your login; its terms and limits apply)"
+        for name in installed_programs()
+    }
 
 
 def _has_model(settings: Settings) -> bool:
@@ -170,8 +186,8 @@ def _model_in_effect(settings: Settings, choice: ModelChoice | None) -> list[str
         model = choose_route(settings, "supervise").primary
     except (NoModel, UsageError) as problem:
         offers = [
-            f"{PROVIDERS[name].key_variable} is set. To use it: githarness init --provider {name}"
-            for name in providers_with_keys()
+            f"{state}. To use it: githarness init --provider {name}"
+            for name, state in ready_providers().items()
             if not choice
         ]
         state = (

@@ -32,11 +32,9 @@ class Agent:
         self._codex_settings.write_text(self._codex_settings.read_text() + table)
 
     def runs(self, command):
-        return (
-            uses("Bash", {"command": command})
-            if self.name == "claude"
-            else uses("exec_command", {"cmd": command})
-        )
+        if self.name == "claude":
+            return uses("Bash", {"command": command})
+        return uses("exec_command", {"cmd": command, "login": False})  # a login shell would reset PATH
 
     def turn(self, *replies):
         """What the program sent to its model, request by request."""
@@ -91,3 +89,15 @@ def test_codex_calls_review_through_the_documented_entry(project, model, isolate
     project.write({"a.py": "x = 1 / 0\n"})
     sent = agent.turn(uses("review", {}, namespace="mcp__githarness"), says("One finding."))
     assert "Divides by zero" in sent[-1]
+
+
+def test_it_can_list_findings_but_not_dismiss_one(project, model, agent):
+    model.finds("a.py", "x = 1 / 0", title="Divides by zero")
+    project.write({"a.py": "x = 1 / 0\n"})
+    (finding,) = project.report("--worktree")["findings"]
+    sent = agent.turn(
+        agent.runs(f"githarness findings --wait; githarness dismiss {finding['id']} --reason Fine"),
+        says("I could not."),
+    )
+    assert "Divides by zero" in sent[-1]
+    assert "Only a person may dismiss" in sent[-1]

@@ -59,6 +59,8 @@ def test_a_coding_agent_gets_fresh_reports_and_cannot_approve(project, model):
         project.write({"a.py": "x = 1 / 0\n"})
         result = await client.call_tool("review", {"worktree": True})
         assert json.loads(result.content[0].text)["findings"][0]["path"] == "a.py"
+        result = await client.call_tool("findings", {"wait": True})
+        assert [finding["path"] for finding in result.structured_content["findings"]] == ["a.py"]
         result = await client.call_tool("gates", {"worktree": True})
         assert (result.is_error, result.structured_content["status"]) == (False, "FAILED")
         for tool, arguments, said in [

@@ -79,6 +79,7 @@ def test_only_grave_findings_send_it_back_and_the_person_hears_what_stays_open(p
     project.write(DEFECT | {"b.py": "y = 2\n"})
     reason = hook()["reason"]
     assert "Divides by zero" in reason and "A small thing" not in reason and "\x1b" not in reason
+    assert len(project.report(command="findings")["findings"]) == 2
     calls = len(model.requests)
     answer = hook(stop_hook_active=True)
     assert "decision" not in answer and "2 findings still open" in answer["systemMessage"]

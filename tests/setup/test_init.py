@@ -19,6 +19,20 @@ def test_a_key_in_the_environment_is_not_consent(project):
     assert not user_settings_file().exists()
 
 
+def test_an_installed_coding_agent_is_offered_and_stays_out_of_the_repository(project, tmp_path):
+    (tmp_path / "claude").touch(0o755)
+    path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])
+    assert "githarness init --provider claude-code" in succeed(project, "init", env={"PATH": path})
+    assert not user_settings_file().exists()
+    project.write({"githarness.toml": None})
+    options = ("--provider", "claude-code", "--model", "opus", "--github")
+    assert "reviewed by claude-code:opus" in succeed(project, "init", *options, env={"PATH": path})
+    assert own_models()["provider"] == "claude-code"
+    assert not tomllib.loads((project.root / "githarness.toml").read_text()).get("models")
+    (workflow,) = project.root.glob(".github/workflows/*")
+    assert "claude-code" not in workflow.read_text() and "opus" not in workflow.read_text()
+
+
 def test_enables_the_provider_and_is_safe_to_repeat(project, isolated_user):
     arguments = ("init", "--provider", "openai", "--model", 'odd "name"')
     output = succeed(project, *arguments, env={"OPENAI_API_KEY": "unused"})
