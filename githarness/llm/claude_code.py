@@ -17,6 +17,7 @@ _OPTIONS = (
     "--input-format=stream-json",
     "--output-format=stream-json",
     "--verbose",  # which that output format demands
+    "--include-partial-messages",  # so that a slow answer is not taken for a retry that goes on
 )
 
 

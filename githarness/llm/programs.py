@@ -26,6 +26,9 @@ from githarness.text import decode, shorten
 Event = dict[str, Any]
 
 _RETRY_SECONDS = 120
+_LAST_BYTES = 8192
+# These lead back to the repository, or to the session of the coding agent that is committing.
+_CALLERS_VARIABLES = ("OLDPWD", "CLAUDECODE", "CLAUDE_PROJECT_DIR", "CLAUDE_CODE_SSE_PORT")
 _COMMANDS: dict[ProviderName, str] = {"claude-code": "claude", "codex": "codex"}
 _EFFORTS = {"standard": "low", "think": "medium", "think_max": "high"}
 # A repository may name the model, and on Windows a program's arguments can pass through a shell.
@@ -102,7 +105,8 @@ class ProgramBackend(ABC):
         given, written, errors = folder / "input", folder / "output", folder / "errors"
         given.write_bytes(prompt.encode())
         command, environment = [self._command, *arguments], login_environment() | dict(self.variables)
-        environment.pop("OLDPWD", None)
+        for name in _CALLERS_VARIABLES:
+            environment.pop(name, None)
         try:
             with (
                 given.open("rb") as stdin,
@@ -145,8 +149,9 @@ class ProgramBackend(ABC):
         patience = None
         while child.poll() is None:
             self._check_alive()
-            events = list(events_in(decode(written.read_bytes())))
-            if not (cause := events and self.cause_of_retry(events[-1])):
+            events = list(events_in(decode(written.read_bytes()[-_LAST_BYTES:])))
+            cause = (events and self.cause_of_retry(events[-1])) or ""
+            if not (_LIMITED.search(cause) or _LOGGED_OUT.search(cause)):
                 patience = None
             elif patience is None:
                 patience = self._budget.clock.monotonic() + min(_RETRY_SECONDS, self._budget.seconds_left / 2)

@@ -101,6 +101,18 @@ def test_a_review_with_two_rounds_of_our_masked_tools(program, model, project):
     assert token not in sent(model) and str(project.root) not in sent(model)
 
 
+def test_the_mode_and_text_beyond_ascii_reach_the_model(program, model, connect):
+    tools = [{"type": "function", "function": {"name": "write_file", "parameters": {}}}]
+    model.script[None] = says('{"tool_calls": [{"name": "write_file", "arguments": {"path": "é.py"}}]}')
+    turns = [{"role": "system", "content": "You write code."}, {"role": "user", "content": "Schreib é."}]
+    [call] = connect().complete("scaffold", turns, "think_max", tools)["tool_calls"]
+    assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == (
+        "write_file",
+        {"path": "é.py"},
+    )
+    assert '"effort": "high"' in sent(model) and json.dumps("Schreib é.") in sent(model)
+
+
 def test_the_program_cannot_read_the_repository_by_itself(program, model, project, connect, monkeypatch):
     """It offers no tool, refuses each that it usually has, and ignores what a user or a repository has set up."""
     file, ran = project.root / "private.txt", project.root / "ran"
