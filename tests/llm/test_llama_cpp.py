@@ -71,6 +71,21 @@ def test_a_running_server_demands_its_key_and_tells_its_window(connect, monkeypa
 
 
 @needs_server
+def test_tools_are_shown_to_a_model_whose_template_has_none(connect):
+    tools = [{"type": "function", "function": {"name": "look", "description": "Looks outside. " * 40}}]
+    call = {"id": "a", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    turns = [
+        {"role": "system", "content": "Answer in JSON."},
+        {"role": "user", "content": "The sky's colour?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "It is blue."},
+    ]
+    client = connect(route=Route(local()), seconds=120)
+    assert isinstance(client.conclude("critique", turns, Colour, tools=tools), Colour)
+    assert client.events[0]["inputTokens"] > 120  # as the server counted them
+
+
+@needs_server
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_server(monkeypatch, number):
