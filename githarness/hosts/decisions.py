@@ -36,19 +36,19 @@ def _may_decide(discussion: Discussion, login: str) -> bool:
     return permission == "admin" or (permission == "write" and login != discussion.pull.author)
 
 
-def is_from_writer(discussion: Discussion, comment: Comment) -> bool:
+def is_from_writer(discussion: Discussion, comment: Comment, seen: CommandSnapshot | None = None) -> bool:
     """Whether a person with write access wrote these words. Others get no reply, and so no way to spend or post."""
-    return (
-        not (comment.is_bot or comment.body.startswith(MARKER_START))
-        and may_write(discussion, comment.author)
-        and discussion.last_editor(comment) == "nobody"  # or someone else may have put the words in
-    )
+    if comment.is_bot or comment.body.startswith(MARKER_START) or not may_write(discussion, comment.author):
+        return False
+    # An editor may have put the words in. Where a host cannot tell of edits, words stand that were `seen` before.
+    editor = discussion.last_editor(comment)
+    return editor == "nobody" or bool(editor == "unknown" and seen and seen.text == _hash(comment.body)[:16])
 
 
-def _commands(discussion: Discussion) -> Iterator[Command]:
+def _commands(discussion: Discussion, state: PullRequestState) -> Iterator[Command]:
     for comment in discussion.comments:
         commands = [command for command in parse_commands(comment.body) if command[0] in DECIDING_VERBS]
-        if commands and is_from_writer(discussion, comment):
+        if commands and is_from_writer(discussion, comment, state.bindings.get(comment.id)):
             yield from (Command(verb, argument, comment) for verb, argument in commands)
 
 
@@ -102,7 +102,7 @@ def ask_approval(discussion: Discussion, state: PullRequestState, head: str, key
     """Note what an approval of this head covers from now on."""
     if head in state.asked_approval and (added := set(keys) - set(state.asked_approval[head])):
         earlier = [approval.id for approval in discussion.approvals]
-        earlier += [command.comment.id for command in _commands(discussion)]
+        earlier += [command.comment.id for command in _commands(discussion, state)]
         state.asked_after |= dict.fromkeys(sorted(added), earlier)
     state.asked_approval[head] = sorted(keys)
 
@@ -115,7 +115,7 @@ def _covered(state: PullRequestState, head: str, approval_id: int) -> list[str]:
 def snapshot_new_commands(discussion: Discussion, state: PullRequestState, trigger_id: int | None) -> None:
     """Tie each new command to the head and findings that its author saw, so that it covers no later push."""
     head, pushed_at, shown_head = discussion.pull.head, discussion.pull.pushed_at, state.head
-    for command in _commands(discussion):
+    for command in _commands(discussion, state):
         comment = command.comment
         if comment.id in state.bindings:
             continue
@@ -128,13 +128,13 @@ def snapshot_new_commands(discussion: Discussion, state: PullRequestState, trigg
         if replied := discussion.finding_replied_to(command.comment):
             severities[replied] = state.records[replied].severity
         state.bindings[comment.id] = CommandSnapshot(
-            head=head if saw_current else shown_head, severities=severities
+            head=head if saw_current else shown_head, severities=severities, text=_hash(comment.body)[:16]
         )
 
 
 def read_decisions(discussion: Discussion, state: PullRequestState) -> PullRequestDecisions:
     decisions = PullRequestDecisions()
-    for command in _commands(discussion):
+    for command in _commands(discussion, state):
         _apply_command(command, discussion, state, decisions)
     for approval in discussion.approvals:
         keys = _covered(state, approval.head, approval.id)

@@ -82,6 +82,7 @@ class CommandSnapshot(BaseModel):
 
     head: str
     severities: dict[str, Severity] = {}
+    text: str = ""  # a hash of the comment, from when it was known to be unedited
 
 
 class PullRequestState(BaseModel):
