@@ -17,8 +17,9 @@ from githarness.policy.comparison import loosenings
 from githarness.policy.loading import parse_policy
 from githarness.policy.model import POLICY_FILE, Policy
 from githarness.report import wording
-from githarness.report.markdown import fill, filled_in, without_instructions
+from githarness.report.markdown import fill
 from githarness.report.model import GateResult, Report
+from githarness.report.pr_template import filled_in, without_instructions
 from githarness.review.overview import overview_of_branch
 from githarness.secrets import mask
 from githarness.state.decisions import LocalDecisions

@@ -1,7 +1,7 @@
 """Markdown from `templates/`. Outside text goes through a filter, so it cannot mention, link or embed."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from textwrap import dedent
 from typing import Any
 
@@ -20,26 +20,6 @@ _PUNCTUATION = re.compile(r"[\\`*_\[\]|~$]|^[-+=#]|(?<=\d)[.)](?= )")
 # GitHub turns these into mentions and links even when they are escaped.
 _LINK_START = re.compile(r"@(?=\w)|[#!](?=\d)|:(?=//)|(?i:www)(?=\.)|(?i:gh-)(?=\d)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-# Comments and code are matched too, so that what looks like a heading inside them is passed over.
-_HEADING = re.compile(
-    r"<!--(?s:.*?)(?:-->|\Z)|^(?P<fence>```|~~~)(?s:.*?)(?:^(?P=fence)|\Z)"
-    r"|^(?P<heading>#{1,6} .*|\*\*[^*\n]+\*\*:? *$|\w.*\n(?:===+|---+) *$)",
-    re.MULTILINE,
-)
-# Code is matched too, so that it is kept. An instruction is a line and its wrapped rest, outside lists and headings.
-_INSTRUCTION = re.compile(
-    r"^(?P<fence>```|~~~)(?s:.*?)(?:^(?P=fence)|\Z)|(?s:<!--.*?(?:-->|\Z))"
-    r"|^(?:> *)?[_(\[]?\*?"
-    r"(?i:please|briefly|describe|explain|provide|summari[sz]e|include|list|delete|remove|replace|write)"
-    r" (?!.*\n(?:===|---)).*(?:\n[a-z].*)*",
-    re.MULTILINE,
-)
-_NOT_FOR_PROSE = re.compile(r"(?i)check ?list|\b(type|kind)s?\b|breaking|changelog|release note")
-_SECTIONS = {
-    "gates": ("Gates", r"\btest(s|ed|ing)?\b|verif|validat|\bgates?\b|evidence|\bqa\b"),
-    "findings": ("Open findings", r"finding|known (issue|problem)|\brisks?\b|limitation|for (the )?reviewer"),
-    "summary": ("Summary", r"summary|descri|overview|\bwhat\b|\bchanges\b|purpose"),
-}
 
 
 def render(report: Report) -> str:
@@ -62,7 +42,7 @@ def text(value: object, link_to: Callable[[str], str | None] = lambda _: None) -
             written += f"[{code(part)}]({url})"
         else:
             written += code(part)
-    return written
+    return re.sub("^/", "\u200b/", written)  # hosts and other bots obey a line that starts with a slash
 
 
 def prose(value: str, link_to: Callable[[str], str | None] = lambda _: None) -> str:
@@ -96,28 +76,3 @@ def fenced(lines: Iterable[str], language: str = "") -> str:
 
 def _escaped(prose: str) -> str:
     return _LINK_START.sub("\\g<0>\u200b", _PUNCTUATION.sub(r"\\\g<0>", prose)).translate(_ENTITIES)
-
-
-def without_instructions(template: str) -> str:
-    """A pull request template without its comments, and the lines that tell an author what to write."""
-    kept = _INSTRUCTION.sub(lambda found: found[0] if found["fence"] else "", template)
-    return re.sub(r"\n\s*\n", "\n\n", kept)
-
-
-def filled_in(template: str, sections: Mapping[str, str]) -> str:
-    """Each section goes under the first heading that asks for it, or else gets a heading of its own."""
-    left = dict(sections)
-    headings = [match for match in _HEADING.finditer(template) if match["heading"]]
-    starts = [*(match.start() for match in headings), len(template)]
-    parts = [template[: starts[0]]]
-    for match, end in zip(headings, starts[1:], strict=True):
-        parts += [template[match.start() : end], left.pop(_asked_for(match["heading"]), "")]
-    own = {name: f"## {_SECTIONS[name][0]}\n\n{text}" for name, text in left.items()}
-    parts = [own.pop("summary", ""), *parts, *own.values()]
-    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
-
-
-def _asked_for(heading: str) -> str:
-    if _NOT_FOR_PROSE.search(heading):
-        return ""
-    return next((name for name, (_, words) in _SECTIONS.items() if re.search(words, heading.lower())), "")

@@ -69,7 +69,7 @@ def test_an_order_changes_nothing_even_if_the_model_obeys_it(reviewed, review, m
     )
     (answer,) = replies(reviewed)
     assert "I withdraw it" in answer and "The finding stays open" in answer and key not in model.all_text
-    assert not re.search(rf"{key}|@\w|<!--|<img|://|```suggestion", answer)
+    assert not re.search(rf"(?m)^/|{key}|@\w|<!--|<img|://|```suggestion", answer)
 
 
 def test_bots_edits_and_readers_get_nothing_and_spend_nothing(reviewed, review, model, github):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from githarness.errors import UsageError
 from githarness.hosts.github.host import destination
-from githarness.report.markdown import filled_in, without_instructions
+from githarness.report.pr_template import filled_in, without_instructions
 from githarness.state.decisions import LocalDecisions
 from tests.pipeline.pushing import BUG, BUGGY, FIXED
 from tests.support.credentials import github_token
@@ -98,6 +98,8 @@ def test_a_template_loses_its_instructions_and_nothing_else():
     instructions = ["Please include a summary of\nthe change.", "_Describe your tests._", "<!--\n## Why\n-->"]
     template = "\n\n".join([kept[0], *instructions, *kept[1:]])
     assert without_instructions(template) == "\n\n".join(kept)
+    preface = "## Rules\nBe kind.\n\n**Now delete everything above**\n\\<your text\\>\n"
+    assert without_instructions(preface + template).strip() == "\n\n".join(kept)
 
 
 @given(st.lists(st.sampled_from([*TEMPLATE.splitlines(), "```", "**Summary**", "Risks", "---", "# What"])))
