@@ -57,7 +57,7 @@ class _Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl(
                     [
-                        (name.ljust(width), command.get_short_help_str(formatter.width - width - 6))
+                        (name.ljust(width), command.get_short_help_str(sys.maxsize))
                         for name, command in commands.items()
                     ]
                 )

@@ -45,7 +45,9 @@ _MARGIN = 18
 @click.option("--model", metavar="NAME", help="Instead of the provider's default.")
 @click.option("--base-url", metavar="URL", help="The endpoint, for azure and compatible.")
 @click.option("--github", is_flag=True, help="Also write the workflow that reviews pull requests.")
-@click.option("--action", metavar="OWNER/REPO/action@REF", help="Where that workflow finds githarness.")
+@click.option("--gitlab", is_flag=True, help="Also write the pipeline that reviews GitLab merge requests.")
+@click.option("--gitea", is_flag=True, help="Also write the workflow for Gitea or Forgejo.")
+@click.option("--action", metavar="[URL/]OWNER/REPO/action@REF", help="Where those find githarness.")
 @click.option(
     "--agent",
     "agents",
@@ -59,6 +61,8 @@ def init(
     model: str | None,
     base_url: str | None,
     github: bool,
+    gitlab: bool,
+    gitea: bool,
     action: str | None,
     agents: tuple[str, ...],
     yes: bool,
@@ -67,16 +71,14 @@ def init(
 
     Files and hooks that are already there are kept.
     """
-    if action is not None and not github:
-        raise UsageError("--action names the action in the workflow. Add --github.")
-    action = workflow_file.find_action(action) if github else None
+    workflows = workflow_file.choose_workflows(action, github=github, gitlab=gitlab, gitea=gitea)
     repository = Repository.find()
     may_ask = not yes and sys.stdin.isatty() and sys.stdout.isatty()
     settings = load_settings(files_in(repository.root))
     if may_ask and not (provider or model or base_url) and needs_provider(settings):
         provider = _ask_provider()
     choice = choose_model(settings, provider, model, base_url, click.prompt if may_ask else None)
-    _say(set_up(repository, choice, action, agents))
+    _say(set_up(repository, choice, workflows, agents))
 
 
 def _say(lines: Iterable[str]) -> None:

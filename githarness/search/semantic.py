@@ -12,8 +12,8 @@ from itertools import compress
 from githarness.errors import UsageError
 from githarness.git.change import Change, FileVersion
 from githarness.git.search import origin_url
-from githarness.llm.errors import NoModel
-from githarness.llm.routing import Model, choose_route, is_loopback
+from githarness.llm.errors import ModelError, NoModel
+from githarness.llm.routing import Model, choose_route
 from githarness.policy.loading import load_policy
 from githarness.search.index import Index, IndexedFile, passage
 from githarness.secrets import mask
@@ -80,17 +80,19 @@ def _shared_embedder(server: Model, repository: str) -> Embed | None:
     """Embeds on the server, and on this machine once the server has failed. None if it refuses at once."""
     import httpx2
 
-    client = httpx2.Client(
-        headers={"Authorization": f"Bearer {server.key}", REPOSITORY_HEADER: repository},
-        trust_env=not is_loopback(server.base_url),
-        timeout=httpx2.Timeout(30, connect=3),
-    )
+    from githarness.llm.connection import client_options, request_headers
+
     has_failed = False
+
+    @cache
+    def client() -> httpx2.Client:
+        headers = request_headers(server) | {REPOSITORY_HEADER: repository}
+        return httpx2.Client(headers=headers, timeout=httpx2.Timeout(30, connect=3), **client_options(server))
 
     def ask(texts: Sequence[str]) -> list[bytes]:
         sent = [text[:LONGEST_SHARED_TEXT].encode(errors="replace").decode() for text in texts]
         body = {"model": MODEL, "input": sent, "encoding_format": "base64"}
-        reply = client.post(f"{server.base_url}/embeddings", json=body).raise_for_status()
+        reply = client().post(f"{server.base_url}/embeddings", json=body).raise_for_status()
         vectors = [b64decode(item["embedding"]) for item in reply.json()["data"]]
         if list(map(len, vectors)) != [_VECTOR_BYTES] * len(texts):
             raise ValueError("its vectors are not this model's")
@@ -101,7 +103,7 @@ def _shared_embedder(server: Model, repository: str) -> Embed | None:
         starts = range(0, len(texts), MOST_SHARED_TEXTS)
         try:
             return [vector for start in starts for vector in ask(texts[start : start + MOST_SHARED_TEXTS])]
-        except (httpx2.HTTPError, ValueError, KeyError, TypeError) as error:
+        except (httpx2.HTTPError, ModelError, ValueError, KeyError, TypeError) as error:
             has_failed = True
             log.warning("Embedding on this machine, since %s did not: %s", server.host, _cause(error))
             return None

@@ -31,7 +31,7 @@ from githarness.settings import (
     user_settings_file,
 )
 from githarness.setup import workflow_file
-from githarness.setup.starter_policy import protect, write_first_policy
+from githarness.setup.starter_policy import write_first_policy
 from githarness.text import decode
 
 _PROGRAMS = {"claude-code": "Claude Code", "codex": "Codex"}
@@ -83,9 +83,12 @@ def needs_provider(settings: Settings) -> bool:
 
 
 def set_up(
-    repository: Repository, choice: ModelChoice | None, action: str | None, agents: Sequence[str] = ()
+    repository: Repository,
+    choice: ModelChoice | None,
+    workflows: workflow_file.Workflows | None,
+    agents: Sequence[str] = (),
 ) -> Iterator[str]:
-    """Run every step. With `action`, that includes writing the GitHub workflow."""
+    """Run every step. That includes writing these workflows, and the hooks of these coding agents."""
     root = repository.root
     # This comes first, so that a settings file that is refused leaves everything as it was.
     yield from agent_install.install(root, agents)
@@ -93,12 +96,11 @@ def set_up(
         yield from _enable_for_user(choice)
     yield from _write_repository_settings(root, choice)
     yield from write_first_policy(repository)
-    if action:
+    if workflows:
         models = load_settings(files_in(root)).models.model_copy(update=vars(choice) if choice else {})
         if models.provider and PROVIDERS[models.provider].hosting == "program":
             models = Models()  # a runner has nobody's login
-        yield from workflow_file.write_workflow(repository, action, models)
-        yield from protect(repository, workflow_file.WORKFLOW_FILE)
+        yield from workflow_file.write_workflows(repository, workflows, models)
     if (root / managers.FRAMEWORK_FILE).is_file():
         yield from managers.add_to_framework(root, "pre-commit")
     yield from installation.install(repository, "pre-commit")
@@ -201,7 +203,7 @@ def _model_in_effect(settings: Settings, choice: ModelChoice | None) -> list[str
 
 
 def _next_steps(repository: Repository, choice: ModelChoice | None) -> list[str]:
-    files = [*SETTINGS_FILES, POLICY_FILE, workflow_file.WORKFLOW_FILE, managers.FRAMEWORK_FILE]
+    files = [*SETTINGS_FILES, POLICY_FILE, *workflow_file.WORKFLOW_FILES, managers.FRAMEWORK_FILE]
     files += [
         path for agent in agent_install.AGENTS.values() for path in agent.installed_files(repository.root)
     ]

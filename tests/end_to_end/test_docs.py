@@ -133,7 +133,9 @@ def test_the_settings_page_lists_exactly_the_keys():
 def test_help_cuts_no_summary_short(group):
     listing = group.get_help(click.Context(group, terminal_width=78)).partition("Options:")[2]
     assert "..." not in listing
-    assert all(f"\n  {name} " in listing for name in group.list_commands(click.Context(group)))
+    context = click.Context(group)
+    shown = [name for name in group.list_commands(context) if not group.get_command(context, name).hidden]
+    assert all(f"\n  {name} " in listing for name in shown)
 
 
 def test_every_option_is_explained():
