@@ -13,7 +13,7 @@ from githarness.agents.proposal import Proposal
 from githarness.agents.session import AgentSession
 from githarness.agents.stage import Inspection, carry_out, inspect, run_gate
 from githarness.agents.tools import AgentFiles
-from githarness.file_kinds import is_test
+from githarness.file_kinds import is_prose, is_test
 from githarness.findings import Finding, Proof
 from githarness.gates.test_runners import JUNIT, gate_for, why_no_failure
 from githarness.git.change import FileVersion
@@ -86,6 +86,8 @@ class _NoProof(Exception):
 
 
 def attempt_proof(session: AgentSession, finding: Finding) -> ProofAttempt:
+    if is_prose(finding.path):
+        return ProofAttempt(finding, "no test can show a fault in prose")
     # The test must be in new files, so that it can also run on the base without any of the change.
     limit = WriteLimit(
         lambda path: is_test(path) and path not in session.start.files,

@@ -1,4 +1,4 @@
-"""Saving proposals, and applying them to the working tree: the only place where githarness changes a user's code.
+"""Saving proposals, and applying them to the working tree.
 
 Only what the agents wrote is saved, so no secret beside it is copied.
 """

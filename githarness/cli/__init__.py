@@ -17,6 +17,7 @@ from githarness.text import escape_for_log
 _SECTIONS = {
     "Every day": {
         "findings": "findings",
+        "fix": "fix",
         "ask": "findings",
         "dismiss": "decisions",
         "review": "review",

@@ -21,11 +21,11 @@ _BOM = "\ufeff"
 _NO_ANSWER = ("", "null", "none", "n/a")
 _FENCED = r"(?s)\s*(`{3,}|~{3,})[^\n`]*\n(?P<block>.*?)\n?[ \t]*\1\s*|\s*(`+)(?P<inline>[^`]+)\3\s*"
 # Lines that close or divide a block, and lines that leave one. Sound code repeats both.
-_CLOSER = r"\W*(?:end|fi|done|esac|else|try|finally|/\w+)?\W*"
+_CLOSER = r"\W*+(?:end|fi|done|esac|else|try|finally|(?<=</)\w+)?\W*+"
 _EXIT = r"\s*(?:return|raise|throw|break|continue|goto|pass)\b.*"
 # A suggestion may have no more lines of these kinds than the code that it replaces.
 _MARKUP = r".*```|\s*~~~|\s*`[^`]+`\s*$|\s*(?:@@ .*@@|--- a/|\+\+\+ b/|<{7}(?!<)|>{7}(?!>))"
-_ELISION = r"\s*(?:#|//|/\*|<!--|--)?\s*(?:\.\.\.(?![\w(\[{])|…)|.*…$"
+_ELISION = r"\s*+(?:#|//|/\*|<!--|--)?\s*(?:\.\.\.(?![\w(\[{])|…)|.*…$"
 _SENTENCE = r"\s*[A-Z][a-z]+(?: [a-z]+){2}\b"
 
 
