@@ -18,6 +18,7 @@ from githarness.agents.store import StoredProposal
 from githarness.agents.task import Task, plain_contract, read_contract
 from githarness.agents.user_interface import UserInterface
 from githarness.cli.options import Command, format_option
+from githarness.cli.search_model import offer_search_model
 from githarness.cli.ui.output import show
 from githarness.cli.ui.terminal import NonInteractiveUI, TerminalUI, has_terminal
 from githarness.errors import UsageError
@@ -71,6 +72,8 @@ def task_options(command: Command) -> Command:
 def start(command: str, options: dict[str, Any]) -> None:
     flags = {"review.mode": options["mode"], "permissions.auto_approve": options["auto_approve"] or None}
     job = Job.of(selectors.worktree(Repository.find()), flags)
+    if not options["dry_run"]:
+        offer_search_model(job.settings)
     work = partial(run_task, job, _task(job, command, options), command=command)
     ui = TerminalUI() if has_terminal() else NonInteractiveUI()
     with interruptible():
