@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Literal
 
-from githarness.file_kinds import is_notebook
 from githarness.text import collapse_whitespace
 
 Severity = Literal["critical", "major", "minor"]
@@ -75,11 +74,6 @@ class Finding:
     related: tuple[Place, ...] = ()
     proof: Proof | None = None
     needs_approval: bool = False  # it blocks until a person approves, instead of failing
-
-    def __post_init__(self) -> None:
-        # A notebook's lines are JSON, which a cell's code in their place would break.
-        if self.suggestion and is_notebook(self.path):
-            object.__setattr__(self, "suggestion", None)
 
     def reaches(self, threshold: Threshold) -> bool:
         return RANK[self.severity] >= RANK[threshold]

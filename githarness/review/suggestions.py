@@ -26,7 +26,7 @@ _EXIT = r"\s*(?:return|raise|throw|break|continue|goto|pass)\b.*"
 # A suggestion may have no more lines of these kinds than the code that it replaces.
 _MARKUP = r".*```|\s*~~~|\s*`[^`]+`\s*$|\s*(?:@@ .*@@|--- a/|\+\+\+ b/|<{7}(?!<)|>{7}(?!>))"
 _ELISION = r"\s*+(?:#|//|/\*|<!--|--)?\s*(?:\.\.\.(?![\w(\[{])|…)|.*…$"
-_SENTENCE = r"\s*[A-Z][a-z]+(?: [a-z]+){2}\b"
+_SENTENCE = r"\s*(?:[A-Z][a-z]+|[a-z]+ (?:an?|the))(?: [a-z]+){2}\b"
 
 
 @dataclass(frozen=True)
@@ -217,6 +217,8 @@ def _within_line(lines: list[str], fragment: str, code: list[str], span: range) 
     if _has_marks(new.split("\n"), [fragment], span) or (
         before and len(lines) > 1 and not new.startswith(before)
     ):
+        return []
+    if _gains(_SENTENCE, [new], [fragment]):
         return []
     if len(after) == 1 and new.endswith(after):
         return []  # A lone bracket may be the line's or the suggestion's own.
