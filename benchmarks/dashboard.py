@@ -8,12 +8,13 @@ import random
 import statistics
 import sys
 import tempfile
-import time
+import timeit
 from collections import defaultdict
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 
+import psutil
 from sqlalchemy import insert, text
 
 from githarness.findings import SEVERITIES
@@ -124,13 +125,21 @@ def fill(database, runs):
             connection.execution_options(isolation_level="AUTOCOMMIT").execute(text("VACUUM ANALYZE"))
 
 
-def median_seconds(client, path):
-    times = []
-    for _ in range(TIMINGS):
-        start = time.perf_counter()
-        client.get(path).raise_for_status()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+def cpu_seconds():
+    """Of the server and the database. On a busy machine this says more than the clock does."""
+    total = 0.0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def measure(client, path):
+    """The median time that a page takes, and its mean CPU time, after one untimed request."""
+    client.get(path).raise_for_status()
+    before = cpu_seconds()
+    times = timeit.repeat(lambda: client.get(path).raise_for_status(), number=1, repeat=TIMINGS)
+    return statistics.median(times), (cpu_seconds() - before) / TIMINGS
 
 
 def main():
@@ -144,10 +153,10 @@ def main():
         running_server(Path(folder), **{"database_url": url} if url else {}) as server,
     ):
         fill(server.database, options.runs)
-        times = {path: median_seconds(server.client, path) for path in PAGES}
-    for path, seconds in times.items():
-        print(f"{seconds * 1000:5.0f} ms  {path}")
-    return int(max(times.values()) > LONGEST_SECONDS)
+        times = {path: measure(server.client, path) for path in PAGES}
+    for path, (seconds, cpu) in times.items():
+        print(f"{seconds * 1000:5.0f} ms  {cpu * 1000:5.0f} ms CPU  {path}")
+    return int(max(seconds for seconds, _ in times.values()) > LONGEST_SECONDS)
 
 
 if __name__ == "__main__":

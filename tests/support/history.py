@@ -2,13 +2,14 @@
 
 from datetime import timedelta
 
-from sqlalchemy import update
+from alembic import command, config
+from sqlalchemy import MetaData, create_engine, select, update
 
 from githarness.findings import Finding
 from githarness.report.model import FileResult, ProposalView, Report, StageResult
 from githarness.server.db import queue
 from githarness.server.db.queue import RunResult, store_report
-from githarness.server.db.schema import FindingRow, Patch, now
+from githarness.server.db.schema import Base, FindingRow, Patch, now
 
 
 def finding(id="0000000a", **fields):
@@ -53,3 +54,19 @@ def add_task(database, decision=None, diff="+A = 1\n", **columns):
         with database.begin() as session:
             session.add(Patch(run_id=run, content=diff.encode(errors="replace"), decision=decision))
     return run
+
+
+def copy_as_released(source, url):
+    """Give an empty database the first release's tables, and what they can hold of the engine `source`."""
+    with create_engine(url).begin() as connection, source.connect() as reading:
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "githarness.server.db:migrations")
+        command.upgrade(settings, "2")
+        (released := MetaData()).reflect(connection)
+        for table in Base.metadata.sorted_tables:
+            if (old := released.tables.get(table.name)) is not None:
+                rows = reading.execute(select(*(table.c[column.name] for column in old.c)))
+                for row in rows.mappings():
+                    connection.execute(
+                        old.insert(), {name: value for name, value in row.items() if value is not None}
+                    )

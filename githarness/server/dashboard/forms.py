@@ -134,6 +134,10 @@ def create_token(view: CurrentView, name: str, admin: Admin) -> Response:
 
 @router.post("/tokens/{token_id}/revoke")
 def revoke_token(view: CurrentView, token_id: int) -> Response:
+    with view.service.database.begin() as session:
+        own = [token.id for token in members.live_tokens(session, view.caller.name)]
+    if view.caller.role == "admin" and own == [token_id]:
+        raise HTTPException(409, "That is your last token. Make a new one first.")
     member_api.revoke_token(token_id, view.service, view.caller)
     return RedirectResponse(view.link("/members"), 303)
 

@@ -16,7 +16,7 @@ from githarness.server.dashboard.rendering import PAGE_SIZE, CurrentView, View
 from githarness.server.dashboard.reports import obstacles, unreviewed_files
 from githarness.server.dashboard.setup import needs
 from githarness.server.dashboard.stats import AREA, FROM_SOURCE, NO_AUTHOR, CostTotal, Grouping, Source, total
-from githarness.server.db import fetch, members
+from githarness.server.db import members
 from githarness.server.db.findings import branch_of
 from githarness.server.db.schema import EventRow, FindingRow, FindingState, Patch, RunRow, Spend, storable
 
@@ -33,7 +33,6 @@ def overview(view: CurrentView) -> Response:
         "overview",
         needs=needs(config),
         webhook=f"{address}/webhooks/github",
-        has_runs=bool(fetch(view.service.database, select(RunRow.id).limit(1))),
         runs={status: sum(counts.get(status, {}).values()) for status in RUN_STATUSES},
         run_chart=run_chart(counts),
         cost=sum(map(total, costs.values()), CostTotal()),

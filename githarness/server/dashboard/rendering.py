@@ -60,6 +60,10 @@ class View:
         named = {name for name in self.service.config.repositories if not name.endswith("*")}
         return sorted((with_runs | named | {self.stats.repository}) - {""})
 
+    @cached_property
+    def has_runs(self) -> bool:
+        return bool(fetch(self.service.database, select(RunRow.id).limit(1)))
+
     @property
     def own_filters(self) -> dict[str, str]:
         """Those that mean something on this page alone."""

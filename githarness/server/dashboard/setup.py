@@ -24,7 +24,7 @@ def needs(config: Config) -> list[Need]:
         need(
             "GitHub App",
             (config.app_key or config.app_key_file) and config.app_id and f"App {config.app_id}",
-            "Create a GitHub App with the webhook address below, and install it on your repositories. "
+            "Create a GitHub App with this server's webhook address, and install it on your repositories. "
             f"Set {PREFIX}APP_ID and {PREFIX}APP_KEY_FILE.",
         ),
         need(

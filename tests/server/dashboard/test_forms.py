@@ -80,6 +80,8 @@ def test_an_admin_manages_members_budgets_and_tokens(tab, server, visit):
     assert click(tab, "button", "Add") == 409
     visit("/members")
     own = tab.get_by_label("admin", exact=True)
+    assert click(tab, "button", "Revoke", own) == 409
+    visit("/members")
     own.get_by_label("Role").select_option("member")
     assert click(tab, "button", "Save", own) == 409
 
@@ -142,6 +144,7 @@ def test_a_pull_request_from_its_finding_through_a_waiver_to_its_fix(tab, app, m
     server, pull = real_server, open_buggy(app)
     assert "Ready for the first pull request" in tab.inner_text("main")
     run = outcome(server, app.delivery("pull_request", "opened", pull))
+    assert app.hub.check_runs[0]["details_url"] == f"{server.url}/runs/{run.id}"
     click(tab, "link", "Findings")
     assert click(tab, "link", "Division by zero") == 200
     assert tab.get_by_role("heading", level=1).inner_text() == run.title

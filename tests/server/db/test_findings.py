@@ -1,12 +1,11 @@
 """A finding's life, as a worker records it and as the migration works it out from older runs."""
 
-from alembic import command, config
-from sqlalchemy import MetaData, create_engine, select, text
+from sqlalchemy import select, text
 
 from githarness.server.config import Config
 from githarness.server.db import fetch, findings, open_database
 from githarness.server.db.schema import FindingRow, PullRequestRow, RunRow, now
-from tests.support.history import add_run, files, finding, on_branch
+from tests.support.history import add_run, copy_as_released, files, finding, on_branch
 
 # What follows a run that found a defect in src/pay.py, and the finding's state then.
 LATER_RUNS = [
@@ -88,16 +87,7 @@ def test_the_migration_gives_old_findings_the_same_states(database, empty_databa
         first = "SELECT id FROM runs WHERE runs.number = findings.number ORDER BY created_at LIMIT 1"
         session.execute(text(f"UPDATE findings SET run_id = ({first}) WHERE number IS NOT NULL"))
 
-    with create_engine(empty_database_url).begin() as connection:
-        settings = config.Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", "githarness.server.db:migrations")
-        command.upgrade(settings, "2")
-        (released := MetaData()).reflect(connection)
-        for current in (RunRow.__table__, FindingRow.__table__):
-            table = released.tables[current.name]
-            stored = fetch(database, select(*(current.c[column.name] for column in table.c)))
-            connection.execute(table.insert(), [row._asdict() for row in stored])
-
+    copy_as_released(database.kw["bind"], empty_database_url)
     migrated = open_database(Config(data_dir=tmp_path, database_url=empty_database_url))
     assert states(migrated) == [*(state for _, state in LATER_RUNS), "closed", "open"]
     runs = select(RunRow.id, RunRow.outcome, RunRow.report, RunRow.finished_at).order_by(RunRow.finished_at)

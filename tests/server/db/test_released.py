@@ -6,8 +6,10 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import create_engine
 
 from githarness.server.db.schema import now
+from tests.support.history import copy_as_released
 from tests.support.server import running_server
 
 WRITTEN_ON = "2027-01-02"
@@ -21,11 +23,13 @@ def released():
 
 
 @pytest.fixture
-def server(tmp_path, released):
-    (tmp_path / "data").mkdir()
-    with closing(sqlite3.connect(tmp_path / "data" / "server.sqlite3")) as connection:
+def server(tmp_path, released, empty_database_url):
+    with closing(sqlite3.connect(tmp_path / "released.sqlite3")) as connection:
         connection.executescript(released["server.sql"])
-    with running_server(tmp_path, token="gith_eve") as server:
+    url = f"sqlite:///{tmp_path / 'released.sqlite3'}"
+    if not empty_database_url.startswith("sqlite"):
+        copy_as_released(create_engine(url), url := empty_database_url)
+    with running_server(tmp_path, token="gith_eve", database_url=url) as server:
         yield server
 
 
@@ -40,3 +44,7 @@ def test_a_released_database_opens_whole(server, released):
     assert ada.get("/findings").text.count("Division by zero") == 2
     assert "Division by zero" in ada.get(f"/runs/{pull_request['id']}").text
     assert 'githarness_model_calls{price="known",window="7d"} 6.0' in ada.get("/metrics").text
+    assert "Critical: Division by zero" in ada.get("/runs?status=holding&repository=acme/shop").text
+    assert task["title"] in ada.get("/runs?status=accepted&proposal=accepted").text
+    for path in ("/", "/findings?state=all&area=/", "/cost?by=member", "/calls?author=-", "/members"):
+        assert ada.get(path).status_code == 200
