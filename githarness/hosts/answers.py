@@ -78,7 +78,11 @@ class Replies:
         earlier = self._earlier(comment)
         if finding and finding.id not in {other.id for other in still_open}:
             earlier.append("githarness: This finding has since been fixed or dismissed.")
-        question = Question(text, finding, earlier, () if finding else still_open)
+        question = (
+            Question(text, finding, earlier)
+            if finding
+            else Question(text, None, earlier, still_open, comment.place)
+        )
         try:
             answer = answer_in(self.run, self.job, question)
         except (UsageError, ModelError) as error:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from githarness.findings import RANK, Finding, Severity
 from githarness.git.change import Change
 from githarness.hosts.base import Comment
-from githarness.hosts.commands import DECIDING_VERBS, MARKER_START, addresses_bot
-from githarness.hosts.commands import parse_commands as parse_commands
+from githarness.hosts.commands import DECIDING_VERBS, MARKER_START, addresses_bot, parse_commands
 from githarness.hosts.state import CommandSnapshot, Discussion, PullRequestState
 from githarness.review.precedents import Precedent
 from githarness.secrets import mask

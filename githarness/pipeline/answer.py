@@ -1,5 +1,6 @@
 """Putting a question to the reviewer, under a job's settings, policy and budget."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from githarness.errors import UsageError
@@ -40,9 +41,12 @@ def answer_in(run: Run, job: Job, question: Question) -> str:
         raise UsageError(review.absence)
     if job.loaded_policy.source == "repair":  # the broken policy may have kept paths from hosted models
         raise UsageError("No model is asked while the base has a broken policy.")
-    if question.finding and (withheld := _why_withheld(question.finding, review.scope)):
+    paths = _paths_of(question.finding) if question.finding else filter(None, [question.path])
+    if withheld := _why_withheld(paths, review.scope):
         raise UsageError(withheld)
-    visible = [finding for finding in question.open_findings if not _why_withheld(finding, review.scope)]
+    visible = [
+        finding for finding in question.open_findings if not _why_withheld(_paths_of(finding), review.scope)
+    ]
     question = replace(question, open_findings=visible)
     budget = run.budget_for(job.settings, job.deadline)
     with Client(review.route, budget, on_event=run.record) as client:
@@ -52,9 +56,13 @@ def answer_in(run: Run, job: Job, question: Question) -> str:
     return text
 
 
-def _why_withheld(finding: Finding, scope: Visibility) -> str | None:
-    """A finding's words describe the code that it rests on, so they are as confined as that code."""
-    for path in (finding.path, *(place.path for place in finding.related)):
+def _paths_of(finding: Finding) -> list[str]:
+    """A finding's words describe the code that it rests on, so they are as confined as all these files."""
+    return [finding.path, *(place.path for place in finding.related)]
+
+
+def _why_withheld(paths: Iterable[str], scope: Visibility) -> str | None:
+    for path in paths:
         if withheld := scope.why_not_sent(path):
             return f"The model may not see `{path}`: {withheld[1]}."
     return None

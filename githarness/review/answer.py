@@ -32,6 +32,11 @@ class Question:
     finding: Finding | None = None  # None if it is about the whole change
     earlier: Sequence[str] = ()  # what was said before in its thread, oldest first
     open_findings: Sequence[Finding] = ()  # which a question about the whole change may mean
+    place: str = ""  # `PATH:LINE` or `PATH`, if it was asked on a line without a finding
+
+    @property
+    def path(self) -> str:
+        return self.finding.path if self.finding else re.sub(r":\d+$", "", self.place)
 
 
 def answer_question(
@@ -76,7 +81,7 @@ def _request(question: Question, intent: Intent, tree: ReviewedTree, room: int) 
     """The question comes last. The change gets the room that the rest leaves, and the tools serve what it lacks."""
     change, scope, finding = tree.change, tree.visibility, question.finding
     files = [file for file in change.files if not scope.left_out(file)]
-    paths = [finding.path] if finding else [file.path for file in files]
+    paths = [question.path] if question.path else [file.path for file in files]
     before = [
         Guidance(change, scope).for_paths(paths, min(GUIDANCE_TOKENS, room // 8)),
         intent.completed(change, scope).text(room // 12) if files else "",
@@ -88,7 +93,10 @@ def _request(question: Question, intent: Intent, tree: ReviewedTree, room: int) 
         quoted("The open findings", listed) if listed else "",
         _finding_text(finding, tree, room // 4) if finding else "",
         quoted("Earlier in the conversation", earlier[::-1]) if earlier else "",
-        quoted("The question", _lines(question.text)),
+        quoted(
+            f"The question, asked at {question.place}" if question.place else "The question",
+            _lines(question.text),
+        ),
     ]
     files.sort(key=lambda file: file.path not in paths)
     diffs = _diffs(files, room - estimate_tokens("".join(before + after)))

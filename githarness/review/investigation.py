@@ -191,7 +191,10 @@ class Investigation(Exploration, Generic[Reply]):
         """Let the model explore, and ask for its answer if it has given none when the loop ends."""
         self.explore()
         answer = self._conclude(check)
-        if (need := getattr(answer, "need", None)) and self._limits.rounds and self._start_round():
+        asked = getattr(answer, "need", None) or ()
+        # A schema makes weak models fill `need`, often with a sentence.
+        need = [name for name in asked if " " not in name or name in self.reader.files]
+        if need and self._limits.rounds and self._start_round():
             self.first_answer, self._draft = answer, None
             self.messages.append({"role": "assistant", "content": answer.model_dump_json(exclude_none=True)})
             self.messages.append({"role": "user", "content": self._look_up(need)})

@@ -113,8 +113,13 @@ def test_a_finding_in_a_confined_file_is_not_sent(github, review, model):
     (finding,) = review(pull).report.findings
     pull.comment("writer", f"/githarness ask {finding.id} why?")
     pull.comment("writer", "/githarness ask Is it fine?")
+    on_lines = [
+        {"path": path, "line": 1, "body": "@githarness why?"} for path in ("tests/test_plan.py", "pay.py")
+    ]
+    pull.review("writer", "COMMENTED", comments=on_lines)
     review(pull)
-    assert "localOnly" in replies(pull)[0] and "Yes." in replies(pull)[1] and "merger" not in model.all_text
+    assert ["localOnly" in reply for reply in replies(pull)] == [True, False, True, False]
+    assert "asked at pay.py:1\n> why?" in model.all_text and "merger" not in model.all_text
 
 
 @pytest.mark.parametrize(

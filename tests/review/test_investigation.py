@@ -242,3 +242,8 @@ def test_half_a_character_in_a_reply_is_not_sent_back(staged, model):
 
     model.script["critique"] = [reply, {"findings": []}]
     assert staged.report()["status"] == "SUCCEEDED"
+
+
+def test_a_sentence_in_need_costs_no_call(staged, model):
+    model.script["critique"] = {"findings": [], "need": ["add a check for an empty sum"]}
+    assert staged.report()["status"] == "SUCCEEDED" and len(model.requests) == 1
