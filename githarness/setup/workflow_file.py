@@ -117,10 +117,6 @@ def write_workflows(repository: Repository, workflows: Workflows, models: Models
             yield from protect(repository, _GITLAB_FILE)
 
 
-def write_workflow(repository: Repository, action: str, models: Models) -> Iterator[str]:
-    return write_workflows(repository, Workflows(["github"], action), models)
-
-
 def _file_name(root: Path, host: Host, workflows: Workflows) -> str:
     if host == "gitlab":
         is_taken = os.path.lexists(root / _GITLAB_FILE) and "githarness:review" not in _gitlab_pipeline(root)

@@ -157,6 +157,15 @@ def test_a_wrong_action_is_refused_before_anything_is_written(project, options):
     assert project.git("status", "--porcelain") == ""
 
 
+@pytest.mark.parametrize(
+    ("present", "folder"), [(".a", ".gitea"), (".forgejo", ".forgejo"), (".github", ".github")]
+)
+def test_giteas_workflow_goes_where_it_hides_no_others(project, present, folder):
+    project.write({f"{present}/workflows/tests.yml": "on: push\n"})
+    assert project.run("init", "--yes", "--gitea").returncode == 0
+    assert "GITHARNESS_TOKEN" in (project.root / folder / "workflows/githarness.yml").read_text()
+
+
 def installed_from(monkeypatch, tmp_path, record):
     folder = tmp_path / "site" / "githarness-1.dist-info"
     folder.mkdir(parents=True)

@@ -2,6 +2,7 @@ import pytest
 
 from tests.hosts.bot import BUG, PAY, Bot
 from tests.hosts.in_process import review  # noqa: F401  (fixture)
+from tests.hosts.scenario import gitea, gitlab  # noqa: F401  (fixtures)
 from tests.support.github import github, runner  # noqa: F401  (fixtures)
 
 

@@ -27,7 +27,6 @@ _EDITOR = "query($id: NoteID!) { note(id: $id) { lastEditedBy { username } } }"
 _DEVELOPER, _OWNER = 30, 50
 _LONGEST_SUGGESTION = 100  # lines above the comment's own
 _BOT = re.compile(r"(project|group)_\d+_bot|service_account_")
-_CODE_OR_QUICK_ACTION = re.compile(r"(?ms)^(`{3,}+)[^`\n]*\n.*?^\1$|^(?P<slash>/)")
 
 log = logging.getLogger(__name__)
 
@@ -165,7 +164,7 @@ class GitLabHost(CodeHost):
         self.api.write("put", f"{self._path}/discussions/{thread.id}", {"resolved": True})
 
     def _write(self, method: str, path: str, body: str, **more: Json) -> None:
-        self.api.write(method, f"{self._path}/{path}", {"body": without_quick_actions(body), **more})
+        self.api.write(method, f"{self._path}/{path}", {"body": body, **more})
 
     def _discussions(self) -> list[Json]:
         return self.api.pages(f"{self._path}/discussions")
@@ -193,11 +192,6 @@ class GitLabHost(CodeHost):
             is_bot=bool(_BOT.match(author)),
             place=place(position.get("new_path"), position.get("new_line")),
         )
-
-
-def without_quick_actions(body: str) -> str:
-    """GitLab carries out a line such as `/merge` for the comment's author, unless it is in a code block."""
-    return _CODE_OR_QUICK_ACTION.sub(lambda found: "\\/" if found["slash"] else found[0], body)
 
 
 def _line_numbers(patch: str, side: Side, line: int) -> dict[str, int]:

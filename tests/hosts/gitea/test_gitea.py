@@ -1,0 +1,97 @@
+"""What is Gitea's own, on a real server."""
+
+import pytest
+import requests
+import yaml
+
+from githarness.hosts.gitea.api import Api
+from githarness.hosts.gitea.host import GiteaHost
+from tests.hosts.bot import BUG, PAY
+from tests.hosts.scenario import expect, run_job
+from tests.support.gitea import BOT, GiteaRepository
+from tests.support.server import wait_for
+
+WORKFLOW = ".gitea/workflows/githarness.yml"
+CHECK = "githarness / githarness (pull_request)"
+
+
+@pytest.fixture
+def repository(gitea, tmp_path):
+    return GiteaRepository(gitea, tmp_path)
+
+
+def host_of(repository, token, number=1):
+    return GiteaHost(Api(f"{repository.gitea.url}/api/v1", token, repository.name), number)
+
+
+def registered_runner(repository):
+    """A function that waits for the next `review` job, as Gitea hands it to a runner, and returns its context."""
+    url = f"{repository.gitea.url}/api/actions/runner.v1.RunnerService"
+    token = repository.api("POST", "actions/runners/registration-token")["token"]
+    wanted = {"name": "runner", "token": token, "labels": ["ubuntu-latest"]}
+    runner = requests.post(f"{url}/Register", json=wanted).json()["runner"]
+    headers = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+
+    def next_review():
+        task = requests.post(f"{url}/FetchTask", json={}, headers=headers).json().get("task")
+        return task and task["context"]["job"] == "review" and task["context"]
+
+    return lambda: wait_for(next_review)
+
+
+def test_the_events_of_the_workflow_that_init_writes(repository, project, model):
+    assert project.run("init", "--yes", "--gitea", "--action", "acme/githarness/action@v1").returncode == 0
+    workflow = (project.root / WORKFLOW).read_text()
+    assert [name for name, job in yaml.safe_load(workflow)["jobs"].items() if "secrets." not in str(job)] == [
+        "gates"
+    ]
+    repository.commit({WORKFLOW: workflow})
+    next_review, bot_token = registered_runner(repository), repository.gitea.tokens[BOT]
+
+    def run(context, token=bot_token):
+        return run_job(repository.job(context["event_name"], context["event"], token))
+
+    def check():
+        statuses = repository.api("GET", f"commits/{pull.head}/status")["statuses"]
+        return next(status["status"] for status in statuses if status["context"] == CHECK)
+
+    model.finds("pay.py", BUG)
+    pull = repository.open({"pay.py": PAY})
+    opened = next_review()
+    refused = run(opened, opened["token"])
+    assert refused.exit_code == 2 and "GITHARNESS_TOKEN" in refused.output
+    assert run(opened).exit_code == 1 and check() == "pending"
+    for own_words in (next_review(), next_review()):  # its review, and its summary
+        assert "holds no command" in run(own_words).output
+
+    repository.api("POST", f"statuses/{pull.head}", context=CHECK, state="failure")  # as the last job does
+    pull.say("writer", "/githarness dismiss", pull.threads()[0])
+    assert run(next_review()).exit_code == 0 and check() == "success"
+
+
+def test_who_may_write_with_and_without_an_admins_token(gitea, repository, tmp_path):
+    def levels(shown, token):
+        return [host_of(shown, token).permission(login) for login in ("admin", "writer", "reader", "nobody")]
+
+    admin, bot = gitea.token("admin", "write:repository"), gitea.tokens[BOT]
+    assert levels(repository, admin) == ["admin", "write", "none", "none"]
+    assert levels(repository, bot) == ["write", "write", "none", "none"]
+    assert levels(GiteaRepository(gitea, tmp_path, "admin"), bot) == ["admin", "write", "none", "none"]
+
+    units = {"repo.code": "read", "repo.pulls": "read"}
+    team = gitea.api("POST", "/orgs/acme/teams", name="readers", permission="read", units_map=units)
+    gitea.api("PUT", f"/teams/{team['id']}/members/reader")
+    repository.api("PUT", "teams/readers")
+    assert levels(repository, admin) == ["admin", "write", "none", "none"]
+    assert levels(repository, bot) == ["none"] * 4
+
+
+def test_a_signed_comment_cannot_be_moved_to_a_resolved_thread(repository, model):
+    model.finds("pay.py", BUG)
+    model.finds("tax.py", "rate = 19", severity="minor")
+    pull = repository.open({"pay.py": PAY, "tax.py": "rate = 19\n"})
+    expect("FAILED", pull)
+    critical, minor = sorted(pull.threads(), key=lambda thread: thread.place)
+    pull.resolve(minor, "writer")
+    pull.edit(minor, "author", critical.body)
+    expect("FAILED", pull, "--part", "verdict")
