@@ -16,7 +16,7 @@ from githarness.errors import UsageError
 from githarness.hosts.github.api import Api, ApiError, with_retries
 from githarness.report.model import Status
 from githarness.server.config import PREFIX, Config
-from githarness.server.db import Database, advisory_lock
+from githarness.server.db import Database, advisory_lock, findings
 from githarness.server.db.schema import OpenCheck, RunRow, now
 
 NAME = "githarness"
@@ -104,6 +104,21 @@ def _latest(installation: Installation, run: RunRow, head: str) -> tuple[int, st
         if len(checks) < 100:
             break
     return max((check for check in found if check[1].startswith(f"{run.lane} ")), default=(0, "", ""))
+
+
+def follow_closed_pulls(config: Config, database: Database) -> None:
+    """Ask GitHub which pull requests are open, since the delivery that closed one may have been lost."""
+    with database.begin() as session:
+        repositories = findings.repositories_with_open_pulls(session)
+    for repository in filter(config.serves, repositories):
+        asked = now()
+        try:
+            numbers = {pull["number"] for pull in installation_on(config, repository).api.pages("pulls")}
+        except (UsageError, ApiError) as error:
+            _log.warning("The pull requests of %s cannot be listed. %s", repository, error)
+            continue
+        with database.begin() as session:
+            findings.keep_open(session, repository, numbers, asked)
 
 
 def mark_pending(session: Session, run: RunRow, head: str) -> None:

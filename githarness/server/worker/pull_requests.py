@@ -19,7 +19,7 @@ from githarness.processes import interruptible
 from githarness.report import markdown
 from githarness.report.model import GateResult, Reason, Report, Status
 from githarness.secrets import mask
-from githarness.server.db import findings
+from githarness.server.db import findings, precedents
 from githarness.server.db.queue import MOST_ATTEMPTS, RunResult
 from githarness.server.db.schema import RunRow, storable
 from githarness.server.worker import github_app
@@ -87,13 +87,22 @@ class _CheckedReview:
             if pull is None:
                 report = review_merge_group(job, self.app.api, payload["ref"], gates)
                 return RunResult(report), markdown.render(report)
-            trigger = Trigger(comment_id=payload.get("comment"), speaker=payload.get("speaker"), gates=gates)
+            with self.attempt.database.begin() as session:
+                earlier = precedents.earlier(session, self.run.repository, pull["number"])
+            trigger = Trigger(
+                comment_id=payload.get("comment"),
+                speaker=payload.get("speaker"),
+                gates=gates,
+                precedents=earlier,
+            )
             result = review_pull_request(job, self.app.api, pull["number"], trigger)
         if result.summary is None:
             report = replace(result.report, status="CANCELED")
             return RunResult(report), markdown.render(report)
         if not result.posted:
             raise OSError("The review was not posted. The App needs `Pull requests: write`.")
+        with self.attempt.database.begin() as session:
+            precedents.replace(session, self.run.repository, pull["number"], result.summary.precedents)
         return RunResult(result.report, dict(result.summary.outcomes)), result.summary.page(60_000)
 
     def _gates(self, job: Job) -> list[GateResult] | None:

@@ -21,7 +21,7 @@ from githarness.server.db.schema import RunRow
 from githarness.server.models import server_settings
 from githarness.server.worker.attempt import HANDLERS, run_attempt
 from githarness.server.worker.broker import RUN_TASK, Broker
-from githarness.server.worker.github_app import app_auth, finish_abandoned
+from githarness.server.worker.github_app import app_auth, finish_abandoned, follow_closed_pulls
 from githarness.threads import in_background
 
 _log = logging.getLogger(__name__)
@@ -86,6 +86,7 @@ class Worker:
         self._every(60, "prune", partial(prune, database, config.keep_days))
         if config.app_id:
             self._every(pause, "finish_checks", partial(finish_abandoned, config, database))
+            self._every(3600, "follow_closed_pulls", partial(follow_closed_pulls, config, database))
         self._worker = worker_class(
             pool="threads",
             concurrency=config.concurrency,

@@ -8,7 +8,7 @@ from githarness.server.api.webhooks import LARGEST_BODY
 from githarness.server.db.schema import EventRow, FindingRow, RunRow, Spend
 from githarness.settings import load_settings
 from githarness.workspace.sandbox import find_sandbox
-from tests.hosts.bot import FIXED, PROTECTING, policy
+from tests.hosts.bot import FIXED, PAY, PROTECTING, policy
 from tests.server.hub import conclusions, hold_model, open_buggy, outcome, posted
 from tests.support.server import wait_for
 
@@ -49,6 +49,22 @@ def test_a_pull_request_is_reviewed_once_and_a_command_dismisses(server, app, mo
     again = app.delivery("check_run", "rerequested", check_run=app.hub.check_runs[0])
     assert outcome(server, again).status == "SUCCEEDED"
     assert (conclusions(app, pull.head), posted(pull)) == (["success", "success"], (2, 1))
+
+
+def test_a_question_is_answered_and_a_dismissal_guides_later_pull_requests(server, app, model):
+    def say(text):
+        comment = pull.comment("writer", text)
+        outcome(server, app.delivery("issue_comment", "created", pull, "writer", comment=comment))
+
+    pull, model.script["answer"] = open_buggy(app), "An empty basket has no items."
+    outcome(server, app.delivery("pull_request", "opened", pull))
+    say("@githarness when is it zero?")
+    assert sum("An empty basket" in comment["body"] for comment in pull.issue_comments) == 1
+    assert "answer" in [spend.stage for spend in rows(server, Spend)]
+    say(f"/githarness dismiss {rows(server, FindingRow)[0].finding_id}: Baskets are never empty")
+    later = app.hub.open_pull({"pay.py": f"{PAY}# Not in any cache.\n"})
+    outcome(server, app.delivery("pull_request", "opened", later))
+    assert "Baskets are never empty" in model.sent("reflection")[-1].text
 
 
 def test_an_approval_counts_and_carries_into_the_merge_queue(server, app):
@@ -143,6 +159,7 @@ def test_a_repository_cannot_point_at_the_servers_files(server, app, model, tmp_
         f"[prompts]\nlibrary_path = '{tmp_path}'",
         "[prompts]\nlibrary_path = '../..'",
         f"[models]\nfallback = 'local:{tmp_path}/model.gguf'",
+        "[models]\nprovider = 'codex'",
     ):
         app.hub.commit({"githarness.toml": settings})
         pull = open_buggy(app)

@@ -1,9 +1,11 @@
 import pytest
+from sqlalchemy import select
 
 from githarness.server.config import Config
-from githarness.server.db import queue
+from githarness.server.db import findings, queue
 from githarness.server.db.schema import (
     OpenCheck,
+    PullRequestRow,
     RunRow,
 )
 from githarness.server.worker import github_app
@@ -46,3 +48,16 @@ def test_a_run_that_is_given_up_fails_a_check_without_a_verdict(database, app, b
         queue.end(session, session.get(RunRow, run.id), "BLOCKED", "error")
     github_app.finish_abandoned(config, database)
     assert (conclusions(app, head), count(database, OpenCheck)) == ([after], 0)
+
+
+def test_a_pull_request_that_was_closed_without_a_delivery_is_noticed(database, app):
+    pulls = [open_buggy(app) for _ in range(2)]
+    with database.begin() as session:
+        findings.set_closed(session, "acme/gone", 1, False)  # GitHub does not know it.
+        for pull in pulls:
+            findings.set_closed(session, "acme/shop", pull.number, False)
+    pulls[0].state = "closed"
+    github_app.follow_closed_pulls(Config(**app.settings | {"repositories": "acme/*"}), database)
+    with database.begin() as session:
+        closed = select(PullRequestRow.repository, PullRequestRow.number).filter_by(is_closed=True)
+        assert session.execute(closed).all() == [("acme/shop", 1)]
