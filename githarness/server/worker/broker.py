@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from celery import Celery
 from kombu.exceptions import OperationalError
+from kombu.transport.virtual import QoS
 from redis import RedisError
 
 from githarness.errors import UsageError
@@ -21,6 +22,9 @@ _REDIS_OPTIONS = {
 }
 
 _log = logging.getLogger(__name__)
+
+# On losing Redis, kombu would try to put its messages back, and then dump them in a file. The database has them.
+QoS.restore_at_shutdown = False
 
 
 class Broker:

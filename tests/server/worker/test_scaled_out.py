@@ -48,5 +48,6 @@ def test_two_workers_lose_nothing_to_a_kill_and_the_loss_of_redis(app, model, tm
         assert survivor.stop(signal.SIGTERM) == 0
         assert server.run(last).status == "FAILED"
         assert "Couldn't ack" not in survivor.log.read_text()  # which can leave a worker deaf
+        assert "EMERGENCY" not in survivor.log.read_text()
         assert [posted(pull) for pull in pulls] == [(1, 1)] * 4
         assert [each["conclusion"] for each in app.hub.check_runs] == ["failure"] * 4
