@@ -23,7 +23,7 @@ from sqlalchemy.orm import Session
 from githarness.errors import UsageError
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import GitError, Repository
-from githarness.hosts.github.action import fetched_job
+from githarness.hosts.ci import fetched_job
 from githarness.pipeline.job import Job
 from githarness.prompt_library import library_in_repository
 from githarness.secrets import mask

@@ -6,9 +6,9 @@ from githarness.errors import UsageError
 from githarness.gates.sandboxed import run_gate_in_sandbox
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import GitError
+from githarness.hosts.base import Json
 from githarness.hosts.gate_results import decode, encode, gates_due
-from githarness.hosts.github.action import review_merge_group, review_pull_request
-from githarness.hosts.github.api import Json
+from githarness.hosts.github.action import review_merge_group, review_pull_request, with_entries_ahead
 from githarness.hosts.github.host import GitHubHost, is_outsider
 from githarness.hosts.review import Trigger
 from githarness.hosts.state import Discussion
@@ -83,6 +83,8 @@ class _CheckedReview:
             remote = Fetcher(clone, self.config.github_url, self.app.token)
             base = (remote.tip(pull["base"]["ref"]) or pull["base"]["sha"]) if pull else payload["base"]
             job = job_for(clone, remote, base, head)
+            if pull is None:
+                job = with_entries_ahead(job, remote, payload["ref"])
             gates = self._gates(job)
             if pull is None:
                 report = review_merge_group(job, self.app.api, payload["ref"], gates)
