@@ -124,10 +124,11 @@ class GiteaHost(CodeHost):
             self.api.write("POST", f"issues/{self.number}/comments", {"body": self._signed(body, {})})
 
     def reply(self, to: Comment, body: str) -> None:
-        """The API cannot reply. A comment on the same line joins the thread."""
+        """The API cannot reply. A comment on the same line joins the thread, in the tab of changed files."""
         if to.is_inline:
             stored = self._stored[to.id]
-            self._submit(stored["reviewed"], f"An answer for {to.author}.", [stored | {"body": body}])
+            link = f"In reply to [this comment]({stored['html_url']})."
+            self._submit(stored["reviewed"], link, [stored | {"body": body}])
         else:
             self.write_comment(body)
 
@@ -180,7 +181,7 @@ class GiteaHost(CodeHost):
         events = self.api.get(f"issues/{self.number}/timeline") or []
         pushes = [event for event in events if event and event["type"] == "pull_push"]
         # A push is recorded a moment after it moves the head.
-        if pushes and pushes[-1]["body"].endswith(f'"{head}"]}}'):
+        if pushes and head in pushes[-1]["body"]:
             return datetime.fromisoformat(pushes[-1]["created_at"])
         return datetime.now(UTC)
 
