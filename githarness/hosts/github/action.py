@@ -12,8 +12,7 @@ from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts.actions import REQUIRED_JOB, ActionsJob
 from githarness.hosts.base import CodeHost, Json
-from githarness.hosts.ci import fetched_job as fetched_job
-from githarness.hosts.ci import variable
+from githarness.hosts.ci import fetched_job, variable
 from githarness.hosts.github.api import Api
 from githarness.hosts.github.host import GitHubHost
 from githarness.hosts.review import (

@@ -9,8 +9,7 @@ from typing import Any
 from github import Auth, Github, GithubException
 from requests import RequestException
 
-from githarness.hosts.base import Json as Json
-from githarness.hosts.base import RequestError
+from githarness.hosts.base import Json, RequestError
 
 ACTIONS_BOT = "github-actions[bot]"
 _ATTEMPTS = 3
