@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from githarness.git import selectors
-from githarness.hosts.base import Approval, Comment, PullRequest
+from githarness.hosts.base import Approval, CodeHost, Comment, PullRequest
 from githarness.hosts.review import Trigger, run_pull_request_review
 from githarness.pipeline.job import Job
 from tests.hosts.bot import PROTECTING, policy
@@ -12,7 +12,7 @@ from tests.support.credentials import github_token
 from tests.support.model import Http
 
 
-class MemoryHost:
+class MemoryHost(CodeHost):
     def __init__(self, project):
         self.project, self.base = project, project.git("rev-parse", "HEAD")
         self.written, self.inline, self.approved = [], [], []

@@ -60,9 +60,7 @@ def running_gitea():
         program = [*clean, shutil.which("gitea"), "--config", f"{folder}/app.ini", "--work-path", folder]
         create = f"admin user create --admin --username site --password {PASSWORD} --email site@example.com"
         for command in ("migrate", create):
-            subprocess.run(
-                program + command.split(), check=True, capture_output=True, **options
-            )
+            subprocess.run(program + command.split(), check=True, capture_output=True, **options)
         process = Process([*program, "web"], Path(folder, "web.log"), **options)
         try:
             yield Gitea(f"http://127.0.0.1:{port}")
