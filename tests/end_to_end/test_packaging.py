@@ -68,7 +68,8 @@ def test_pre_commit_installs_it_and_shows_findings_on_an_allowed_commit(source, 
     assert "Passed" in result.stderr and "Skipped" not in result.stderr
 
 
-def test_the_demo_stops_one_commit_and_allows_the_next(project):
+def test_the_demo_goes_from_finding_to_fix_to_push(project):
     result = project.execute(sys.executable, str(CHECKOUT / "examples/demo.py"))
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "config.py:1" in result.stderr
+    assert "config.py:1" in result.stderr and "1 open (1 Major)" in result.stdout
+    assert "githarness: 1 fixed" in result.stderr and "main -> main" in result.stderr

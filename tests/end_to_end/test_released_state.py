@@ -120,7 +120,7 @@ def test_the_saved_proposal_is_applied(clone):
 def test_the_draft_holds_the_judged_push(clone):
     draft = clone.run("draft").stdout
     assert "| `smoke` | passed |" in draft and "- **Major** `mean.py:2` Divides by zero" in draft
-    assert "Reads past the end" not in draft
+    assert "Reads past the end" not in draft.partition("Dismissed")[0] and "(Never called)" in draft
 
 
 def test_a_new_task_runs_beside_the_old_caches(clone, model):

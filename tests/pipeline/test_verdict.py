@@ -120,9 +120,11 @@ def test_agents_that_fail_do_not_change_the_verdict(plain, model):
     model.finds("README.md", "A fine project.", severity="major")
     plain.commit({"README.md": "A fine project.\n"})
     assert "1 Major" in plain.passes(env={"GITHARNESS_SKIP": ""})
+    assert plain.project.run("findings", "--wait").returncode == 0
     assert {request.stage for request in model.requests} == {"critique", "reflection"}
     plain.commit({"mean.py": FIXED})
     assert "No findings" in plain.passes(env={"GITHARNESS_SKIP": ""})
+    assert plain.project.run("findings", "--wait").returncode == 0
     assert {request.stage for request in model.requests} - {"critique", "reflection"}
 
 

@@ -196,7 +196,7 @@ def test_outside_ci_the_verdict_comes_at_once_and_the_agents_speak_later(project
 
     listing = project.report("--wait", command="findings")
     assert listing["proposal"]["files"] == ["guide.md"] and listing["findings"][0]["proof"]["note"]
-    assert project.run("apply", listing["proposal"]["id"], "--yes").returncode == 0
+    assert project.run("apply", listing["proposal"]["id"]).returncode == 0
     assert project.report(command="findings")["proposal"] is None
 
 
