@@ -18,26 +18,29 @@ _GRACE_SECONDS = 3  # for the prompt to come back once git has ended
 _LONGEST_WAIT = 1800
 
 
-def tell(
-    ancestors: Sequence[ProcessId], lines: Sequence[str], *, is_needed: Callable[[], bool], may_wait: bool
-) -> None:
-    """`ancestors` are the hook's. With `may_wait`, it outwaits their git, which may have an editor open."""
+def tell(ancestors: Sequence[ProcessId], news: Callable[[], Sequence[str]], *, may_wait: bool) -> bool:
+    """Write what is still news once the shell is idle. False if it was not.
+
+    `ancestors` are the hook's. With `may_wait`, it outwaits their git, which may have an editor open.
+    """
     with suppress(psutil.Error, OSError, AttributeError):  # Windows has no terminal devices
         alive = [psutil.Process(ancestor[0]) for ancestor in ancestors if is_alive(ancestor)]
         shell = next(filter(_is_interactive_shell, alive), None)
         if not shell:
-            return
+            return False
         gits = [process for process in alive if process.name() == "git"]
         started = git_last_seen = time.monotonic()
         while not _is_at_prompt(shell):
             now = time.monotonic()
             git_last_seen = now if any(git.is_running() for git in gits) else git_last_seen
             if not may_wait or now > min(git_last_seen + _GRACE_SECONDS, started + _LONGEST_WAIT):
-                return
+                return False
             time.sleep(_POLL_SECONDS)
         time.sleep(_POLL_SECONDS)  # the shell may still be drawing its prompt
-        if is_needed() and _is_at_prompt(shell):
+        if (lines := news()) and _is_at_prompt(shell):
             _write_above_prompt(str(shell.terminal()), lines)
+            return True
+    return False
 
 
 def _is_interactive_shell(process: psutil.Process) -> bool:

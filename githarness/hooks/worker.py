@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from githarness.hooks.notice import tell
@@ -24,24 +23,43 @@ class _Unattended(Pipeline):
 
 
 def work(state_dir: Path) -> None:
-    queue = RunQueue(state_dir)
+    queue, notice = RunQueue(state_dir), _Notice(state_dir)
     current = queue.take()
     while current:
-        ended, report = current, _report_on(queue, current)
-        current = queue.take(ended, report)
-        last = ended[-1]
-        lines = brief.review_notice(report) if last.kind == "review" else brief.agents_notice(report)
-        if lines:
-            tell(
-                last.ancestors,
-                lines,
-                is_needed=partial(_is_unseen, queue, last.id),
-                may_wait=not current,
-            )
+        last, report = current[-1], _report_on(queue, current)
+        current = queue.take(current, report)
+        notice.add(last, report, may_wait=not current)
 
 
-def _is_unseen(queue: RunQueue, queued_id: str) -> bool:
-    return any(queued.id == queued_id and not queued.is_seen for queued in queue.all())
+class _Notice:
+    """What this process has yet to tell. A result that finds the shell busy is told with the next one."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._state_dir = state_dir
+        self._untold: dict[str, Report] = {}  # by run
+        self._told: set[str] = set()  # ids of findings, which a commit that is tried again brings again
+
+    def add(self, queued: QueuedRun, report: Report, *, may_wait: bool) -> None:
+        self._untold[queued.id] = report
+        if self._lines() and tell(queued.ancestors, self._lines, may_wait=may_wait):
+            self._told |= {finding.id for report in self._untold.values() for finding in report.findings}
+            self._untold.clear()
+
+    def _lines(self) -> list[str]:
+        """Less what a hook or `findings` has shown meanwhile."""
+        unseen = [
+            (queued.kind, self._untold[queued.id])
+            for queued in RunQueue(self._state_dir).all()
+            if queued.id in self._untold and not (queued.is_seen or queued.is_made_up_for)
+        ]
+        records = History.read(self._state_dir).records
+        shown = {record.finding.id for record in records} - {
+            record.finding.id for record in records if not record.is_seen
+        }
+        reviews = [report for kind, report in unseen if kind == "review"]
+        return brief.review_notice(reviews, self._told | shown) + [
+            line for kind, report in unseen if kind == "agents" for line in brief.agents_notice(report)
+        ]
 
 
 def _report_on(queue: RunQueue, current: Sequence[QueuedRun]) -> Report:

@@ -1,8 +1,8 @@
 """What the hooks and `findings` print: the verdict in one line, and in full only what needs attention."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
-from githarness.findings import Finding
+from githarness.findings import RANK, Finding
 from githarness.report import terminal, wording
 from githarness.report.model import FindingsReport, Report
 from githarness.report.terminal import prose, styled
@@ -36,19 +36,25 @@ def progress(fixed: int, still_open: Sequence[Finding]) -> list[str]:
     return [f"githarness: {', '.join(parts)}"] if parts else []
 
 
-def review_notice(report: Report) -> list[str]:
-    """For a review that ended in the background. Empty if it has nothing to say."""
-    failed = [file for file in report.files if file.state == "failed"]
-    parts = [f"found {wording.severities(report.findings)}"] if report.findings else []
-    parts += [f"confirmed {fixed} fixed"] if (fixed := report.dropped.get("fixed")) else []
+def review_notice(reports: Sequence[Report], known: Container[str]) -> list[str]:
+    """For reviews that ended in the background, less the findings whose ids are known. It may be empty."""
+    new = {
+        finding.id: finding for report in reports for finding in report.findings if finding.id not in known
+    }
+    findings = sorted(new.values(), key=lambda finding: -RANK[finding.severity])
+    failed = {file.path: file.reason for report in reports for file in report.files if file.state == "failed"}
+    fixed = sum(report.dropped.get("fixed", 0) for report in reports)
+    parts = [f"found {wording.severities(findings)}"] if findings else []
+    parts += [f"confirmed {fixed} fixed"] if fixed else []
     parts += [f"failed for {plural(len(failed), 'file')}"] if failed else []
     if not parts:
         return []
-    lines = [f"githarness: {styled('the review of your commit ' + ' and '.join(parts), bold=True)}"]
-    lines += one_line_each(report.findings, _MOST_IN_NOTICE)
-    lines += [styled(failed[0].reason or "", fg="yellow")] if failed else []
-    if report.findings or failed:
-        can_fix = any(finding.suggestion for finding in report.findings)
+    commits = "commits" if reports[1:] else "commit"
+    headline = f"the review of your {commits} {' and '.join(parts)}"
+    lines = [f"githarness: {styled(headline, bold=True)}", *one_line_each(findings, _MOST_IN_NOTICE)]
+    lines += [styled(next(iter(failed.values())) or "", fg="yellow")] if failed else []
+    if findings or failed:
+        can_fix = any(finding.suggestion for finding in findings)
         lines.append(
             styled("Details: githarness findings" + (" · Fix: githarness fix" if can_fix else ""), dim=True)
         )
@@ -86,10 +92,6 @@ def open_findings(report: FindingsReport, all_open: Sequence[Finding]) -> str:
         )
     if any(queued.kind == "agents" for queued in running):
         lines += prose("The agents are at work on your last push. --wait waits for them.")
-    if "model-failed" in report.reasons:
-        lines += prose(
-            "A push will review those files, or run `githarness review` on their commit.", fg="yellow"
-        )
     missing = sum(file.state == "failed" or bool(file.reason) for file in report.files)
     found = f"{len(all_open)} open ({wording.severities(all_open)})"
     headline = found if all_open else "No open findings" + (" so far" if waiting or missing else "")

@@ -67,3 +67,27 @@ def test_nothing_is_written_over_another_program(loop, shell):  # noqa: F811
     shell.type("the end")
     eventually(lambda: "the end" in shell.shown)
     assert "Division by zero" not in shell.shown and loop.open() == [("shop.py", 5)]
+
+
+def test_a_commit_that_is_aborted_and_tried_again_is_told_of_once(loop, shell):  # noqa: F811
+    shell.type("GIT_EDITOR=true git commit; git commit -m Change")
+    eventually(lambda: "1 file changed" in shell.shown)
+    (worker,) = loop.workers()
+    loop.released.set()
+    worker.wait(120)
+    shell.type("echo the $((1 + 1))nd")
+    eventually(lambda: "the 2nd" in shell.shown)
+    assert shell.shown.count("Division by zero") == 1 and len(loop.model.sent("critique")) == 1
+
+
+def test_a_result_that_finds_the_shell_busy_is_told_with_the_next(loop, shell):  # noqa: F811
+    loop.project.write({"other.py": "x = 1\n"})
+    editor = "GIT_EDITOR='read -r line </dev/tty; echo $line >'"
+    shell.type(f"git commit -m Change; git add other.py; {editor} git commit")
+    eventually(lambda: shell.shown.count("goes on in the background") == 2)
+    (worker,) = loop.workers()
+    loop.released.set()
+    eventually(lambda: not loop.workers())
+    shell.type("A message")
+    worker.wait(120)
+    eventually(lambda: "the review of your commits found 1 Critical" in shell.shown)
