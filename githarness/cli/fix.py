@@ -74,7 +74,11 @@ def _chosen(repository: Repository, ids: Sequence[str]) -> tuple[list[Finding], 
     listed = open_findings(repository)
     named = {finding.id: finding for finding in map(listed.named, ids)}
     chosen = [on_disk.get(id, finding) for id, finding in named.items()]
-    return chosen, dict.fromkeys(named.keys() - on_disk.keys(), CHANGED)
+    edited = [finding for id, finding in named.items() if id not in on_disk]
+    obstacles = apply_suggestions(repository, edited, dry_run=True)
+    return chosen, {
+        finding.id: APPLIED if obstacles.get(finding.id) == APPLIED else CHANGED for finding in edited
+    }
 
 
 def _outcomes(

@@ -63,13 +63,13 @@ def _model_can_stop(job: Job) -> bool:
 
 
 def _is_slow(queue: list[QueuedRun], wait: float) -> bool:
-    """Whether most of the latest reviews that called a model took longer than `wait`, or have so far."""
+    """Whether most of the latest reviews took longer than `wait`, or have so far."""
     were_slow = []
     for queued in queue:
         is_slow = (queued.ended or time.time()) - queued.created > wait
-        if queued.kind == "review" and (
-            queued.result["usage"]["calls"] if queued.result else is_slow and queued.state == "running"
-        ):
+        # A quick result that needed no call says nothing of the model. A slow failure does.
+        has_called = queued.result and queued.result["usage"]["calls"]
+        if queued.kind == "review" and (has_called or (is_slow and queued.state != "killed")):
             were_slow.append(is_slow)
     return 2 * sum(were_slow[-_RECENT:]) > len(were_slow[-_RECENT:])
 

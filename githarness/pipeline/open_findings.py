@@ -10,7 +10,7 @@ from githarness.errors import UsageError
 from githarness.findings import RANK, Finding
 from githarness.git import selectors
 from githarness.git.change import Change
-from githarness.git.remotes import Remote, current_branch, default_tips, merge_base
+from githarness.git.remotes import BRANCHES, Remote, current_branch, default_tips, merge_base, shallow_commits
 from githarness.git.repository import Repository
 from githarness.pipeline.background import QueuedRun, RunQueue, State
 from githarness.pipeline.decisions import Dismissals
@@ -25,6 +25,7 @@ from githarness.state.runs import past_runs
 T = TypeVar("T")
 
 _NOT_REVIEWED = "no model has reviewed these edits; a push will"
+_USUAL_DEFAULTS = ("main", "master")
 
 
 @dataclass
@@ -56,39 +57,54 @@ def open_findings(repository: Repository, *, worktree: bool = False) -> OpenFind
     """Those in the last commit, the index or the working tree. With `worktree`, only those in the working tree."""
     uncommitted = selectors.worktree(repository)
     view, head = uncommitted.repository, uncommitted.trusted
-    start, is_default = branch_start(view)
-    # With no remote to say what is published, the default branch answers for its last commit.
-    is_local = is_default and head and not default_tips(view)
-    base = (is_local and view.commit(f"{head}^")) or start or view.empty_tree
+    base, start = _branch_start(view)
     job = Job.of(Change(view, base, uncommitted.head, "commit", head))
+    # The queue is read first, or a review that ends in between would be neither running nor recorded.
+    unfinished = RunQueue(repository.state_dir).unfinished()
     history = History.read(repository.state_dir)
     committed = Change(view, base, head or base, "commit", head)
-    tracker = Tracker(job.change, history.records)
-    found = _own(job, tracker, uncommitted.head, None if is_default else start)
+    found = _own(job, Tracker(job.change, history.records), uncommitted.head, start)
     notes = []
     if not worktree:
         on_disk = {located.reported.id for located in found}
         for change in (committed, _staged(repository, base)):
             if change:
-                others = _own(
-                    job, Tracker(change, history.records), change.head, None if is_default else start
-                )
+                others = _own(job, Tracker(change, history.records), change.head, start)
                 found = list({located.reported.id: located for located in [*others, *found]}.values())
         if edited := [located.reported.id for located in found if located.reported.id not in on_disk]:
             notes.append(
                 f"Your uncommitted edits change the code of {wording.some_of(edited)}. Commit them to close it."
             )
     report = FindingsReport(run_id="", status="SUCCEEDED", findings=_in_order(found), notes=notes)
-    _add_reviews(report, replace(job, change=committed), history)
+    own = [
+        (queued, state)
+        for queued, state in unfinished
+        if (state == "running" and queued.root == str(repository.root))
+        or (
+            any(queued.is_in(committed, tree) for tree in (committed.head, uncommitted.head))
+            and not (start and queued.is_in(committed, start))
+        )
+    ]
+    _add_reviews(report, replace(job, change=committed), history, own)
     return OpenFindings(job, report)
 
 
-def branch_start(repository: Repository) -> tuple[str | None, bool]:
-    """Where the current branch left the default one, and whether it is that one."""
+def _branch_start(repository: Repository) -> tuple[str, str | None]:
+    """What the current branch is compared with, and the commit whose findings are the default branch's to fix."""
     target, branch = selectors.usual_target(repository), current_branch(repository)
-    default = Remote.for_branch(repository, branch or "HEAD").default_branch
-    start = target and merge_base(repository, target, "HEAD")
-    return start, branch in ([default] if default else ["main", "master"])
+    head, start = repository.commit("HEAD"), target and merge_base(repository, target, "HEAD")
+    if not (head and start):
+        return repository.empty_tree, None
+    if target in default_tips(repository):
+        default = Remote.for_branch(repository, branch or "HEAD").default_branch
+        return start, None if branch in ([default] if default else _USUAL_DEFAULTS) else start
+    has_left = branch not in _USUAL_DEFAULTS if branch else start != head
+    if has_left and any(repository.commit(BRANCHES + name) == target for name in _USUAL_DEFAULTS):
+        return start, start
+    # With nothing to say what is published, a branch answers for its last commit, and for every finding.
+    if head in shallow_commits(repository):
+        return head, None
+    return repository.commit("HEAD^") or repository.empty_tree, None
 
 
 def _staged(repository: Repository, base: str) -> Change | None:
@@ -113,14 +129,10 @@ def _in_order(found: Sequence[Located]) -> list[Finding]:
     )
 
 
-def _add_reviews(report: FindingsReport, job: Job, history: History) -> None:
-    change, queue = job.change, RunQueue(job.change.repository.state_dir)
-    own = [
-        (queued, state)
-        for queued, state in queue.unfinished()
-        if queued.is_in(change, change.head)
-        or (state == "running" and queued.root == str(change.repository.root))
-    ]
+def _add_reviews(
+    report: FindingsReport, job: Job, history: History, own: Sequence[tuple[QueuedRun, State]]
+) -> None:
+    change = job.change
     report.reviews = [_described(queued, state) for queued, state in own]
     waiting = {
         path
@@ -140,13 +152,21 @@ def _add_reviews(report: FindingsReport, job: Job, history: History) -> None:
     report.files = list(results.values())
     if failed:
         report.status, report.reasons = "BLOCKED", ["model-failed"]
+        report.notes.append(_how_to_make_up([queued for queued, state in own if state != "running"], change))
     elif waiting:
         report.status, report.reasons = "BLOCKED", ["unfinished"]
     if review.absence:
         report.notes.append(f"Only the built-in checks run here. {review.absence}")
-    for queued in queue.all():
+    for queued in RunQueue(change.repository.state_dir).all():
         if (result := agents_result(queued, change, change.head)) and result.proposal:
             report.proposal = replace(result.proposal, diff="")
+
+
+def _how_to_make_up(missed: Sequence[QueuedRun], change: Change) -> str:
+    commits = dict.fromkeys(change.repository.commit_with_tree(queued.head) for queued in missed)
+    command = "; ".join(f"githarness review {commit[:12] if commit else 'COMMIT'}" for commit in commits)
+    is_published = any(queued.is_in(change, change.base) for queued in missed)
+    return f"{'To review those files' if is_published else 'A push will review those files. To do so now'}: {command}"
 
 
 def _described(queued: QueuedRun, state: State) -> BackgroundRun:
@@ -181,10 +201,8 @@ def news_for(job: Job, shown: Sequence[Finding]) -> News:
     change, state_dir = job.change, job.change.repository.state_dir
     history, queue, reported = History.read(state_dir), RunQueue(state_dir), {finding.id for finding in shown}
     tracker = Tracker(change, history.records, quick=change.stage == "commit")
-    start, is_default = branch_start(change.repository) if history.records else (None, True)
-    before, after = (
-        _own(job, tracker, tree, None if is_default else start) for tree in (change.base, change.head)
-    )
+    start = _branch_start(change.repository)[1] if history.records else None
+    before, after = (_own(job, tracker, tree, start) for tree in (change.base, change.head))
     earlier = [located for located in after if located.reported.id not in reported]
     open_now = {located.reported.id for located in tracker.open_in(change.head)}
     published = change.base if change.stage == "commit" else change.head

@@ -155,17 +155,34 @@ class TrackedReview(LocalCache):
     def _fixed(self, fresh: Sequence[Finding]) -> set[str]:
         return self._rechecked - {finding.id for finding in fresh}
 
+    def _superseded(self) -> set[str]:
+        """The unverified findings that the change brings, in files whose review is now complete."""
+        reviewed = {step.path for step in self._steps() if step.question}
+        return {
+            id
+            for id, located in self._open.items()
+            if located.reported.evidence == "unverified"
+            and located.path in reviewed
+            and id not in self._tracker.inherited
+        }
+
+    def _replaces_known(self, finding: Finding) -> bool:
+        """Whether it is new, better founded or graver than the open finding with its id."""
+        known = self._open.get(finding.id)
+        if not known or known.reported.evidence == "unverified":
+            return True
+        return finding.evidence != "unverified" and RANK[finding.severity] > RANK[known.reported.severity]
+
     def _brought(self, fresh: Sequence[Finding]) -> list[Finding]:
         """The model's findings, new and earlier, that the base does not have."""
-        inherited, fixed = self._tracker.inherited, self._fixed(fresh)
+        inherited, closed = self._tracker.inherited, self._fixed(fresh) | self._superseded()
         found = {
             id: located.finding
             for id, located in self._open.items()
-            if located.reported.rule == "model" and id not in inherited and id not in fixed
+            if located.reported.rule == "model" and id not in inherited and id not in closed
         }
         for finding in fresh:
-            known = self._open.get(finding.id)
-            if not known or RANK[finding.severity] > RANK[known.reported.severity]:
+            if self._replaces_known(finding):
                 found[finding.id] = finding
         return list(found.values())
 
@@ -173,11 +190,7 @@ class TrackedReview(LocalCache):
         """Save these findings, and what has been reviewed or found fixed so far. Raises OSError."""
         change, fixed = self._change, self._fixed(findings)
         head, steps = tree_id(change, change.head), self._steps()
-        tracked = [
-            finding
-            for finding in findings
-            if finding.evidence != "unverified" and (finding.rule == "model" or finding.rule in CODE_CHECKS)
-        ]
+        tracked = [finding for finding in findings if finding.rule == "model" or finding.rule in CODE_CHECKS]
         if not (tracked or steps):
             return
         new = [Record.of(finding, change) for finding in tracked if self._is_news(finding)]
@@ -199,17 +212,18 @@ class TrackedReview(LocalCache):
                         record.fix = [*record.fix, *trace_of([causes[record.finding.id]])]
                     elif record.finding.id in judged and self._at_hook:
                         record.judged_at = head
-            replaced = {
-                self._open[record.finding.id].record.key for record in new if record.finding.id in self._open
-            }
+            ids = self._superseded() | {record.finding.id for record in new}
+            replaced = {located.record.key for id, located in self._open.items() if id in ids}
             history.records = [*(record for record in history.records if record.key not in replaced), *new]
             known = set(steps)
             history.steps = [*(step for step in history.steps if step not in known), *steps]
 
     def _is_news(self, finding: Finding) -> bool:
-        known = self._open.get(finding.id)
-        if not known or RANK[finding.severity] > RANK[known.reported.severity]:
+        if self._replaces_known(finding):
             return True
+        known = self._open[finding.id]
+        if finding.evidence == "unverified":
+            return False
         # After a reformat, the earlier suggestion no longer fits.
         is_as_grave = finding.severity == known.reported.severity and not known.record.is_removal
         return is_as_grave and bool(finding.suggestion) and not known.finding.suggestion

@@ -206,3 +206,15 @@ def test_a_push_asks_again_where_the_branch_wrote_its_own_guidance(loop):
     loop.commit({"new.py": "x = 1\n"})
     loop.pusher.passes()
     assert "x = 1" in loop.model.sent("critique")[-1].text and len(loop.model.sent("critique")) == 2
+
+
+def test_a_commit_does_not_wait_for_a_model_that_was_slow_to_fail(loop):
+    answer, loop.model.script["critique"] = loop.model.script["critique"], Http(401, {})
+    loop.commit({"shop.py": BUGGY})
+    file = loop.project.root / ".git/githarness/background.json"
+    data = json.loads(file.read_text())
+    data["queue"][0]["created"] -= 1000
+    file.write_text(json.dumps(data))
+    loop.model.script["critique"] = answer
+    loop.released.clear()
+    assert "goes on in the background" in loop.commit({"other.py": "x = 1\n"}, wait=500)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.pipeline.looping import BUG, BUGGY, SHOP
 from tests.support.hooks import succeed
+from tests.support.model import Http
 
 REFUTED = {"verdicts": [{"finding": 1, "keep": False, "severity": "critical", "reason": "Guarded."}]}
 SPLIT = BUGGY.replace(BUG, "return total / (\n        count - count\n    )")
@@ -147,3 +148,50 @@ def test_an_empty_repository_has_no_findings(tmp_path):
     from tests.support.project import Project
 
     assert "No open findings" in succeed(Project(tmp_path / "empty"), "findings")
+
+
+@pytest.mark.parametrize("checkout", [("branch", "-M", "trunk"), ("switch", "-q", "--detach")])
+def test_with_no_default_branch_to_leave_them_to_every_finding_is_listed(project, model, checkout):
+    model.finds("shop.py", BUG)
+    project.commit({"shop.py": BUGGY})
+    project.report("HEAD")
+    project.git(*checkout)
+    assert len(project.report(command="findings")["findings"]) == 1
+
+
+def test_a_first_commit_that_no_model_saw_does_not_look_clean(tmp_path, model):
+    from tests.support.project import Project
+
+    project = Project(tmp_path / "new")
+    project.commit({"shop.py": SHOP})
+    assert "1 file not reviewed" in succeed(project, "findings")
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_an_unverified_finding_is_listed_until_a_review_completes(loop, holds):
+    loop.model.script["reflection"] = Http(401, {"error": {"message": "Wrong key"}})
+    loop.commit({"shop.py": BUGGY})
+    assert [finding["evidence"] for finding in loop.listing()["findings"]] == ["unverified"]
+    assert "it is fixed only by id" in succeed(loop.project, "fix")
+    loop.model.script["reflection"] = loop.model.keep_all if holds else REFUTED
+    assert ("Division by zero" in (loop.pusher.stops if holds else loop.pusher.passes)()) == holds
+    assert [finding["evidence"] for finding in loop.listing()["findings"]] == (["confirmed"] if holds else [])
+
+
+def test_a_failed_review_that_is_published_names_its_commit_and_stays_off_other_branches(loop):
+    loop.git("switch", "-q", "main")
+    loop.model.script["critique"] = Http(401, {"error": {"message": "Wrong key"}})
+    loop.commit({"shop.py": BUGGY})
+    command = f"githarness review {loop.git('rev-parse', 'HEAD')[:12]}"
+    assert loop.listing()["notes"] == [f"A push will review those files. To do so now: {command}"]
+    loop.pusher.publish()
+    assert loop.listing()["notes"] == [f"To review those files: {command}"]
+    loop.git("switch", "-q", "-c", "next")
+    assert loop.listing()["exit"] == 0
+
+
+def test_fixing_a_finding_twice_says_that_its_fix_is_there(loop):
+    loop.commit({"shop.py": BUGGY})
+    (found,) = loop.listing()["findings"]
+    succeed(loop.project, "fix", found["id"])
+    assert "Its fix is already in the file" in succeed(loop.project, "fix", found["id"])
