@@ -9,7 +9,7 @@ from githarness.server.api import Service
 from githarness.server.dashboard.period import Period
 from githarness.server.dashboard.stats import CostTotal, Stats
 from githarness.server.db import members
-from githarness.server.db.schema import Member, Spend
+from githarness.server.db.schema import Member
 from githarness.settings import load_settings
 
 
@@ -26,7 +26,7 @@ def member_budgets(service: Service, caller: Member) -> list[MemberBudget]:
         by_stage = {
             row.name: members.spent_this_month(session, row.name) for row in shown if row.stage_budgets
         }
-    spent = Stats(service.database, Period.month()).cost_by(Spend.member)
+    spent = Stats(service.database, Period.month()).cost_by_member()
     return [MemberBudget(row, spent.get(row.name, CostTotal()), by_stage.get(row.name, {})) for row in shown]
 
 

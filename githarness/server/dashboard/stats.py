@@ -117,17 +117,19 @@ class Stats:
         query = select(*COST).where(self._on_days(SPEND_DAY), self.in_repository(Spend), *conditions)
         return CostTotal(*fetch(self.database, query)[0])
 
-    def cost_by(self, key: Any) -> dict[Any, CostTotal]:
-        """By a column that follows the day in a daily index."""
-        query = select(key, *COST).where(self._on_days(SPEND_DAY), self.in_repository(Spend))
-        costs: dict[Any, CostTotal] = defaultdict(CostTotal)
-        for name, *sums in fetch(self.database, query.group_by(SPEND_DAY, key)):
+    def cost_by_member(self) -> dict[str | None, CostTotal]:
+        query = select(Spend.member, *COST).where(self._on_days(SPEND_DAY), Spend.member.is_not(None))
+        costs: dict[str | None, CostTotal] = defaultdict(CostTotal)
+        for name, *sums in fetch(self.database, query.group_by(SPEND_DAY, Spend.member)):
             costs[name] += CostTotal(*sums)
         return dict(costs)
 
-    def cost_by_source(self) -> dict[Source, CostTotal]:
-        costs = self.cost_by(Spend.repository)
-        return {"gateway": costs.pop(None, CostTotal()), "runs": total(costs)}
+    def cost_by_source(self, whole: CostTotal) -> dict[Source, CostTotal]:
+        """Split the period's cost. Subtracting saves adding up every run's calls again."""
+        gateway = self.cost(FROM_SOURCE["gateway"])
+        usd = round(whole.usd - gateway.usd, 8)
+        runs = CostTotal(abs(usd), whole.calls - gateway.calls, whole.unpriced - gateway.unpriced)
+        return {"gateway": gateway, "runs": runs}
 
     def cost_by_day(self, by: Grouping) -> dict[Group, dict[str, CostTotal]]:
         """By member, repository or agent, the costliest first; then by date."""
