@@ -27,7 +27,7 @@ from githarness.policy.loading import load_policy
 from githarness.settings import Settings, files_in, load_settings
 
 _GIT_WITH_HOOK_RUN = (2, 36)
-_REQUEST_SECONDS = 60
+_REQUEST_SECONDS = 120
 _PURPOSE = "This is a connection test."
 _PONG = '{"ok": true}'
 _INSTALL = {"pre-commit": "githarness install", "pre-push": "githarness install --pre-push"}
@@ -140,7 +140,9 @@ def _models(settings: Settings, offline: bool, needs_model: bool) -> Iterator[Di
 def _try_model(topic: str, model: Model, settings: Settings) -> Diagnosis:
     started = time.monotonic()
     try:
-        with Client(Route(model), Budget(settings.cost, _REQUEST_SECONDS)) as client:
+        with Client(
+            Route(model), Budget(settings.cost, settings.review.deadline or _REQUEST_SECONDS)
+        ) as client:
             state, how = _converse(client, settings)
     except (ModelError, UsageError) as problem:
         return Diagnosis(topic, "broken", str(problem))
@@ -153,6 +155,8 @@ def _converse(client: Client, settings: Settings) -> tuple[Literal["ok", "note"]
     from githarness.tools.toolbox import Toolbox
 
     mode = settings.review.mode or "think"
+    if client.prompt_capacity(mode) == client.prompt_capacity("standard"):
+        mode = "standard"  # the window has no room for reasoning
     if not settings.review.max_rounds:
         client.ask("doctor", _PURPOSE, f"Reply with {_PONG}.", _Pong, mode=mode)
         return "ok", f"in the mode {mode}, without tools"
