@@ -20,12 +20,12 @@ from githarness.pipeline.job import Job
 from githarness.pipeline.open_findings import by_start
 from githarness.pipeline.tracking import History
 from githarness.policy.model import POLICY_FILE
-from githarness.policy.writing import add_dismissal
+from githarness.policy.writing import policy_with
 from githarness.report.terminal import prose, styled
 from githarness.secrets import is_secret_file, mask
 from githarness.state.decisions import LocalDecisions
 from githarness.state.runs import past_runs
-from githarness.state.store import Entry
+from githarness.state.store import Entry, write_atomically
 from githarness.text import plural
 from githarness.tools.listing import diff_rows, follows
 
@@ -122,7 +122,7 @@ def dismiss(finding_id: str, reason: str | None, team: bool, undo: bool) -> None
     entry = {"id": finding["id"], "severity": finding["severity"], "reason": mask(reason)}
     entry |= {"statement": finding["statement"]} if finding.get("statement") else {}
     if team:
-        add_dismissal(repository.root, entry)
+        write_atomically(repository.root / POLICY_FILE, policy_with(repository.root / POLICY_FILE, entry))
     decisions.dismiss(finding["id"], finding["severity"], reason, finding.get("statement"))
     click.echo(styled(f"Dismissed {finding['id']} ({finding['path']}:{finding['line']}) in this clone."))
     if team:

@@ -21,9 +21,10 @@ from githarness.report.terminal import heading, styled
 @click.option("--wait", is_flag=True, help="First wait for the reviews and agents that are running.")
 @format_option(*RENDERERS)
 def findings(finding_id: str | None, wait: bool, output: str) -> None:
-    """List what is open on this branch, and which reviews are running or failed.
+    """List what is open on this branch.
 
-    A finding stays open until it is fixed or dismissed. Exits 3 if a review failed, and otherwise 0.
+    A finding stays open until it is fixed or dismissed. It also says which reviews are running or have failed,
+    and exits 3 if one has.
     """
     repository = Repository.find()
     queue = RunQueue(repository.state_dir)

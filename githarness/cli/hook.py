@@ -231,7 +231,7 @@ def _outcome(jobs: list[Job], report: Report, action: str) -> tuple[int, str]:
     if action == "commit":
         report.notes.append("A push will review what is missing, as will `githarness review HEAD`.")
     found = f" with {wording.severities(report.findings)}" if report.findings else ""
-    return 0, f"The review did not finish; the {action} goes ahead{found}"
+    return 0, f"The review did not finish. The {action} goes ahead{found}"
 
 
 def _told_of(news: News) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from githarness.hooks.notice import tell
 from githarness.pipeline.background import QueuedRun, RunQueue
+from githarness.pipeline.draft import note_reproduced
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import running
 from githarness.pipeline.sequence import Pipeline, run_pipeline
@@ -84,7 +85,8 @@ def _run_agents(job: Job, queued: QueuedRun) -> Report:
     with running(job.change, "agents") as run:
         run.report.status, run.report.findings = "SUCCEEDED", list(map(finding_from, queued.findings))
         after_push(job, run, run.report.findings)
-    proved = {finding.id: finding for finding in run.report.findings if finding.proof}
+    proved = {finding.id: finding for finding in run.report.findings if finding.evidence == "reproduced"}
+    note_reproduced(job.change, proved)
     with suppress(OSError), History.editing(job.change.repository.state_dir) as history:
         for record in history.records:
             if finding := proved.get(record.finding.id):

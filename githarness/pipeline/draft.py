@@ -1,7 +1,7 @@
 """A pull request's title and description, from the branch and its last judged push. No model is asked."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
@@ -45,6 +45,15 @@ def save_push_record(change: Change, report: Report) -> None:
         "dismissed": list(map(_stored, report.dismissed)),
     }
     Store(change.repository.state_dir, _KIND).put(change.head, evidence)
+
+
+def note_reproduced(change: Change, ids: Container[str]) -> None:
+    """Add to a push's record what the agents have shown since."""
+    store = Store(change.repository.state_dir, _KIND)
+    if record := store.get(change.head):
+        for finding in record["findings"]:
+            finding["evidence"] = "reproduced" if finding["id"] in ids else finding["evidence"]
+        store.put(change.head, record)
 
 
 def _stored(finding: Finding) -> dict[str, Any]:

@@ -1,15 +1,14 @@
 """Putting findings' suggested fixes into the working tree."""
 
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from githarness.findings import Finding
 from githarness.git.change import FileVersion
 from githarness.git.repository import Repository
 from githarness.review.suggestions import with_suggestions
+from githarness.state.store import write_atomically
 
 
 def apply_suggestions(
@@ -34,9 +33,5 @@ def _fix_file(repository: Repository, path: str, findings: list[Finding], dry_ru
     saved = file.read_bytes()
     fixed, left = with_suggestions(FileVersion(repository, path, "", preloaded={"": saved}), findings)
     if fixed != saved and not dry_run:
-        with TemporaryDirectory(prefix=".githarness-", dir=file.parent) as folder:
-            draft = Path(folder, file.name)  # A full disk must not leave half a file.
-            draft.write_bytes(fixed)
-            shutil.copymode(file, draft)
-            draft.replace(file)
+        write_atomically(file, fixed)
     return left

@@ -24,7 +24,7 @@ from githarness.state.runs import past_runs
 
 T = TypeVar("T")
 
-_NOT_REVIEWED = "no model has reviewed these edits; a push will"
+_NOT_REVIEWED = "no model has reviewed these edits"
 _USUAL_DEFAULTS = ("main", "master")
 
 
@@ -230,9 +230,7 @@ def news_for(job: Job, shown: Sequence[Finding]) -> News:
 def mark_seen(repository: Repository, ids: set[str]) -> None:
     records = History.read(repository.state_dir).records if ids else []
     if any(record.finding.id in ids and not record.is_seen for record in records):
-        with (
-            suppress(OSError),
-            History.editing(repository.state_dir) as history,
-        ):  # at worst, it is shown twice
+        # If this cannot be written, the findings are only shown once more.
+        with suppress(OSError), History.editing(repository.state_dir) as history:
             for record in history.records:
                 record.is_seen |= record.finding.id in ids

@@ -11,8 +11,8 @@ from githarness.policy.model import POLICY_FILE
 _SEPARATORS = re.compile(r"[\s,:]*")
 
 
-def add_dismissal(root: Path, entry: dict[str, str]) -> None:
-    path = root / POLICY_FILE
+def policy_with(path: Path, entry: dict[str, str]) -> bytes:
+    """The content of the policy file, which need not exist, with this dismissal in it."""
     if path.is_symlink():
         raise UsageError(
             f"{POLICY_FILE} is a symbolic link. Add this to its `dismissed` yourself: {json.dumps(entry)}"
@@ -22,9 +22,9 @@ def add_dismissal(root: Path, entry: dict[str, str]) -> None:
         (known.id, known.severity) == (entry["id"], entry["severity"])
         for known in parse_policy(content).dismissed
     ):
-        return
+        return content
     encoding = json.detect_encoding(content)
-    path.write_bytes(with_dismissal(content.decode(encoding), entry).encode(encoding))
+    return with_dismissal(content.decode(encoding), entry).encode(encoding)
 
 
 def with_dismissal(text: str, entry: dict[str, str]) -> str:

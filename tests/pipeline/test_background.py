@@ -104,7 +104,7 @@ def test_a_killed_review_is_shown_as_such_and_the_push_picks_it_up(loop):
 def test_a_failed_review_says_one_thing_and_stays_listed(loop):
     loop.model.script["critique"] = Http(401, {"error": {"message": "Wrong key"}})
     output = loop.commit({"shop.py": BUGGY})
-    assert "The review did not finish; the commit goes ahead" in output and "Blocked" not in output
+    assert "The review did not finish. The commit goes ahead" in output and "Blocked" not in output
     result = loop.project.run("findings")
     assert result.returncode == 3 and "Files not reviewed: shop.py" in result.stdout
     assert "No open findings so far · 1 file not reviewed" in result.stdout

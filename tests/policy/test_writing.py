@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from githarness.errors import UsageError
-from githarness.policy.writing import add_dismissal, with_dismissal
+from githarness.policy.writing import policy_with, with_dismissal
 
 ENTRY = {"id": "0123abcd", "severity": "major", "reason": 'Née "so" ]}'}
 policies = st.fixed_dictionaries(
@@ -29,14 +29,13 @@ def test_the_encoding_and_line_ends_stay_and_a_repeat_adds_nothing(tmp_path, enc
     path = tmp_path / "quality-gates.json"
     path.write_bytes('{\r\n    "ignore": ["a"]\r\n}\r\n'.encode(encoding))
     for _ in range(2):
-        add_dismissal(tmp_path, ENTRY)
+        path.write_bytes(policy_with(path, ENTRY))
     entry = json.dumps(ENTRY, ensure_ascii=False)
     expected = f'{{\r\n    "ignore": ["a"],\r\n    "dismissed": [\r\n        {entry}\r\n    ]\r\n}}\r\n'
     assert path.read_bytes() == expected.encode(encoding)
 
 
-def test_a_broken_policy_is_left_as_it_is(tmp_path):
+def test_a_broken_policy_is_refused(tmp_path):
     (tmp_path / "quality-gates.json").write_text("{,}")
     with pytest.raises(UsageError, match="not valid JSON"):
-        add_dismissal(tmp_path, ENTRY)
-    assert (tmp_path / "quality-gates.json").read_text() == "{,}"
+        policy_with(tmp_path / "quality-gates.json", ENTRY)

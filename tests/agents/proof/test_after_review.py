@@ -195,7 +195,7 @@ def test_outside_ci_the_verdict_comes_at_once_and_the_agents_speak_later(project
     released.set()
 
     listing = project.report("--wait", command="findings")
-    assert listing["proposal"]["files"] == ["guide.md"] and listing["findings"][0]["proof"]["note"]
+    assert listing["proposal"]["files"] == ["guide.md"]
     assert project.run("apply", listing["proposal"]["id"]).returncode == 0
     assert project.report(command="findings")["proposal"] is None
 
@@ -209,3 +209,14 @@ def test_a_push_that_is_tried_again_does_not_start_the_agents_again(project, mod
     again = project.execute("git", "push", "origin", "main")
     assert again.returncode == 1 and "the agents propose edits to guide.md" in again.stdout + again.stderr
     assert project.report("--wait", command="findings")["reviews"] == [] and len(model.requests) == calls
+
+
+def test_a_proof_made_in_the_background_is_shown_with_its_finding_and_in_the_draft(project, model, push):
+    project.git("switch", "-q", "-c", "feature")
+    project.commit({"shop.py": BROKEN})
+    script(model)
+    model.defects[0]["severity"] = "major"
+    assert project.execute("git", "push", "origin", "feature").returncode == 0
+    (finding,) = project.report("--wait", command="findings")["findings"]
+    assert (finding["evidence"], finding["proof"]["testPath"]) == ("reproduced", TEST_PATH)
+    assert "reproduced" in project.run("draft").stdout
