@@ -59,7 +59,7 @@ def test_every_server_reports_what_the_database_holds(database_settings, start_s
     for path, text in {
         "/": "≥ $102.50",
         "/cost?days=7": "≥ $2.50",
-        "/findings?area=src/": "A defect",
+        "/findings?state=dismissed&area=src/": "A defect",
     }.items():
         assert text in server.client.get(second + path).text
 
