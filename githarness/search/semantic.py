@@ -17,7 +17,7 @@ from githarness.llm.routing import Model, choose_route
 from githarness.policy.loading import load_policy
 from githarness.search.index import Index, IndexedFile, passage
 from githarness.secrets import mask
-from githarness.settings import Settings
+from githarness.settings import Settings, load_settings
 from githarness.text import collapse_whitespace, escape_for_log, shorten
 
 log = logging.getLogger(__name__)
@@ -41,16 +41,19 @@ def is_installed() -> bool:
 
 def awaits_download(settings: Settings) -> bool:
     """Whether a search would use the model on this machine, and may fetch it once a person agrees."""
-    if (
-        not settings.context.semantic
-        or settings.models.privacy
-        or not is_installed()
-        or _team_server(settings)
-    ):
-        return False
+    is_wanted = settings.context.semantic and is_installed() and not _team_server(settings)
+    return is_wanted and not (settings.models.privacy or _is_downloaded() or _was_declined())
+
+
+def _is_downloaded() -> bool:
     from huggingface_hub import try_to_load_from_cache
 
-    return not all(isinstance(try_to_load_from_cache(MODEL, name), str) for name in _FILES)
+    return all(isinstance(try_to_load_from_cache(MODEL, name), str) for name in _FILES)
+
+
+def _was_declined() -> bool:
+    """Reads the user's own settings afresh: the answer may be newer than a run's, or overruled by a repository's."""
+    return not load_settings(lambda _: None).context.semantic
 
 
 def embedder(change: Change, settings: Settings) -> Embed | None:
@@ -61,7 +64,7 @@ def embedder(change: Change, settings: Settings) -> Embed | None:
         name = re.search(r"[:/]([\w-]+/[\w.-]+?)(?:\.git)?/?$", origin_url(change.repository), re.ASCII)
         if name and (shared := _shared_embedder(server, name[1])):
             return shared
-    return local_embedder()
+    return None if _was_declined() and not _is_downloaded() else local_embedder()
 
 
 def _team_server(settings: Settings) -> Model | None:

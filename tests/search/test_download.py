@@ -3,8 +3,9 @@ import io
 import pytest
 
 from githarness.cli import search_model
+from githarness.git import selectors
 from githarness.search import semantic
-from githarness.settings import load_settings
+from githarness.settings import files_in, load_settings
 
 pytestmark = pytest.mark.skipif(not semantic.is_installed(), reason="needs the `semantic` extra")
 
@@ -33,6 +34,14 @@ def test_the_model_is_downloaded_after_a_yes(offer):
 def test_a_no_is_remembered(offer):
     assert offer("n\n") == (True, False)
     assert offer("y\n") == (False, False)
+
+
+def test_a_no_holds_at_once_and_against_a_repository_s_settings(offer, project, caplog):
+    project.write({"githarness.toml": "[context]\nsemantic = true\n"})
+    offer("n\n")
+    settings = load_settings(files_in(project.root))
+    assert settings.context.semantic and not semantic.awaits_download(settings)
+    assert semantic.embedder(selectors.worktree(project.repository), settings) is None and not caplog.records
 
 
 def test_nothing_is_asked_or_downloaded_without_a_terminal_or_in_privacy_mode(offer):

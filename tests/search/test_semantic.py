@@ -49,6 +49,7 @@ def test_only_an_edited_function_is_embedded_again(project, search, embedded):
 
 
 def test_without_the_model_keywords_answer_and_it_is_said_once(project, search, monkeypatch, caplog):
+    monkeypatch.delenv("GITHARNESS_CONTEXT_SEMANTIC")
     monkeypatch.setattr(semantic, "MODEL", "absent/model")
     project.write({"a.py": "ledger = 1\n"})
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("downloaded unasked"))
