@@ -12,6 +12,7 @@ from githarness.errors import UsageError
 from githarness.findings import Threshold
 from githarness.git.change import Change
 from githarness.git.repository import Repository
+from githarness.pipeline.exclusions import with_own_exclusions
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run
 from githarness.pipeline.sequence import check_gates, review_change
@@ -67,6 +68,8 @@ def review(
     job = _under_approval(
         Job.of(change, {"review.mode": mode, "review.deadline": deadline}, fail_on), approved
     )
+    if click.get_current_context().params["worktree"]:
+        job = with_own_exclusions(job)
     job = replace(job, uses_cache=not no_cache, usual_deadline=_PROOF_SECONDS if prove else None)
     model_off_by = "--no-model" if no_model else None
     if dry_run:

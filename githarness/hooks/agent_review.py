@@ -1,7 +1,7 @@
 """The review at the end of a coding agent's turn, and what the agent and the person are told of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import get_args
 
 import click
@@ -15,14 +15,19 @@ from githarness.git.remotes import default_tips, merge_base
 from githarness.git.trees import edited_tree, store_blob
 from githarness.hooks.agent_install import STOP_SECONDS
 from githarness.hooks.environment import skipped_parts
+from githarness.pipeline.background import RunQueue
 from githarness.pipeline.checks import code_checks
-from githarness.pipeline.decisions import HostDecisions, apply_decisions
+from githarness.pipeline.exclusions import with_own_exclusions
 from githarness.pipeline.job import Job
-from githarness.pipeline.run import Run
-from githarness.pipeline.sequence import review_change
-from githarness.pipeline.verdict import MODEL_INCOMPLETE, decide, fails
+from githarness.pipeline.model_review import ModelReview
+from githarness.pipeline.run import running
+from githarness.pipeline.sequence import Pipeline, run_pipeline
+from githarness.pipeline.tracked_review import TrackedReview
+from githarness.pipeline.tracking import History, Tracker, tree_id
+from githarness.pipeline.verdict import MODEL_INCOMPLETE, fails
 from githarness.report import terminal, wording
 from githarness.report.model import FailureReason, Reason, Report
+from githarness.review.code import trace_of
 from githarness.secrets import mask
 from githarness.text import plural, printable, shorten
 
@@ -50,8 +55,8 @@ class Outcome:
     def for_agent(self) -> str:
         parts = []
         if self.findings:
-            listing = click.unstyle(terminal.render(Report(run_id="", findings=self.findings)))
-            parts += [_INSTRUCTIONS, shorten(listing.rpartition("\n")[0].strip(), _LONGEST_LISTING)]
+            listing = click.unstyle("\n".join(terminal.in_full(self.findings)))
+            parts += [_INSTRUCTIONS, shorten(listing.strip(), _LONGEST_LISTING)]
         if not self.is_complete:
             parts += ["Tell the user that this review is incomplete:", shorten(self.summary, 1000)]
         return "\n\n".join(parts)
@@ -77,17 +82,15 @@ def review_turn(edits: Change, first_commit: str | None, tests: Tests) -> Outcom
         job = Job.of(change)
         if job.deadline > _REVIEW_SECONDS:
             job = Job.of(change, {"review.deadline": _REVIEW_SECONDS})
-        report = review_change(
-            job,
-            command="agent-stop",
-            model_off_by="GITHARNESS_SKIP" if "model" in skipped_parts() else None,
-            after_verdict=partial(_add_weakenings, in_turn),
-        )
+        job = with_own_exclusions(job)
+        off_by = "GITHARNESS_SKIP" if "model" in skipped_parts() else None
+        with running(change, "agent-stop") as run:
+            run_pipeline(_TurnReview(job, run, model_off_by=off_by, remembers="at-hook", in_turn=in_turn))
     except (UsageError, OSError) as problem:
         return Outcome([], not_reviewed(problem), is_complete=False, is_required=True)
-    if report.status == "CANCELED":
+    if run.report.status == "CANCELED":
         raise KeyboardInterrupt
-    return _outcome(job, report)
+    return _outcome(job, run.report)
 
 
 def not_reviewed(problem: Exception) -> str:
@@ -123,19 +126,61 @@ def _start_of_turn(branch: Change, edits: Change, first_commit: str | None, test
     return edited_tree(repository, start, entries) if entries else start
 
 
-def _add_weakenings(in_turn: Change, job: Job, run: Run) -> None:
-    """A test that the branch added and this turn deleted leaves no trace in the branch's own difference."""
-    report = run.report
-    if "limit-passed" in report.reasons:
-        return
-    known = {finding.id for finding in code_checks(job).findings}
-    results = code_checks(replace(job, change=in_turn))
-    report.findings += [
-        finding for finding in results.findings if finding.rule in _WEAKENINGS and finding.id not in known
-    ]
-    report.reasons = [*_gaps(report), "check-crashed"] if results.failures else _gaps(report)
-    apply_decisions(job, report, HostDecisions())
-    decide(job, report)
+@dataclass(kw_only=True)
+class _TurnReview(Pipeline):
+    """A test that the branch added and later deleted leaves no trace in the branch's own difference."""
+
+    in_turn: Change
+
+    def ask_model(self) -> None:
+        self._join_reviews_of_commits()
+        super().ask_model()
+        # This comes last, since the step above records the report's findings as the branch's difference.
+        self._add_weakenings_of_turn()
+        self._add_earlier_weakenings()
+
+    def _join_reviews_of_commits(self) -> None:
+        repository = self.job.change.repository
+        if not self.model_off_by:
+            with self.run.checking():
+                RunQueue(repository.state_dir).wait(
+                    lambda queued: queued.kind == "review" and queued.root == str(repository.root),
+                    self.job.deadline,
+                )
+
+    def _add_weakenings_of_turn(self) -> None:
+        job = replace(self.job, change=self.in_turn)
+        results = code_checks(job)
+        found = self._unreported_weakenings(results.findings)
+        self.add_check_results(replace(results, findings=found))
+        try:
+            if found:
+                TrackedReview(ModelReview(job, None), at_hook=False).record(found)
+                self._tie_to_branch({finding.id for finding in found})
+        except OSError as error:
+            self.report.notes.append(f"`githarness findings` will not list all of these. {error}")
+
+    def _tie_to_branch(self, ids: set[str]) -> None:
+        """The default branch lacks these tests too, so only the branch's other edits tell the two apart."""
+        change = self.job.change
+        with History.editing(change.repository.state_dir) as history:
+            for record in history.records:
+                if record.finding.id in ids and record.judged_at == tree_id(change, change.head):
+                    record.cause = trace_of(change.files) or record.cause
+
+    def _add_earlier_weakenings(self) -> None:
+        change = self.job.change
+        records = History.read(change.repository.state_dir).records
+        tracker = Tracker(change, [record for record in records if record.finding.rule in _WEAKENINGS])
+        self.report.findings += self._unreported_weakenings(
+            located.finding
+            for located in tracker.open_in(change.head)
+            if located.reported.id not in tracker.inherited
+        )
+
+    def _unreported_weakenings(self, findings: Iterable[Finding]) -> list[Finding]:
+        reported = {finding.id for finding in self.report.findings}
+        return [finding for finding in findings if finding.rule in _WEAKENINGS and finding.id not in reported]
 
 
 def _gaps(report: Report) -> list[Reason]:
@@ -169,5 +214,16 @@ def _outcome(job: Job, report: Report) -> Outcome:
         f"  {finding.severity.title()} {wording.location(finding)} {finding.id}: {finding.title}"
         for finding in report.findings[:5]
     ]
+    lines += _next_steps(report.findings)
     is_required = job.policy.review.require_model or not MODEL_INCOMPLETE.issuperset(gaps)
     return Outcome(findings, "\n".join(map(printable, lines)), not gaps, bool(gaps) and is_required)
+
+
+def _next_steps(findings: list[Finding]) -> list[str]:
+    steps = (
+        "To accept an edit to a protected file: githarness approve"
+        if finding.rule == "protected-path"
+        else 'Wrong or intended? githarness dismiss ID --reason "…"'
+        for finding in findings
+    )
+    return [f"  {step}" for step in dict.fromkeys(steps)]

@@ -61,6 +61,60 @@ def test_a_test_that_is_new_on_the_branch_cannot_be_deleted_unnoticed(project, h
     assert "`test_new` was deleted" in hook()["reason"]
 
 
+@pytest.mark.parametrize("step", [Project.write, Project.commit])
+@pytest.mark.parametrize("path", ["test_new.py", "test_add.py"])
+def test_the_loss_of_a_new_test_stays_open_on_its_branch_until_it_is_restored(project, hook, step, path):
+    def listed():
+        return [finding["rule"] for finding in project.report(command="findings")["findings"]]
+
+    with_test = {path: TESTS.get(path, "") + "\n\ndef test_new():\n    assert f()\n"}
+    project.git("checkout", "-q", "-b", "feature")
+    project.commit({"f.py": "def f():\n    return 1\n"})
+    step(project, with_test)
+    hook("start")
+    project.write({path: TESTS.get(path)})
+    assert hook()["decision"] == "block"
+    assert "githarness approve" not in hook(stop_hook_active=True)["systemMessage"]
+    assert listed() == ["weakened-test"]
+    project.git("add", "-A")
+    project.commit({"b.py": "y = 2\n"})
+    assert "`test_new` was deleted" in hook(session_id="two")["reason"]
+    project.git("checkout", "-q", "main")
+    assert listed() == []
+    project.git("checkout", "-q", "feature")
+    project.commit(with_test)
+    assert listed() == [] and "decision" not in hook(session_id="three")
+
+
+def test_what_the_commit_hook_reviewed_is_not_paid_for_again_and_still_counts(project, hook, model):
+    model.finds("a.py", "x = 1 / 0", title="Divides by zero")
+    project.git("checkout", "-q", "-b", "feature")
+    for files in (DEFECT, {"a.py": DEFECT["a.py"] + "y = 2\n"}):
+        project.stage(files)
+        project.run("hook", "pre-commit", env={"CI": "1"})
+        project.commit()
+    calls = len(model.requests)
+    assert "Divides by zero" in hook()["reason"] and len(model.requests) == calls
+
+
+def test_a_finding_that_the_model_overlooks_the_second_time_stays_open(project, hook, model):
+    model.finds("a.py", "x = 1 / 0")
+    project.write(DEFECT)
+    assert hook()["decision"] == "block"
+    model.defects.clear()
+    project.write({"a.py": DEFECT["a.py"] + "y = 2\n"})
+    assert "1 finding still open" in hook(stop_hook_active=True)["systemMessage"]
+
+
+def test_what_only_the_branch_s_settings_exclude_is_not_sent(project, hook, model):
+    project.git("checkout", "-q", "-b", "feature")
+    project.commit({"githarness.toml": '[context]\nalways_exclude = ["private/**"]\n'})
+    project.write({"private/rates.py": "margin = 42\n", "b.py": "y = 2\n"})
+    hook()
+    project.report("--base", "main", "--worktree")
+    assert "y = 2" in model.all_text and "margin" not in model.all_text
+
+
 def test_tests_that_moved_or_belong_to_another_branch_are_not_called_deleted(project, hook):
     project.git("branch", "other")
     project.git("checkout", "-q", "-b", "feature")
