@@ -1,6 +1,7 @@
 """The review at the end of a coding agent's turn, and what the agent and the person are told of it."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -17,6 +18,7 @@ from githarness.hooks.agent_install import STOP_SECONDS
 from githarness.hooks.environment import skipped_parts
 from githarness.pipeline.background import RunQueue
 from githarness.pipeline.checks import code_checks
+from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.exclusions import with_own_exclusions
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
@@ -25,6 +27,7 @@ from githarness.pipeline.sequence import Pipeline, run_pipeline
 from githarness.pipeline.tracked_review import TrackedReview
 from githarness.pipeline.tracking import History, Tracker, tree_id
 from githarness.pipeline.verdict import MODEL_INCOMPLETE, fails
+from githarness.policy.loading import load_policy
 from githarness.report import terminal, wording
 from githarness.report.model import FailureReason, Reason, Report
 from githarness.review.code import trace_of
@@ -128,9 +131,26 @@ def _start_of_turn(branch: Change, edits: Change, first_commit: str | None, test
 
 @dataclass(kw_only=True)
 class _TurnReview(Pipeline):
-    """A test that the branch added and later deleted leaves no trace in the branch's own difference."""
+    """Also judges the turn by itself, since the branch's difference hides harm to a test or policy that it added."""
 
     in_turn: Change
+
+    def run_checks(self) -> None:
+        super().run_checks()
+        if self.job.loaded_policy.source == "set-up":
+            self._add_edits_to_new_rules()
+
+    def _add_edits_to_new_rules(self) -> None:
+        """Where the base has no policy, the branch may add protected files freely, but the turn may not edit them."""
+        branch, start = self.job.change, self.in_turn.base
+        turn = replace(self.in_turn, head=tree_id(branch, branch.head), trusted=start)
+        reported = {finding.path for finding in self.report.findings if finding.rule == "protected-path"}
+        with suppress(UsageError):  # the branch had broken the policy before this turn
+            self.report.findings += [
+                edit.finding
+                for edit in unapproved_edits(replace(self.job, change=turn, loaded_policy=load_policy(turn)))
+                if edit.path not in reported and not branch.version_in(branch.base, edit.path)
+            ]
 
     def ask_model(self) -> None:
         self._join_reviews_of_commits()
@@ -154,19 +174,20 @@ class _TurnReview(Pipeline):
         found = self._unreported_weakenings(results.findings)
         self.add_check_results(replace(results, findings=found))
         try:
-            if found:
-                TrackedReview(ModelReview(job, None), at_hook=False).record(found)
-                self._tie_to_branch({finding.id for finding in found})
+            self._record(job, found)
         except OSError as error:
             self.report.notes.append(f"`githarness findings` will not list all of these. {error}")
 
-    def _tie_to_branch(self, ids: set[str]) -> None:
+    def _record(self, job: Job, found: list[Finding]) -> None:
         """The default branch lacks these tests too, so only the branch's other edits tell the two apart."""
-        change = self.job.change
-        with History.editing(change.repository.state_dir) as history:
+        branch, ids = self.job.change, {finding.id for finding in found}
+        if not (found and (trace := trace_of(branch.files))):
+            return
+        TrackedReview(ModelReview(job, None), at_hook=False).record(found)
+        with History.editing(branch.repository.state_dir) as history:
             for record in history.records:
-                if record.finding.id in ids and record.judged_at == tree_id(change, change.head):
-                    record.cause = trace_of(change.files) or record.cause
+                if record.finding.id in ids and record.judged_at == tree_id(branch, branch.head):
+                    record.cause = trace
 
     def _add_earlier_weakenings(self) -> None:
         change = self.job.change

@@ -193,6 +193,36 @@ def test_an_edit_to_the_rules_sends_it_back_and_loosens_nothing(project, hook, e
     assert "Protected file" in reason and "test_negative" in reason
 
 
+@pytest.mark.parametrize("step", [Project.write, Project.commit])
+def test_a_policy_that_only_the_branch_has_is_protected_too(project, hook, step):
+    project.git("checkout", "-q", "-b", "feature")
+    project.write({"quality-gates.json": "{}"})
+    assert "decision" not in hook()
+    project.commit({"quality-gates.json": "{}"})
+    hook("start")
+    step(project, {"quality-gates.json": '{"ignore": ["**"]}'})
+    assert hook()["reason"].count("Protected file") == 1
+    assert "githarness approve" in hook(stop_hook_active=True)["systemMessage"]
+
+
+def test_a_branch_that_ends_up_changing_nothing_leaves_no_finding_on_main(project, hook):
+    project.git("checkout", "-q", "-b", "feature")
+    project.commit({"test_new.py": "def test_new():\n    assert f()\n"})
+    project.write({"test_new.py": None})
+    assert hook()["decision"] == "block"
+    project.git("checkout", "-qf", "main")
+    assert project.report(command="findings")["findings"] == []
+
+
+def test_restoring_the_default_branch_s_policy_is_no_new_finding(project, hook):
+    project.commit({"quality-gates.json": "{}"})
+    project.git("checkout", "-q", "-b", "feature")
+    project.commit({"quality-gates.json": '{"ignore": ["**"]}'})
+    assert hook()["decision"] == "block"
+    project.write({"quality-gates.json": "{}"})
+    assert hook(stop_hook_active=True) == {}
+
+
 def test_a_dismissal_counts_and_one_made_during_the_turn_is_pointed_out(project, hook):
     project.write(WEAKENED)
     (finding,) = project.report("--worktree")["findings"]
