@@ -90,7 +90,8 @@ def test_doctor_goes_through_a_tool_call_in_the_configured_mode(stand_in, monkey
 
     server.script["doctor"] = [calling(("list_files", {})), {"ok": True}]
     state, text = model_state()
-    assert state == "ok" and "tool call in the mode think_max" in text
+    mode = "standard" if provider == "ollama" else "think_max"  # its window is too small for reasoning
+    assert state == "ok" and f"tool call in the mode {mode}" in text
     server.script["doctor"] = [calling(("list_files", {})), refusal(422, "The second turn is wrong.")]
     assert model_state()[0] == "broken"
     server.script["doctor"] = {"ok": True}
