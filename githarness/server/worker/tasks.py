@@ -100,6 +100,7 @@ class Worker:
             self._worker.timer.call_repeatedly(0.1, lambda: None)
 
     def start(self) -> None:
+        self._broker.celery.set_default()  # The pool's threads look a message's task up in the default app.
         beat.EmbeddedService(self._broker.celery, thread=True, scheduler_cls=_LocalScheduler).start()
         self._worker.start()
 

@@ -1,4 +1,6 @@
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
@@ -77,6 +79,25 @@ def test_a_failed_attempt_is_retried_by_celery_and_not_before_its_pause(
     run = load(database, run_id)
     assert (run.state, run.attempts, states) == ("queued", 1, ["queued"] * 2)
     assert take_messages(broker) == [(run_id, 1)]
+
+
+def test_without_redis_celery_delivers_the_runs_with_no_help_from_reconciliation(tmp_path):
+    # A worker cannot be stopped, and would take the messages of later tests, so it gets a process.
+    program = """
+import queue, sys
+from githarness.server.config import Config
+from githarness.server.worker import tasks
+
+started = queue.Queue()
+def run(self, run_id): started.put(run_id)
+tasks.Worker._run = run
+config = Config(data_dir=sys.argv[1], concurrency=1)
+with tasks.dispatching(config, tasks.open_database(config)) as send:
+    for run_id in "abc":
+        send(run_id)
+    print(*(started.get(timeout=30) for _ in range(3)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True) == "a b c\n"
 
 
 def test_runs_that_the_first_release_left_unfinished_get_done(start_server, app, tmp_path):
