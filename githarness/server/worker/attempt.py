@@ -6,6 +6,7 @@ An attempt has its own process, so a handler may set variables and change folder
 import os
 import shutil
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -59,6 +60,7 @@ class Attempt:
         self._copied: dict[Path, int] = {}
         self._done, self._reporting = Event(), Lock()
         self._renewed = time.monotonic()
+        self._is_interrupted = False
 
     @contextmanager
     def clone(self, pool: str) -> Iterator[Repository]:
@@ -76,6 +78,7 @@ class Attempt:
     def execute(self) -> None:
         if self._renew() is None:
             return
+        sys.unraisablehook = self._note_dropped
         for watch in (self._keep_lease, self._stop_without_lease):
             Thread(target=watch, daemon=True).start()
         result, refusal = None, None
@@ -96,7 +99,6 @@ class Attempt:
                     _finish(session, run, result, refusal)
 
     def _keep_lease(self) -> None:
-        interrupted = False
         while not self._done.wait(min(self.config.lease_seconds / 6, 1)):
             asked = time.monotonic()
             try:
@@ -108,9 +110,16 @@ class Attempt:
             if run is None:
                 os._exit(1)
             self._renewed = asked
-            if run.cancel_reason and not interrupted:
-                interrupted = True
+            if run.cancel_reason and not self._is_interrupted:
+                self._is_interrupted = True
                 os.kill(os.getpid(), signal.SIGINT)
+
+    def _note_dropped(self, dropped: "sys.UnraisableHookArgs") -> None:
+        """Python drops an interrupt that arrives in a finalizer, so the next heartbeat must send another."""
+        if dropped.exc_type is KeyboardInterrupt:
+            self._is_interrupted = False
+        else:
+            sys.__unraisablehook__(dropped)
 
     def _stop_without_lease(self) -> None:
         """Exit if the lease cannot be renewed, before another worker may start the same run."""
