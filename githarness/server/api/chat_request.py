@@ -9,7 +9,9 @@ from pydantic import BaseModel, Field, PositiveInt
 
 from githarness.llm.backend import first_object
 from githarness.llm.budget import estimate_tokens
-from githarness.llm.dialect import Prompt
+from githarness.llm.chat import ChatDialect
+from githarness.llm.dialect import Dialect, Prompt
+from githarness.llm.openai_responses import ResponsesDialect
 from githarness.llm.routing import Model
 from githarness.settings import Mode
 
@@ -105,10 +107,31 @@ class ChatRequest(BaseModel):
         return size + (_INSTRUCTION_TOKENS if self.tools or self.response_format else _TEMPLATE_TOKENS)
 
     @property
-    def needs_chat_api(self) -> bool:
-        """Whether it asks for something that is not translated for a provider's own API."""
-        forces_call = self.tool_choice not in (None, "auto", "none")
-        return bool(self.stream or self.stop or forces_call or self.parallel_tool_calls is False)
+    def prefers_chat_api(self) -> bool:
+        """Whether it asks for something that a provider's own API may refuse, or whose reply is not translated."""
+        return bool(self.stream or self.stop or self._forces_call or self.parallel_tool_calls is False)
+
+    @property
+    def _forces_call(self) -> bool:
+        return self.tool_choice not in (None, "auto", "none")
+
+    def restrictions(self, dialect: Dialect) -> dict[str, Any]:
+        """Where the reply must stop and which tools it must call, as that API spells them."""
+        given = self.model_dump(include={"stop", "tool_choice", "parallel_tool_calls"}, exclude_none=True)
+        if isinstance(dialect, ChatDialect):
+            return given
+        name = first_object(first_object(self.tool_choice).get("function")).get("name")
+        if isinstance(dialect, ResponsesDialect):
+            return given | ({"tool_choice": {"type": "function", "name": name}} if name else {})
+        fields: dict[str, Any] = {}
+        if self.stop:
+            fields["stop_sequences"] = [self.stop] if isinstance(self.stop, str) else self.stop
+        if self._forces_call:
+            fields["tool_choice"] = {"type": "tool", "name": name} if name else {"type": "any"}
+        if self.tools and self.parallel_tool_calls is False and self.tool_choice != "none":
+            choice = fields.get("tool_choice", {"type": "auto"})
+            fields["tool_choice"] = choice | {"disable_parallel_tool_use": True}
+        return fields
 
     def prompt(self, limit: int) -> Prompt:
         given, schema = self.model_dump(exclude_unset=True), None

@@ -116,8 +116,12 @@ class _Relay(Response):
         worst = input_usd + most * per_token
         hold = Hold(id=uuid4().hex, member=self._member.name, stage=call.stage, usd=worst)
         least = input_usd + min(most, SMALLEST_REPLY) * per_token
-        with self._database.begin() as session:
-            usd = members.reserve(session, hold, least, _CALL_SECONDS + 60)
+        try:
+            with self._database.begin() as session:
+                usd = members.reserve(session, hold, least, _CALL_SECONDS + 60)
+        except members.OverBudget as refusal:
+            needed = f" This call needs {least:.4f} USD set aside, at a token for each byte." if least else ""
+            raise members.OverBudget(f"{refusal}{needed}") from None
         if usd is None:
             return None
         self._hold = hold
@@ -175,7 +179,7 @@ def _stage_of(request: Request, member: Member) -> str:
 
 @cache
 def _built_in_stages() -> set[str]:
-    return {"critique", "reflection", "route", "compact", *load_personas(lambda _: None)}
+    return {"critique", "reflection", "answer", "route", "compact", *load_personas(lambda _: None)}
 
 
 def _too_slow() -> HTTPException:

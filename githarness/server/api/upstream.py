@@ -18,7 +18,7 @@ from githarness.llm.backend import first_object
 from githarness.llm.budget import Tokens
 from githarness.llm.chat import ChatDialect
 from githarness.llm.connection import client_options, key_of, renew_key, request_headers, without_credentials
-from githarness.llm.dialect import Call
+from githarness.llm.dialect import Call, Prompt
 from githarness.llm.errors import ModelError
 from githarness.llm.response import Response
 from githarness.llm.routing import Model
@@ -26,7 +26,7 @@ from githarness.secrets import mask
 from githarness.server.api.chat_request import ChatRequest
 from githarness.text import shorten
 
-_PASSED_ON = {"tool_choice", "parallel_tool_calls", "stop"}
+_FORMATS = {"response_format", "text", "output_config"}
 _LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 _LARGEST_REPLY = 16_000_000
 _LARGEST_STREAM = 64_000_000  # every token comes in an envelope of its own
@@ -62,11 +62,13 @@ class UpstreamCall:
     async def start(self, limit: int) -> bytes | None:
         """The whole reply, or None if it is being streamed."""
         self._limit, model = limit, self.model
-        prefers_chat = self.chat.needs_chat_api and model.provider.api != "chat"
+        prefers_chat = self.chat.prefers_chat_api and model.provider.api != "chat"
         try:
             if prefers_chat:
                 await self._negotiate(replace(model, provider=replace(model.provider, api="chat")))
-            if not prefers_chat or (self._whole and self._whole.status == 404):
+            # Some models lack Chat Completions, and some call tools only in their provider's own API.
+            reply = self._whole
+            if not prefers_chat or (reply and (reply.status == 404 or (self.chat.tools and reply.blame))):
                 await self._negotiate(model)
         except ModelError as problem:
             _log.warning("%s", problem)
@@ -76,9 +78,9 @@ class UpstreamCall:
         return self._without_key(self._whole.content) if self._whole else None
 
     async def _negotiate(self, model: Model) -> None:
-        """Send the request, and again for as long as a refusal shows how. It is never sent without a limit."""
+        """Send the request, and again for as long as a refusal shows how."""
         negotiation, prompt = Negotiation(model), self.chat.prompt(self._limit)
-        while (call := negotiation.call(prompt)).body.keys() & _LIMITS:
+        while call := _next_call(negotiation, prompt):
             await self._send(call)
             if self._whole is None:
                 return
@@ -93,13 +95,17 @@ class UpstreamCall:
                 return
 
     def _body(self, call: Call) -> dict[str, Any]:
+        body = call.body | self.chat.restrictions(call.dialect)
+        # The dialects make every schema strict, which a member's may not be fit for.
+        schema = self.chat.response_format and self.chat.response_format.json_schema
+        if schema and "schema" in (wanted := body.get("text", {}).get("format", {})):
+            body["text"] = {"format": wanted | {"strict": False} | schema | {"type": "json_schema"}}
+        if "json_schema" in body.get("response_format", ()):
+            body["response_format"]["json_schema"] = schema
         if not isinstance(call.dialect, ChatDialect):
-            return call.body
-        body = call.body | self.chat.model_dump(include=_PASSED_ON, exclude_none=True)
+            return body
         if "temperature" in body and self.chat.temperature is not None:
             body["temperature"] = self.chat.temperature
-        if "json_schema" in body.get("response_format", ()) and self.chat.response_format:
-            body["response_format"]["json_schema"] = self.chat.response_format.json_schema
         if self.chat.stream:
             body["stream"] = True
             if self._asks_for_usage:
@@ -180,9 +186,9 @@ class UpstreamCall:
     def _refusal(self, response: Response) -> HTTPException:
         """Only complaints about the request are repeated: the others may quote a part of the key."""
         status = response.status or 502
-        if response.is_overflow or status in (400, 422):
-            said = without_credentials(self.model, response.complaint)
-            return HTTPException(413 if response.is_overflow else status, shorten(mask(said), 1000))
+        if response.is_overflow or response.blame:
+            said = shorten(mask(without_credentials(self.model, response.complaint)), 1000)
+            return HTTPException(413 if response.is_overflow else 422 if status == 422 else 400, said)
         _log.warning("The provider answered %d for %s.", status, self.model.name)
         if response.is_transient:
             pause = {"Retry-After": f"{min(response.retry_after, 3600):.0f}"}
@@ -190,6 +196,17 @@ class UpstreamCall:
         return HTTPException(
             424, f"The provider answered the server with {status}. Ask an admin to check its key and credit."
         )
+
+
+def _next_call(negotiation: Negotiation, prompt: Prompt) -> Call | None:
+    """None once the provider has refused the tools, or every way to limit the reply."""
+    call = negotiation.call(prompt)
+    if (prompt.tools and not call.prompt.tools) or not call.body.keys() & _LIMITS:
+        return None
+    if prompt.tools and prompt.schema is not None:  # A dialect leaves the reply's format out beside tools.
+        without_tools = negotiation.call(replace(prompt, tools=())).body
+        call.body.update({name: without_tools[name] for name in _FORMATS & without_tools.keys()})
+    return call
 
 
 def _as_chunk(completion: dict[str, Any]) -> dict[str, Any]:

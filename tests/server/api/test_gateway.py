@@ -156,6 +156,9 @@ def test_bad_requests_never_reach_the_provider(server, provider):
     assert provider.requests == []
     server.client.post(CHAT, json=HELLO, headers={"X-Githarness-Stage": "<b>any text</b>"})
     assert [each.stage for each in (*provider.requests, *rows(server, Spend))] == ["other", "other"]
+    provider.script["answer"] = "An answer."
+    server.client.post(CHAT, json=HELLO, headers={"X-Githarness-Stage": "answer"})
+    assert (provider.requests[-1].stage, rows(server, Spend)[-1].stage) == ("answer", "answer")
 
 
 def test_the_key_never_comes_back(server, provider):
@@ -254,13 +257,15 @@ def test_a_prompt_that_takes_a_token_for_each_byte_stays_within_the_budget(serve
         usage = {"prompt_tokens": len(request.text.encode()), "completion_tokens": request.body["max_tokens"]}
         return Http(body={"choices": [{"message": {"content": "Long."}}], "usage": usage})
 
-    def status(characters):
+    def ask(characters):
         messages = [{"role": "user", "content": "7" * characters}]
-        return ada.post(CHAT, json=HELLO | {"messages": messages}).status_code
+        return ada.post(CHAT, json=HELLO | {"messages": messages})
 
     ada = server.client_for(server.add_member("ada", monthlyBudget=0.05))
     provider.script["other"] = at_the_limits
-    assert (status(30_000), status(9000)) == (402, 200)
+    refused = ask(30_000)
+    assert (refused.status_code, ask(9000).status_code) == (402, 200)
+    assert "0.0500 USD left" in refused.text and "needs 0.078" in refused.text
     assert 0.045 < sum(spend.usd for spend in rows(server, Spend)) <= 0.05
 
 
