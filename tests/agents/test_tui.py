@@ -1,6 +1,7 @@
 import asyncio
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from threading import Event
 
@@ -85,12 +86,24 @@ def test_quitting_cancels_and_keeps_the_proposal(project, model, reply, shown):
     assert snapshot(project) == before
 
 
+def pause():
+    for _ in range(3000):
+        time.sleep(0.01)
+
+
+def quit_once(ready, work):
+    async def act():
+        async with view.run_test() as pilot:
+            assert await asyncio.to_thread(ready.wait, 30)
+            await pilot.press("ctrl+c")
+
+    view = TaskApp(work)
+    asyncio.run(act())
+    return view.result()
+
+
 def test_quitting_cancels_work_that_is_inside_a_finalizer():
     inside = Event()
-
-    def pause():
-        for _ in range(3000):
-            time.sleep(0.01)
 
     class Garbage:
         def __del__(self):
@@ -104,14 +117,23 @@ def test_quitting_cancels_work_that_is_inside_a_finalizer():
         except KeyboardInterrupt:
             return "canceled"
 
-    async def quit_once_inside():
-        async with view.run_test() as pilot:
-            assert await asyncio.to_thread(inside.wait, 30)
-            await pilot.press("ctrl+c")
+    assert quit_once(inside, work) == "canceled"
 
-    view = TaskApp(work)
-    asyncio.run(quit_once_inside())
-    assert view.result() == "canceled"
+
+@pytest.mark.parametrize("step", [lambda ui: ui.tell("scaffolder", "grep"), lambda ui: ui.answers(["Why?"])])
+def test_work_that_loses_its_interrupt_stops_at_its_next_step(step):
+    started = Event()
+
+    def work(ui):
+        with suppress(KeyboardInterrupt):
+            started.set()
+            pause()
+        try:
+            step(ui)
+        except KeyboardInterrupt:
+            return "canceled"
+
+    assert quit_once(started, work) == "canceled"
 
 
 def test_it_needs_a_terminal(project, model):

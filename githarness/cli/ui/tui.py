@@ -53,6 +53,7 @@ class TaskApp(App[None]):
         self._work: Future[Report] | None = None
         self._worker_id: int | None = None
         self._ending = threading.Lock()
+        self._was_interrupted = False
         self._question: _Question | None = None
 
     def compose(self) -> ComposeResult:
@@ -99,7 +100,15 @@ class TaskApp(App[None]):
                 # Only the main thread gets signals, and Textual needs that one.
                 thread, error = ctypes.c_ulong(self._worker_id), ctypes.py_object(KeyboardInterrupt)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
+                self._was_interrupted = True
             return bool(self._worker_id)
+
+    def stop_if_interrupted(self) -> None:
+        """Stop work that went on after its interrupt, which `shutil.rmtree` for one can turn into an OSError."""
+        with self._ending:
+            if self._was_interrupted:
+                self._worker_id = None  # A further interrupt would break off the clean-up.
+                raise KeyboardInterrupt
 
     def _do_work(self) -> Report:
         self._worker_id = threading.get_ident()
@@ -148,6 +157,7 @@ class TextualUI(UserInterface):
         self._view = view
 
     def tell(self, agent: str, activity: str) -> None:
+        self._view.stop_if_interrupted()
         self._view.call_later(self._view.show_activity, agent, activity)
 
     def show_diff(self, diff: str) -> None:
@@ -177,8 +187,8 @@ class TextualUI(UserInterface):
     def _ask(self, lines: Sequence[str], keys: Mapping[str, str]) -> str:
         question = _Question(lines, keys)
         self._view.call_later(self._view.show_question, question)
-        while not wait([question.answer], 0.05).done:
-            pass  # a wait without end could not be interrupted
+        while not wait([question.answer], 0.05).done:  # A wait without end could not be interrupted.
+            self._view.stop_if_interrupted()
         return question.answer.result()
 
 
