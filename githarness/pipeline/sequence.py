@@ -168,4 +168,10 @@ def how_to_approve(job: Job, report: Report) -> list[str]:
     # A branch with uncommitted edits ends in a commit that the clone itself does not have.
     if job.change.stage == "pr" and Repository.find(job.change.repository.root).commit(job.change.head):
         return ["This needs a person's approval. Once the code host has one, run again with `--approved`."]
-    return ["This needs a person's approval: they can run `githarness approve` at a terminal."]
+    commands = {
+        "githarness approve" if finding.rule == "protected-path" else "githarness dismiss ID --reason WHY"
+        for finding in report.findings
+        if finding.needs_approval
+    }
+    listed = " and ".join(f"`{command}`" for command in sorted(commands))
+    return [f"This needs a person's approval: they can run {listed} at a terminal."]
