@@ -5,10 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from githarness.git.change import Change
+from githarness.git.repository import Repository
 from githarness.hooks.notice import tell
 from githarness.pipeline.background import QueuedRun, RunQueue
 from githarness.pipeline.draft import note_reproduced
 from githarness.pipeline.job import Job
+from githarness.pipeline.open_findings import agents_result
 from githarness.pipeline.run import running
 from githarness.pipeline.sequence import Pipeline, run_pipeline
 from githarness.pipeline.tracking import History
@@ -49,7 +52,7 @@ class _Notice:
     def _lines(self) -> list[str]:
         """Less what a hook or `findings` has shown meanwhile."""
         unseen = [
-            (queued.kind, self._untold[queued.id])
+            (queued, self._untold[queued.id])
             for queued in RunQueue(self._state_dir).all()
             if queued.id in self._untold and not (queued.is_seen or queued.is_made_up_for)
         ]
@@ -57,10 +60,15 @@ class _Notice:
         shown = {record.finding.id for record in records} - {
             record.finding.id for record in records if not record.is_seen
         }
-        reviews = [report for kind, report in unseen if kind == "review"]
+        reviews = [report for queued, report in unseen if queued.kind == "review"]
         return brief.review_notice(reviews, self._told | shown) + [
-            line for kind, report in unseen if kind == "agents" for line in brief.agents_notice(report)
+            line for queued, report in unseen if _has_proposal(queued) for line in brief.agents_notice(report)
         ]
+
+
+def _has_proposal(queued: QueuedRun) -> bool:
+    repository = Repository.find(Path(queued.root))
+    return bool(agents_result(queued, Change(repository, "HEAD", "HEAD", "push", None), "HEAD"))
 
 
 def _report_on(queue: RunQueue, current: Sequence[QueuedRun]) -> Report:

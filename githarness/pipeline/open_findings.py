@@ -176,13 +176,18 @@ def _described(queued: QueuedRun, state: State) -> BackgroundRun:
 
 
 def agents_result(queued: QueuedRun, change: Change, tree: str) -> Report | None:
-    """What the agents made of a push that the tree holds, while their proposal waits for a decision."""
+    """What the agents made of a push that the tree holds, while their proposal is of use and undecided."""
     report = queued.report if queued.kind == "agents" else None
     if not (report and report.proposal and queued.is_in(change, tree)):
         return None
     runs = past_runs(change.repository.state_dir, report.run_id)
     is_decided = any(event["type"] == "proposal.decided" for run in runs for event in run.events)
-    return None if is_decided else report
+    # The person may have been quicker to fix what the proposal is for.
+    tried = {finding.id for finding in report.findings if finding.proof}
+    records = [
+        record for record in History.read(change.repository.state_dir).records if record.finding.id in tried
+    ]
+    return None if is_decided or (records and not Tracker(change, records).open_in(tree)) else report
 
 
 @dataclass

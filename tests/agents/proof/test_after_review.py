@@ -213,10 +213,13 @@ def test_a_push_that_is_tried_again_does_not_start_the_agents_again(project, mod
 
 def test_a_proof_made_in_the_background_is_shown_with_its_finding_and_in_the_draft(project, model, push):
     project.git("switch", "-q", "-c", "feature")
-    project.commit({"shop.py": BROKEN})
+    project.commit({"shop.py": BROKEN, "more.txt": "This stays.\n"})
     script(model)
     model.defects[0]["severity"] = "major"
     assert project.execute("git", "push", "origin", "feature").returncode == 0
     (finding,) = project.report("--wait", command="findings")["findings"]
     assert (finding["evidence"], finding["proof"]["testPath"]) == ("reproduced", TEST_PATH)
     assert "reproduced" in project.run("draft").stdout
+
+    project.commit({"shop.py": SOUND, "notes.txt": "Fixed by hand.\n"})
+    assert project.report(command="findings")["proposal"] is None
