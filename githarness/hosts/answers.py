@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice
 
 from githarness.errors import UsageError
 from githarness.findings import Finding
+from githarness.git.change import FileVersion
 from githarness.hosts.base import Comment
 from githarness.hosts.commands import DECIDING_VERBS, MARKER_START, addresses_bot, parse_commands, question_in
 from githarness.hosts.decisions import is_from_writer
@@ -23,6 +25,7 @@ from githarness.secrets import mask
 MOST_ANSWERS = 20  # that a model gives on one pull request
 _MOST_REPLIES_PER_RUN = 10
 _MOST_EARLIER_COMMENTS = 8
+_LINK = re.compile(r"\[(`[^`\n]+`)\]\([^\s)]+\)")
 
 
 @dataclass
@@ -90,7 +93,7 @@ class Replies:
         return fill(
             "pr_answer.md.j2",
             answer=answer,
-            link_to=self._link_to,
+            link_to=partial(self._link_to, answer),
             finding=next((other for other in still_open if finding and other.id == finding.id), None),
             # Without a thread, nothing else shows what is being answered.
             question=None if comment.is_inline or comment.reply_to else mask(text),
@@ -124,20 +127,37 @@ class Replies:
             if not (in_thread or not (question.reply_to or question.is_inline or comment.is_inline)):
                 continue
             if comment.is_ours and comment.body.startswith(f"{MARKER_START}answer "):
-                answer = comment.body.partition("\n")[2].rpartition("<sub>")[0]
-                said.append(f"githarness: {answer}")
+                # Help and refusals have no footer, and say nothing about the code.
+                if answer := comment.body.partition("\n")[2].rpartition("<sub>")[0]:
+                    said.append(f"githarness: {_LINK.sub(lambda link: link[1], answer)}")
             elif not (comment.is_bot or comment.body.startswith(MARKER_START)):
                 said.append(f"{comment.author}: {comment.body}")
         return said[-_MOST_EARLIER_COMMENTS:]
 
-    def _link_to(self, cited: str) -> str | None:
+    def _link_to(self, answer: str, cited: str) -> str | None:
         """The address of `path:line`, if the head has that line."""
         change, files_url = self.job.change, self.discussion.pull.files_url
         if not (files_url and (place := re.fullmatch(r"([^:]+):(\d{1,7})(?:-\d+)?", cited))):
             return None
-        version, line = change.version_in(change.head, place[1]), int(place[2])
-        is_there = version and 0 < line <= version.line_count
-        return line_url(files_url, change.head, place[1], line) if is_there else None
+        version, line = self._file_meant(place[1].removeprefix("./"), answer), int(place[2])
+        if not (version and 0 < line <= version.line_count):
+            return None
+        return line_url(files_url, change.head, version.path, line)
+
+    def _file_meant(self, name: str, answer: str) -> FileVersion | None:
+        """A path may be cut short, if only one file ends so, or only one that the answer names in full."""
+        change = self.job.change
+        if version := change.version_in(change.head, name):
+            return version
+        paths = [path for path in self._paths if path.endswith(f"/{name}")]
+        if paths[1:]:
+            paths = [path for path in paths if f"`{path}" in answer]
+        return change.version_in(change.head, paths[0]) if len(paths) == 1 else None
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        change = self.job.change
+        return [version.path for version in change.versions_in(change.head, lambda _: True)]
 
     def _spent(self) -> Usage:
         return self.run.budget.usage if self.run.budget else Usage()

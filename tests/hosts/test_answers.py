@@ -144,3 +144,20 @@ def test_no_answer_can_mention_or_embed(parts):
     html = MarkdownIt().render(prose("".join(parts)))
     assert "<b>" not in html and "language-suggestion" not in html
     assert "@a" not in re.sub(r"(?s)<code.*?</code>", "", html)
+
+
+def test_a_shortened_citation_is_linked_if_it_can_mean_one_file(github, review, model):
+    paths = ["src/web/pay.py", "src/a/util.py", "src/b/util.py", "src/a/main.py", "src/b/main.py"]
+    pull = github.open_pull(dict.fromkeys(paths, PAY))
+    model.script["answer"] = "`pay.py:2` `web/pay.py:1` `ay.py:1` `util.py:1` `src/b/main.py:1` `main.py:2`"
+    pull.comment("writer", "@githarness where?")
+    review(pull)
+    assert re.findall(rf"\[`(\S+)`\]\(\S+/{pull.head}/(\S+)\)", replies(pull)[0]) == [
+        ("pay.py:2", "src/web/pay.py#L2"),
+        ("web/pay.py:1", "src/web/pay.py#L1"),
+        ("src/b/main.py:1", "src/b/main.py#L1"),
+        ("main.py:2", "src/b/main.py#L2"),
+    ]
+    pull.comment("writer", "@githarness and then?")
+    review(pull)
+    assert "`pay.py:2` `web/pay.py:1`" in model.sent("answer")[-1].text
