@@ -17,6 +17,8 @@ from githarness.text import collapse_whitespace, shorten
 
 _PLACE_LENGTH = 8
 _LONGEST_REASON = 400
+_ID = r"\b[0-9a-f]{8}\b"
+_LEADING_IDS = rf"(?i:(?:[ \t,:&#`]*(?:and[ \t`]+)?{_ID}`?)*)"
 
 
 class Command(NamedTuple):
@@ -68,6 +70,7 @@ class PullRequestDecisions:
     dismissed: dict[str, Severity] = field(default_factory=dict)
     dismissed_by: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)  # in the words of `dismissed_by`
+    lapsed: set[str] = field(default_factory=set)  # fixed findings whose threads are resolved
     approved_by: dict[str, str] = field(default_factory=dict)  # by approval key
     waiver: Waiver | None = None
     review_asked: bool = False
@@ -141,10 +144,13 @@ def read_decisions(discussion: Discussion, state: PullRequestState) -> PullReque
             decisions.approved_by |= dict.fromkeys(keys, approval.author)
     for finding_id, posted in discussion.posted.items():
         thread = discussion.threads.get(posted.comment.handle)
+        if not (thread and thread.is_resolved):
+            continue
         # The thread of a fixed finding is resolved because of the fix, which dismisses nothing.
-        if posted.record.fixed_in or not (
-            thread and thread.is_resolved and _may_decide(discussion, thread.resolved_by)
-        ):
+        if posted.record.fixed_in:
+            decisions.lapsed.add(finding_id)
+            continue
+        if not _may_decide(discussion, thread.resolved_by):
             continue
         if not thread.is_edited:  # an edit may have changed what it is about
             words = _last_reply(discussion, posted.comment, thread.resolved_by)
@@ -176,20 +182,28 @@ def _apply_command(
         elif is_current:
             decisions.waiver = Waiver(author, shorten(mask(command.argument), 200))
     else:
-        named = re.findall(r"\b[0-9a-f]{8}\b", command.argument.lower()) or [
-            discussion.finding_replied_to(command.comment)
-        ]
-        known = [id for id in named if id and id in snapshot.severities]
+        known = [id for id in _dismissed_by(command, discussion) if id in snapshot.severities]
+        is_alone = len(parse_commands(command.comment.body)) == 1
+        words = command.comment.body if is_alone else f"/githarness dismiss {command.argument}"
         for finding_id in known:
-            decisions.dismiss(finding_id, snapshot.severities[finding_id], author, command.comment.body)
+            decisions.dismiss(finding_id, snapshot.severities[finding_id], author, words)
         refusal = None if known else "it names no reported finding"
     if refusal and is_current:
         decisions.refusals.append(f"`/githarness {command.verb}` by {author} was ignored: {refusal}.")
 
 
+def _dismissed_by(command: Command, discussion: Discussion) -> list[str]:
+    """The ids that a dismissal starts with, or else its thread's finding. Its reason may name other findings."""
+    argument = command.argument.lower()
+    if (leading := re.match(_LEADING_IDS, argument)) and leading[0]:
+        return re.findall(_ID, leading[0])
+    replied = discussion.finding_replied_to(command.comment)
+    return [replied] if replied else re.findall(_ID, argument)[:1]
+
+
 def _reason_in(text: str) -> str:
     """A comment's own words: without the command, its ids and what it quotes."""
-    words = re.sub(r"(?im)^ {0,3}(>.*|/githarness[ \t]+dismiss\b([ \t,]+`?[0-9a-f]{8}\b`?)*)", "", mask(text))
+    words = re.sub(rf"(?im)^ {{0,3}}(>.*|/githarness[ \t]+dismiss\b{_LEADING_IDS})", "", mask(text))
     return shorten(collapse_whitespace(words).lstrip(":,.-\u2013\u2014 "), _LONGEST_REASON)
 
 

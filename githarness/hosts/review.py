@@ -18,7 +18,7 @@ from githarness.hosts.gate_results import completed, gates_due
 from githarness.hosts.publishing import WAIVABLE, Summary, mark_fixed, post_review, post_summary
 from githarness.hosts.state import Discussion, PullRequestState, StoredModelReview
 from githarness.hosts.tracking import PullRequestCache
-from githarness.pipeline.decisions import HostDecisions, needs_approval, unapproved_edits
+from githarness.pipeline.decisions import Dismissals, HostDecisions, needs_approval, unapproved_edits
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
 from githarness.pipeline.run import Run, running
@@ -103,9 +103,7 @@ class _PullRequestPipeline(Pipeline):
         """Have the model review, or take its stored review of this head, or say why there is none."""
         if self.is_superseded:
             return
-        author = self.discussion.pull.author
-        earlier = [precedent for precedent in self.trigger.precedents if precedent.author != author]
-        self.job = replace(self.job, precedents=[*self.decisions.precedents(self.state, author), *earlier])
+        self._learn_from_dismissals()
         review = ModelReview.of(self.job)
         if self.trigger.model_opted_out:
             ModelReview.of(self.job, "the workflow").run(self.run, self.cache)
@@ -196,6 +194,21 @@ class _PullRequestPipeline(Pipeline):
             decisions.precedents(self.state, discussion.pull.author),
             sum((answer.usage for answer in discussion.answers.values()), self.state.usage),
             discussion.host.comment_hint,
+        )
+
+    def _learn_from_dismissals(self) -> None:
+        author = self.discussion.pull.author
+        here = self.decisions.precedents(self.state, author)
+        earlier = [precedent for precedent in self.trigger.precedents if precedent.author != author]
+        self.job = replace(self.job, precedents=[*here, *earlier])
+        # Those of earlier pull requests are not followed, since they leave the list by age.
+        self.cache.follow_dismissals(
+            Dismissals(self.job, self.decisions.dismissed).cover,
+            [
+                *(precedent.id for precedent in here),
+                *(dismissal.id for dismissal in self.job.policy.dismissed),
+            ],
+            self.decisions.lapsed,
         )
 
     def _approver(self, finding: Finding) -> str | None:

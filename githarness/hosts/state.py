@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from githarness.findings import Place, Rule, Severity
 from githarness.hosts.base import Approval, CodeHost, Comment, PullRequest, Thread
 from githarness.report.model import FileResult, GateResult, Note, Reason, Usage
+from githarness.review.code import Passage
 from githarness.review.overview import ChunkNote
 
 Kind = Literal["summary", "finding", "answer"]
@@ -36,7 +37,8 @@ class FindingRecord(BaseModel):
     suggestion: str | None = None
     quote: str = ""
     removed: bool = False
-    neighbours: list[str] = []  # hashes of the adjacent lines, where the quote alone is ambiguous
+    passages: list[Passage] = []  # without these, as for removed code, it is sought by its quote
+    neighbours: list[str] = []  # hashes of the adjacent lines, where that quote alone is ambiguous
     surroundings: str = ""  # hashes of the lines of code nearby
     related: list[Place] = []
     fixed_in: str | None = None
@@ -71,10 +73,11 @@ class StoredModelReview(BaseModel):
 
 
 class ReadCode(BaseModel):
-    """Unchanged code that some chunks' reviews rest on. They hold only while it is all still there."""
+    """Unchanged code and dismissals that some chunks' reviews rest on. They hold only while all is still there."""
 
     keys: list[str]
     passages: dict[str, str]  # by path, the fingerprints of its passages
+    dismissals: list[str] = []  # the ids of those whose reasons reflection may have been shown
 
 
 class CommandSnapshot(BaseModel):

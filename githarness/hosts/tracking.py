@@ -1,7 +1,7 @@
 """Following findings from push to push. One stays open until its code changes, whatever the model says next."""
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from hashlib import sha256
@@ -15,6 +15,7 @@ from githarness.review.anchor import Anchor, QuotedFile
 from githarness.review.batches import Chunk
 from githarness.review.cache import ReviewCache
 from githarness.review.candidates import alike, claim_of
+from githarness.review.code import Code, code_reader, passages_of
 from githarness.review.overview import ChunkNote
 from githarness.review.replies import ReportedFinding
 from githarness.text import collapse_whitespace, printable, shorten
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 _KEY_LENGTH = 16
 _NEARBY_LINES = 6
-_TRAILING_COMMENT = re.compile(r"\s*($|#|/\*)|\s*//(?!\s*[\d(])")
+_TRAILING_COMMENT = re.compile(r"\s*($|#|/[/*]|--)")
 _NOT_CODE = re.compile(r"\s*(#|//|/?\*|$)")
 
 
@@ -33,7 +34,7 @@ class PullRequestCache(ReviewCache):
 
     def __init__(self, state: PullRequestState, change: Change) -> None:
         self._state, self._change = state, change
-        self._passages = cache(self._passages_of)
+        self._passages, self._code = cache(self._passages_of), code_reader()
         self._read = [code.model_copy(deep=True) for code in state.read]
         stale = {key for code in state.read if not self._holds(code) for key in code.keys}
         self._reviewed_before = set(state.reviewed) - stale
@@ -41,17 +42,34 @@ class PullRequestCache(ReviewCache):
         self._still_open: dict[str, Finding] = {}
         self._to_recheck: set[str] = set()
         self._rechecked: set[str] = set()
+        self._dismissed: set[str] = set()
+        self._guiding: list[str] = []
         self._renamed = {file.old.path: file.path for file in change.files if file.old}
         for record in state.records.values():
             found = self._find(record) if record.rule == "model" else None
-            is_as_reported = found and _surroundings(found[1]) == record.surroundings
+            is_as_reported = found and _is_as_reported(record, found[1])
             if found and (is_as_reported or not record.fixed_in):  # a fix can be undone
                 self._still_open[record.id] = finding = self._finding_at(record, *found)
                 if not is_as_reported or len(finding.related) < len(record.related):
                     self._to_recheck.add(record.id)
 
+    def follow_dismissals(
+        self, covers: Callable[[Finding], bool], guiding: Iterable[str], lapsed: Iterable[str]
+    ) -> None:
+        """Forget the reviews made under a withdrawn dismissal, whose reason may have dropped a finding.
+
+        `guiding` are the ids of the dismissals with a reason, and `lapsed` of those that ended with a fix.
+        """
+        self._guiding = sorted(set(guiding))
+        standing = {*self._guiding, *lapsed}
+        self._reviewed_before -= {
+            key for code in self._read if not standing.issuperset(code.dismissals) for key in code.keys
+        }
+        # Reflection would drop such a finding for its own dismissal, and it would then count as fixed.
+        self._dismissed = {id for id, finding in self._still_open.items() if covers(finding)}
+
     def get(self, key: str, chunk: Chunk) -> Sequence[ReportedFinding] | None:
-        if key[:_KEY_LENGTH] not in self._reviewed_before:
+        if key[:_KEY_LENGTH] not in self._reviewed_before or self._to_recheck_in(chunk):
             return None
         self._reviewed_now.add(key[:_KEY_LENGTH])
         return ()  # `reconcile` adds its findings
@@ -60,7 +78,7 @@ class PullRequestCache(ReviewCache):
         return self._state.notes.get(key[:_KEY_LENGTH], ())
 
     def to_recheck(self, chunk: Chunk) -> Sequence[ReportedFinding]:
-        """The open findings whose nearby code changed, since a defect is often fixed beside its line."""
+        """The open findings whose layout or nearby code changed, since either may have fixed them."""
         return [claim_of(finding) for finding in self._to_recheck_in(chunk)]
 
     def put(
@@ -85,6 +103,7 @@ class PullRequestCache(ReviewCache):
         # What tools served is the same for a whole batch, so it is kept apart from the chunk's own context.
         self._keep(key, self._spans(read))
         self._keep(key, [*self._spans(context), *places])
+        self._keep(key, [], self._guiding)
         self._rechecked.update(finding.id for finding in self._to_recheck_in(chunk))
 
     def reconcile(self, fresh: Sequence[Finding]) -> list[Finding]:
@@ -122,6 +141,7 @@ class PullRequestCache(ReviewCache):
                 if finding.id in awaiting:
                     earlier = state.records[finding.id]
                     record.surroundings, record.related = earlier.surroundings, earlier.related
+                    record.quote = earlier.quote if record.passages else record.quote
         state.records = dict(sorted((state.records | records).items()))
 
     def record_of(self, finding: Finding) -> FindingRecord:
@@ -144,7 +164,10 @@ class PullRequestCache(ReviewCache):
             record.related = [
                 Place(_storable(place.path), place.line, _storable(place.code)) for place in finding.related
             ]
-            record.neighbours = _neighbours(anchor) if len(_occurrences(target, record)) > 1 else []
+            if not excerpt.removed:
+                record.passages = passages_of(anchor.version, anchor.span)
+            elif len(_occurrences(target, record)) > 1:
+                record.neighbours = _neighbours(anchor)
         return record
 
     def finding_of(self, record: FindingRecord) -> Finding | None:
@@ -171,16 +194,20 @@ class PullRequestCache(ReviewCache):
             for span in snippet.spans
         ]
 
-    def _keep(self, key: str, spans: Sequence[tuple[str, range]]) -> None:
+    def _keep(self, key: str, spans: Sequence[tuple[str, range]], dismissals: Sequence[str] = ()) -> None:
         fingerprints: dict[str, set[str]] = {}
         for path, span in spans:
             if fingerprint := self._passages(path).fingerprint(span):
                 fingerprints.setdefault(_storable(path), set()).add(fingerprint)
         passages = {path: " ".join(sorted(found)) for path, found in fingerprints.items()}
-        if same := next((code for code in self._read if code.passages == passages), None):
+        new = ReadCode(keys=[key], passages=passages, dismissals=list(dismissals))
+        alike_code = (
+            code for code in self._read if (code.passages, code.dismissals) == (passages, new.dismissals)
+        )
+        if same := next(alike_code, None):
             same.keys.append(key)
-        elif passages:
-            self._read.append(ReadCode(keys=[key], passages=passages))
+        elif passages or dismissals:
+            self._read.append(new)
 
     def _holds(self, code: ReadCode) -> bool:
         return all(
@@ -209,7 +236,7 @@ class PullRequestCache(ReviewCache):
 
     def _to_recheck_in(self, chunk: Chunk) -> list[Finding]:
         lines = range(chunk.rows[0].line, chunk.rows[-1].line + 1)
-        findings = (self._still_open[id] for id in sorted(self._to_recheck))
+        findings = (self._still_open[id] for id in sorted(self._to_recheck - self._dismissed))
         return [finding for finding in findings if finding.path == chunk.file.path and finding.line in lines]
 
     def _find(self, record: FindingRecord) -> tuple[QuotedFile, Anchor] | None:
@@ -217,18 +244,21 @@ class PullRequestCache(ReviewCache):
         here = self._target(self._renamed.get(record.path, record.path))
         added = (QuotedFile(file.new, file) for file in self._change.files if file.new and not file.old)
         for target in [here] if here else added:
-            anchors = _occurrences(target, record)
-            if record.neighbours:
-                anchors = [anchor for anchor in anchors if set(_neighbours(anchor)) & set(record.neighbours)]
-            if anchors:
-                return target, min(
-                    anchors,
-                    key=lambda anchor: (
-                        _surroundings(anchor) != record.surroundings,
-                        abs(anchor.span.start - record.line),
-                    ),
-                )
+            anchor = None if record.passages else _by_quote(target, record)
+            if anchor := anchor or self._by_code(target, record):
+                return target, anchor
         return None
+
+    def _by_code(self, target: QuotedFile, record: FindingRecord) -> Anchor | None:
+        version = target.version
+        if record.removed or (target.file and not target.file.new) or not version.is_text:
+            return None
+        passages = record.passages
+        if not (passages or record.neighbours):  # an earlier release kept only the quote
+            quoted = Code(version.path, record.quote).passage(range(1, record.quote.count("\n") + 2))
+            passages = [quoted] if quoted else []
+        spans = (self._code(version, passage.literal).find(passage, record.line) for passage in passages)
+        return next((Anchor(version, span) for span in spans if span), None)
 
     def _target(self, path: str) -> QuotedFile | None:
         if file := self._change.by_path.get(path):
@@ -244,28 +274,43 @@ def _storable(text: str) -> str:
 def _occurrences(target: QuotedFile, record: FindingRecord) -> list[Anchor]:
     wanted = [collapse_whitespace(line) for line in record.quote.split("\n") if line.strip()]
     found = target.occurrences(wanted) if wanted else ()
-    return [
-        anchor
-        for anchor in found
-        if anchor.removed == record.removed and (anchor.verbatim or _only_commented(anchor, wanted))
-    ]
+    return [anchor for anchor in found if anchor.removed == record.removed and anchor.verbatim]
 
 
-def _only_commented(anchor: Anchor, wanted: list[str]) -> bool:
-    """Whether the lines differ from the quote only by comments at their ends, which fix nothing."""
-    lines = [
-        collapse_whitespace(line)
-        for line in anchor.version.lines[anchor.span.start - 1 : anchor.span.stop - 1]
-        if line.strip()
-    ]
-    return all(
-        line.startswith(code) and _TRAILING_COMMENT.match(line, len(code))
-        for code, line in zip(wanted, lines, strict=True)
+def _by_quote(target: QuotedFile, record: FindingRecord) -> Anchor | None:
+    anchors = _occurrences(target, record)
+    if record.neighbours:
+        anchors = [anchor for anchor in anchors if set(_neighbours(anchor)) & set(record.neighbours)]
+    return min(
+        anchors,
+        key=lambda anchor: (
+            _surroundings(anchor) != record.surroundings,
+            abs(anchor.span.start - record.line),
+        ),
+        default=None,
     )
 
 
+def _is_as_reported(record: FindingRecord, anchor: Anchor) -> bool:
+    """Layout counts here, since a space or an indent can be the fix. A comment at a line's end cannot."""
+    was, now = record.quote.split("\n"), _excerpt(anchor).code
+    return (
+        _surroundings(anchor) == record.surroundings
+        and len(was) == len(now)
+        and all(
+            line.startswith(code) and _TRAILING_COMMENT.match(line, len(code))
+            for code, line in zip(was, map(printable, now), strict=True)
+        )
+    )
+
+
+def _excerpt(anchor: Anchor) -> Excerpt:
+    return Excerpt.of(anchor.version.lines, anchor.span[0], anchor.span[-1], removed=anchor.removed)
+
+
 def _finding_at(record: FindingRecord, target: QuotedFile, anchor: Anchor) -> Finding:
-    line = target.position(anchor)
+    line, excerpt = target.position(anchor), _excerpt(anchor)
+    fix_fits = "\n".join(map(printable, excerpt.code)) == record.quote
     return Finding(
         id=record.id,
         rule="model",
@@ -275,9 +320,9 @@ def _finding_at(record: FindingRecord, target: QuotedFile, anchor: Anchor) -> Fi
         end_line=line if anchor.removed else anchor.span[-1],
         title=record.title,
         detail=record.detail,
-        suggestion=record.suggestion,
+        suggestion=record.suggestion if fix_fits else None,
         evidence="confirmed",
-        excerpt=Excerpt.of(anchor.version.lines, anchor.span[0], anchor.span[-1], removed=anchor.removed),
+        excerpt=excerpt,
     )
 
 

@@ -179,7 +179,7 @@ def _sections(change: Change, commits: list[CommitMessage]) -> dict[str, str]:
         "mask": mask,
         "head": change.head[:10],
         "evidence": evidence,
-        "gates": [GateResult(**each) for each in evidence["gates"]] if evidence else [],
+        "gates": [GateResult(**gate) for gate in evidence["gates"]] if evidence else [],
     }
     return {name: fill("pr_draft.md.j2", section=name, **values) for name in ("summary", "gates", "findings")}
 
@@ -187,5 +187,5 @@ def _sections(change: Change, commits: list[CommitMessage]) -> dict[str, str]:
 def _own_template(change: Change, commit: str) -> str:
     """GitHub takes it from the default branch, and looks in `.github/` first."""
     found = change.versions_in(commit, lambda path: bool(_TEMPLATE.fullmatch(path)))
-    first = min(found, key=lambda each: (each.path[0] != ".", "/" in each.path), default=None)
+    first = min(found, key=lambda version: (version.path[0] != ".", "/" in version.path), default=None)
     return "\n".join(first.lines) if first else ""

@@ -15,6 +15,7 @@ from githarness.file_kinds import is_lock_file
 from githarness.findings import Finding
 from githarness.git.change import Change, FileVersion
 from githarness.llm.errors import ModelError
+from githarness.policy.loading import load_policy
 from githarness.review.batches import Chunk
 from githarness.review.candidates import claim_of
 from githarness.review.overview import ChunkNote
@@ -70,6 +71,9 @@ class LocalCache(ReviewCache):
             return None
         if not self._holds(entry["read"]) or entry["mentions"] != self._mentions(entry["names"], chunk):
             return None
+        # The reason of a dismissal that has since been withdrawn may have dropped a finding.
+        if any(id not in self._dismissals for id in entry.get("dismissals", ())):
+            return None
         return [
             ReportedFinding.model_construct(
                 **claim
@@ -100,7 +104,7 @@ class LocalCache(ReviewCache):
             claim = claim_of(finding)
             moved = {"line": finding.line - _origin(chunk, row), "related": list(map(vars, claim.related))}
             claims.append((row, vars(claim) | moved))
-        grounds = [each for finding in findings for each in self._grounds(finding, chunk)]
+        grounds = [ground for finding in findings for ground in self._grounds(finding, chunk)]
         names = sorted({name for finding in findings for name in names_in(finding)})
         self._store.put(
             key,
@@ -109,6 +113,7 @@ class LocalCache(ReviewCache):
                 "mentions": self._mentions(names, chunk),
                 "claims": claims,
                 "notes": notes,
+                "dismissals": self._dismissals,
                 "context": [*map(_stored, context), *grounds],
                 "read": self._keep(tuple(read)),
             },
@@ -124,6 +129,12 @@ class LocalCache(ReviewCache):
         wanted = re.compile(rf"\b(?:{'|'.join(names)})\b")
         others = (line for path, line in self._added_lines if path != chunk.file.path)
         return sha256(ascii(sorted(filter(wanted.search, others))).encode()).hexdigest()
+
+    @cached_property
+    def _dismissals(self) -> list[str]:
+        """The ids that the policy dismisses, or would once the change's edit to it is approved."""
+        loaded = load_policy(self._change)
+        return [dismissal.id for dismissal in (loaded.proposed or loaded.policy).dismissed]
 
     @cached_property
     def _added_lines(self) -> list[tuple[str, str]]:

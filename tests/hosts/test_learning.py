@@ -67,3 +67,71 @@ def test_only_dismissals_in_the_same_file_or_of_the_same_kind_are_shown(github, 
         "> pay.py, on the line `rate = 3`: Fixed by law",
         "> tax.py, Division by zero in tax: Checked by [masked-secret]",
     ]
+
+
+def heeding(model):
+    """A reflection that drops every finding when it is shown the reason."""
+
+    def reflect(request):
+        keep = REASON not in request.text.partition("# Change")[0]
+        return {"verdicts": [verdict | {"keep": keep} for verdict in model.keep_all(request)["verdicts"]]}
+
+    model.script["reflection"] = reflect
+
+
+def test_a_finding_that_a_reason_dropped_returns_when_the_dismissal_is_withdrawn(buggy, review, model):
+    heeding(model)
+    (finding,) = review(buggy).report.findings
+    command = buggy.comment("writer", f"/githarness dismiss {finding.id} {REASON}")
+    review(buggy)
+    model.defects.clear()
+    model.finds("tax.py", "return tax / rate", title="Division by zero again")
+    buggy.push({"tax.py": "def net(tax, rate):\n    return tax / rate\n", "pay.py": f"import tax\n{PAY}"})
+    assert not review(buggy).report.findings
+    model.requests.clear()
+    assert not review(buggy).report.findings and not model.requests
+    buggy.issue_comments.remove(command)
+    assert sorted(found.path for found in review(buggy).report.findings) == ["pay.py", "tax.py"]
+    model.requests.clear()
+    assert len(review(buggy).report.findings) == 2 and not model.requests
+
+
+def test_a_dismissal_that_leaves_the_policy_guides_no_stored_review(github, review, model):
+    heeding(model)
+    github.commit(policy(dismissed=[{"id": "00000001", "reason": f"{REASON} of pay.py"}]))
+    model.finds("pay.py", BUG)
+    pull = github.open_pull({"pay.py": PAY})
+    assert not review(pull).report.findings
+    github.commit(policy())
+    assert len(review(pull).report.findings) == 1
+
+
+def test_a_reason_dismisses_no_finding_that_it_mentions_and_belongs_to_its_own(github, review, model):
+    for path in ("a.py", "b.py", "c.py", "d.py"):
+        model.finds(path, BUG)
+    pull = github.open_pull(dict.fromkeys(("a.py", "b.py", "c.py", "d.py"), PAY))
+    a, b, c, d = (found.id for found in sorted(review(pull).report.findings, key=lambda found: found.path))
+    pull.comment("writer", f"/githarness dismiss {a} Unlike {d}, harmless\n/githarness dismiss `{b}` Unused")
+    thread = next(comment for comment in pull.review_comments if comment["path"] == "c.py")
+    pull.reply(thread, "writer", f"/githarness dismiss The real fault is {d}")
+    result = review(pull)
+    assert [found.id for found in result.report.findings] == [d]
+    assert {precedent.id: precedent.reason for precedent in result.summary.precedents} == {
+        a: f"Unlike {d}, harmless",
+        b: "Unused",
+        c: f"The real fault is {d}",
+    }
+
+
+def test_the_clones_cache_keeps_no_review_under_a_withdrawn_dismissal(project, model):
+    heeding(model)
+    model.finds("pay.py", BUG)
+    project.commit(policy(dismissed=[{"id": "00000001", "reason": f"{REASON} of pay.py"}]))
+    project.stage({"pay.py": PAY})
+    assert not project.report()["findings"] and not project.report()["findings"]
+    assert len(model.requests) == 2
+    project.git("reset", "-q")
+    (project.root / "pay.py").unlink()
+    project.commit(policy())
+    project.stage({"pay.py": PAY})
+    assert len(project.report()["findings"]) == 1

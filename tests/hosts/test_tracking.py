@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from githarness.hosts.state import PullRequestState, read_marker
 from tests.hosts.bot import BUG, FIXED, NO_MODEL, PAY, PROTECTING, policy, shown, summary
 from tests.support.credentials import github_token
@@ -118,3 +120,73 @@ def test_a_review_is_reused_only_while_the_code_that_it_read_is_there(bot, githu
     assert not reviews_pay({"limits.lisp": "; The limits.\n\n(setq least 1)\n"})
     assert reviews_pay({"limits.lisp": "(setq least 0)\n"})
     assert not reviews_pay({"other.txt": "Unrelated.\n"})
+
+
+JOINED = "def average(total, count):\n    return round(total / count, 2)\n"
+SPLIT = "def average(total, count):\n    return round(\n        total / count,\n        2,\n    )\n"
+REFORMATS = [(JOINED, "return round(total / count, 2)", SPLIT), (SPLIT, "total / count,", JOINED)]
+
+
+@pytest.mark.parametrize(("before", "quote", "after"), REFORMATS)
+def test_a_reformat_is_no_fix(github, review, model, before, quote, after):
+    model.finds("pay.py", quote, suggestion=quote.replace("count", "max(count, 1)"))
+    pull = github.open_pull({"pay.py": before})
+    (finding,) = review(pull).report.findings
+    model.defects.clear()
+    pull.push({"pay.py": after})
+    (still,) = review(pull).report.findings
+    assert (still.id, still.line, still.end_line) == (finding.id, 2, after.count("\n"))
+    assert finding.suggestion and not still.suggestion
+    model.requests.clear()
+    assert review(pull).report.findings == [still] and not model.requests
+    pull.push({"pay.py": FIXED})
+    assert not review(pull).report.findings
+
+
+@pytest.mark.parametrize(("before", "quote", "after"), REFORMATS)
+def test_a_dismissal_outlasts_a_reformat(github, review, model, before, quote, after):
+    model.finds("pay.py", quote)
+    pull = github.open_pull({"pay.py": before})
+    (finding,) = review(pull).report.findings
+    pull.comment("writer", f"/githarness dismiss {finding.id}")
+    review(pull)
+    model.defects.clear()
+    model.finds("pay.py", "total / count", title="Other words")
+    pull.push({"pay.py": after})
+    report = review(pull).report
+    assert (report.status, [dismissed.id for dismissed in report.dismissed]) == ("SUCCEEDED", [finding.id])
+    assert len(pull.review_comments) == 1
+
+
+def test_a_record_that_has_only_its_quote_outlasts_a_reformat(github, review, model):
+    model.finds("pay.py", "return round(total / count, 2)")
+    pull = github.open_pull({"pay.py": JOINED})
+    (finding,) = review(pull).report.findings
+    state = read_marker("summary", summary(pull)["body"], PullRequestState)
+    state.records[finding.id].passages = []
+    summary(pull)["body"] = state.marker()
+    model.defects.clear()
+    pull.push({"pay.py": SPLIT})
+    assert [still.id for still in review(pull).report.findings] == [finding.id]
+
+
+@pytest.mark.parametrize(
+    ("path", "above", "wrong", "right"),
+    [
+        ("clean.sh", "", "rm -r build /cache", "rm -r build/cache"),
+        (
+            "total.py",
+            "def total(rows):\n    for row in rows:\n        add(row)\n",
+            "        return 1",
+            "    return 1",
+        ),
+    ],
+)
+def test_reflection_judges_whether_spacing_was_the_fix(github, review, model, path, above, wrong, right):
+    model.finds(path, wrong.strip())
+    pull = github.open_pull({path: f"{above}{wrong}\n"})
+    assert review(pull).report.findings
+    model.defects.clear()
+    model.script["reflection"] = {"verdicts": [{"finding": 1, "keep": False, "reason": "Fixed."}]}
+    pull.push({path: f"{above}{right}\n"})
+    assert not review(pull).report.findings and not review(pull).report.findings
