@@ -11,7 +11,16 @@ from sqlalchemy import ColumnElement, CompoundSelect, and_, func, select, true, 
 
 from githarness.server.dashboard.period import Period
 from githarness.server.db import Database, fetch
-from githarness.server.db.schema import RUN_DAY, SPEND_DAY, FindingRow, Patch, PullRequestRow, RunRow, Spend
+from githarness.server.db.schema import (
+    RUN_DAY,
+    SPEND_DAY,
+    UNTRACKED,
+    FindingRow,
+    Patch,
+    PullRequestRow,
+    RunRow,
+    Spend,
+)
 
 Grouping = Literal["repository", "member", "agent"]
 Source = Literal["runs", "gateway"]
@@ -78,7 +87,8 @@ class Stats:
         """Open findings count whatever their age, and the others if they were first seen in the period."""
         is_recent = and_(FindingRow.created_at >= self.period.start, FindingRow.created_at < self.period.end)
         is_open = FindingRow.state == "open"
-        is_either = ~(~is_open & ~is_recent)  # With OR, SQLite reads every row rather than one index.
+        # With OR, SQLite reads every row rather than one index.
+        is_either = ~(~is_open & ~is_recent) & (FindingRow.state != UNTRACKED)
         chosen = {"open": is_open, "all": is_either}.get(state, (FindingRow.state == state) & is_recent)
         return chosen & self.in_repository(FindingRow)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import (
     URL,
+    ColumnElement,
     Connection,
     Engine,
     Executable,
@@ -21,7 +22,17 @@ from sqlalchemy.orm import Session, sessionmaker
 
 from githarness.errors import UsageError
 from githarness.server.config import PREFIX, Config
-from githarness.server.db.schema import Base, Embedding, PrecedentRow, PullRequestRow, RunRow, Spend, now
+from githarness.server.db.schema import (
+    ANY_COMMIT,
+    Base,
+    Embedding,
+    FindingRow,
+    PrecedentRow,
+    PullRequestRow,
+    RunRow,
+    Spend,
+    now,
+)
 
 _PRUNE_BATCH = 200
 
@@ -94,7 +105,7 @@ def _migrate(session: Session) -> None:
 
 
 def prune(database: Database, keep_days: int) -> None:
-    """Delete what is older than `keep_days`, in short transactions."""
+    """Delete what is older than `keep_days` and no longer open, in short transactions."""
     before, has_more = now() - timedelta(days=keep_days), True
     while has_more:
         with database.begin() as session:
@@ -103,7 +114,7 @@ def prune(database: Database, keep_days: int) -> None:
                 _prune_runs(session, before)
                 or _prune_rows(session, Spend.time, before)
                 or _prune_rows(session, Embedding.created_at, before)
-                or _prune_rows(session, PullRequestRow.changed_at, before)
+                or _prune_rows(session, PullRequestRow.changed_at, before, PullRequestRow.is_closed.is_(True))
                 or _prune_rows(session, PrecedentRow.created_at, before)
             )
 
@@ -111,7 +122,18 @@ def prune(database: Database, keep_days: int) -> None:
 def _prune_runs(session: Session, before: datetime) -> bool:
     waiting = session.scalars(select(RunRow.depends_on).where(RunRow.state.in_(("queued", "running"))))
     needed = {run_id for ids in waiting for run_id in ids}
-    old = select(RunRow.id).where(RunRow.finished_at < before, RunRow.id.not_in(needed))
+    # Nothing can close a finding of a commit id, so it does not keep its run.
+    open_finding = select(FindingRow.id).where(
+        FindingRow.run_id == RunRow.id,
+        FindingRow.state == "open",
+        FindingRow.branch.is_distinct_from(ANY_COMMIT),
+    )
+    open_pull = select(PullRequestRow.number).where(
+        PullRequestRow.run_id == RunRow.id, ~PullRequestRow.is_closed
+    )
+    old = select(RunRow.id).where(
+        RunRow.finished_at < before, RunRow.id.not_in(needed), ~open_finding.exists(), ~open_pull.exists()
+    )
     if ids := session.scalars(old.limit(_PRUNE_BATCH)).all():
         for table in Base.metadata.sorted_tables:
             if "run_id" in table.c:
@@ -120,8 +142,8 @@ def _prune_runs(session: Session, before: datetime) -> bool:
     return bool(ids)
 
 
-def _prune_rows(session: Session, time: Any, before: datetime) -> bool:
+def _prune_rows(session: Session, time: Any, before: datetime, *conditions: ColumnElement[bool]) -> bool:
     key = time.table.primary_key.columns
-    if rows := session.execute(select(*key).where(time < before).limit(_PRUNE_BATCH)).all():
+    if rows := session.execute(select(*key).where(time < before, *conditions).limit(_PRUNE_BATCH)).all():
         session.execute(delete(time.table).where(tuple_(*key).in_(rows)))
     return bool(rows)

@@ -1,5 +1,6 @@
 """The life of a finding in a pull request or a branch: open, then fixed, dismissed or closed."""
 
+import re
 from collections.abc import Container, Mapping
 from datetime import datetime
 from typing import Any
@@ -8,9 +9,10 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from githarness.server.db import advisory_lock
-from githarness.server.db.schema import FindingRow, PullRequestRow, RunRow, now, storable
+from githarness.server.db.schema import ANY_COMMIT, FindingRow, PullRequestRow, RunRow, now, storable
 
 _NO_VERDICT = {"error", "dependency-failed", "interrupted", "superseded"}
+_CHECKS_UNFINISHED = {"check-crashed", "limit-passed"}
 
 
 class Coverage:
@@ -19,18 +21,37 @@ class Coverage:
     def __init__(self, report: Mapping[str, Any], is_same_base: bool = True) -> None:
         self.has_verdict = report["status"] != "CANCELED" and _NO_VERDICT.isdisjoint(report["reasons"])
         self._files = {storable(file["path"]): file for file in report["files"]}
-        self._is_whole = is_same_base and all(file["state"] != "failed" for file in report["files"])
+        self._is_same_base = is_same_base
+        self._has_failed_file = any(file["state"] == "failed" for file in report["files"])
+        self._have_checks_run = _CHECKS_UNFINISHED.isdisjoint(report["reasons"])
 
     def shows_fixed(self, path: str, rule: str) -> bool:
         if not self.has_verdict:
             return False
-        if (file := self._files.get(path)) is None:
-            return self._is_whole  # Otherwise the code may have moved to a file that was not reviewed.
+        file = self._files.get(path)
+        if rule != "model" and self._have_checks_run:
+            return file is not None or self._is_same_base
+        if file is None:  # Its code may have moved to a file that was not reviewed.
+            return self._is_same_base and not self._has_failed_file
         return bool(file["state"] == "reviewed" if rule == "model" else file["state"] != "failed")
 
 
 def branch_of(kind: str, payload: Mapping[str, Any]) -> str | None:
-    return storable(payload["head"]) if kind == "review" and "head" in payload else None
+    if kind != "review" or "head" not in payload:
+        return None
+    return (
+        ANY_COMMIT
+        if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", payload["head"])
+        else storable(payload["head"])
+    )
+
+
+def is_newer_code(branch: str | None, head: str | None, reported_head: str | None) -> bool:
+    """Whether a run that lacks a finding can have seen its fix.
+
+    On the same commit of a branch, the model has only answered differently. Two commit ids may be unrelated.
+    """
+    return branch is None or (branch != ANY_COMMIT and head != reported_head)
 
 
 def record(session: Session, run: RunRow, decided: Mapping[str, str]) -> None:
@@ -60,9 +81,7 @@ def record(session: Session, run: RunRow, decided: Mapping[str, str]) -> None:
     for row, head, payload in earlier.values():
         if row.finding_id in decided:
             row.state, row.outcome, row.fixed_in = "dismissed", decided[row.finding_id], None
-        elif branch and head == run.head:
-            continue  # The code is the same, so the model has only answered differently.
-        elif row.state in ("open", "closed"):
+        elif row.state in ("open", "closed") and is_newer_code(branch, run.head, head):
             is_same_base = payload.get("base") == run.payload.get("base")
             if coverage[is_same_base].shows_fixed(row.path, row.rule):
                 row.state, row.fixed_in = "fixed", run.head
@@ -89,6 +108,20 @@ def keep_open(session: Session, repository: str, numbers: Container[int], asked:
     for number, is_closed in session.execute(known.where(PullRequestRow.changed_at < asked)).all():
         if is_closed == (number in numbers):
             set_closed(session, repository, number, not is_closed)
+
+
+def branches_with_open_findings(session: Session) -> list[tuple[str, str]]:
+    """Pairs of a repository and a branch."""
+    query = select(FindingRow.repository, FindingRow.branch).filter_by(state="open")
+    rows = session.execute(query.where(FindingRow.branch != ANY_COMMIT).distinct())
+    return [(repository, branch) for repository, branch in rows if branch]
+
+
+def close_branch(session: Session, repository: str, branch: str) -> None:
+    """Close the open findings of a branch that was deleted."""
+    advisory_lock(session, "findings")
+    rows = update(FindingRow).filter_by(repository=repository, number=None, branch=branch, state="open")
+    session.execute(rows.values(state="closed"))
 
 
 def _record_verdict(session: Session, run: RunRow, number: int) -> PullRequestRow:

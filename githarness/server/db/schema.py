@@ -11,6 +11,9 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 Role = Literal["admin", "member"]
 State = Literal["queued", "running", "finished"]
 FindingState = Literal["open", "fixed", "dismissed", "closed"]
+# Only in rows of the first release: a branch's repeats, and the findings of tasks and merge groups.
+UNTRACKED = "untracked"
+ANY_COMMIT = "a commit"  # Stands for the branch in reviews of a commit id. No branch's name has a space.
 CancelReason = Literal["interrupted", "superseded"]
 
 
@@ -116,7 +119,7 @@ class FindingRow(Base):
     run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
     repository: Mapped[str]
     number: Mapped[int | None]
-    branch: Mapped[str | None]  # or the commit that a member asked to have reviewed
+    branch: Mapped[str | None]  # of a member's review, or `ANY_COMMIT`
     finding_id: Mapped[str]
     rule: Mapped[str]
     severity: Mapped[str]
@@ -124,7 +127,7 @@ class FindingRow(Base):
     line: Mapped[int]
     title: Mapped[str]
     needs_approval: Mapped[bool] = mapped_column(default=False)
-    state: Mapped[FindingState] = mapped_column(String, default="open")
+    state: Mapped[str] = mapped_column(default="open")  # a `FindingState`, or `UNTRACKED`
     outcome: Mapped[str | None]  # dismissed or approved; either gives the state dismissed
     fixed_in: Mapped[str | None]  # a commit
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)

@@ -6,8 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from githarness.server.db.findings import Coverage, branch_of, decides_check
+from githarness.server.db.findings import Coverage, branch_of, decides_check, is_newer_code
 from githarness.server.db.outcomes import outcome_of
+from githarness.server.db.schema import UNTRACKED
 
 revision = "3"
 down_revision = "2"
@@ -38,8 +39,8 @@ def upgrade() -> None:
         ("findings", "fixed_in"),
     ):
         op.add_column(table, sa.Column(column, sa.String()))
-    # The findings of tasks and merge groups keep this state, since no later run can fix them.
-    op.add_column("findings", sa.Column("state", sa.String(), nullable=False, server_default="closed"))
+    # No row is deleted. A branch's repeats, and the findings of tasks and merge groups, keep this state.
+    op.add_column("findings", sa.Column("state", sa.String(), nullable=False, server_default=UNTRACKED))
     pulls = op.create_table(
         "pull_requests",
         sa.Column("repository", sa.String(), primary_key=True),
@@ -69,7 +70,7 @@ def upgrade() -> None:
 
 
 class _History:
-    """The finished runs, gone through in order. Of a branch's copies of one finding, the first row stays."""
+    """The finished runs, gone through in order. Of a branch's copies of one finding, the first is tracked."""
 
     def __init__(self) -> None:
         self._connection = op.get_bind()
@@ -79,7 +80,6 @@ class _History:
         self._findings: dict[tuple[Any, ...], dict[str, dict[str, Any]]] = defaultdict(dict)
         self._pulls: dict[tuple[str, int], dict[str, Any]] = {}
         self._outcomes: list[dict[str, Any]] = []
-        self._copies: list[dict[str, Any]] = []
 
     def replay(self) -> None:
         query = sa.text(
@@ -105,7 +105,6 @@ class _History:
         known, base = self._findings[run.repository, run.number, branch], run.payload.get("base")
         for row in self._first_seen[run.id]:
             if row["finding_id"] in known:
-                self._copies.append({"id": row["id"]})
                 row |= {"id": known[row["finding_id"]]["id"]}
             seen = {"state": "open", "branch": branch, "head": run.head, "base": base}
             known[row["finding_id"]] = row | seen
@@ -117,7 +116,7 @@ class _History:
                 row |= {"state": "open", "fixed_in": None, "run_id": run.id, "head": run.head, "base": base}
             elif (
                 row["state"] == "open"
-                and not (branch and row["head"] == run.head)
+                and is_newer_code(branch, run.head, row["head"])
                 and Coverage(run.report, row["base"] == base).shows_fixed(row["path"], row["rule"])
             ):
                 row |= {"state": "fixed", "fixed_in": run.head}
@@ -130,11 +129,20 @@ class _History:
             elif row["state"] == "open" and row["number"]:
                 is_closed = self._pulls[row["repository"], row["number"]]["is_closed"]
                 row["state"] = "closed" if is_closed else "open"
-        changed = ("state", "branch", "fixed_in", "run_id", "severity", "line", "title")
+        changed = (
+            "state",
+            "branch",
+            "fixed_in",
+            "run_id",
+            "severity",
+            "path",
+            "line",
+            "title",
+            "needs_approval",
+        )
         assignments = ", ".join(f"{name} = :{name}" for name in changed)
         for statement, values in (
             (sa.text("UPDATE runs SET outcome = :outcome WHERE id = :id"), self._outcomes),
-            (sa.text("DELETE FROM findings WHERE id = :id"), self._copies),
             (sa.text(f"UPDATE findings SET {assignments} WHERE id = :id"), rows),
             (pulls.insert(), list(self._pulls.values())),
         ):
