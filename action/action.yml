@@ -67,9 +67,10 @@ runs:
         python-version: "3.12"
         update-environment: false
 
-    # The pull request's code can write to the cache from the gates' job, so a job with a secret does without it.
+    # The pull request's code can write to the cache from the gates' job, and so to any file of a job that
+    # restores it. The jobs that hold the key, comment or give the verdict therefore do without it.
     - name: Cache the dependencies
-      if: inputs.api-key == '' && inputs.base-url == '' && inputs.github-token == github.token
+      if: inputs.part == 'gates'
       uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
         path: ${{ runner.temp }}/githarness-cache

@@ -53,13 +53,9 @@ def test_every_script_has_a_shell_and_no_expression_and_every_action_is_pinned()
             assert re.search(r"@[0-9a-f]{40}$", step["uses"])
 
 
-def test_only_a_job_with_no_secret_uses_the_cache():
+def test_only_the_job_that_runs_the_changes_code_anyway_uses_the_cache():
     (cache,) = [step for step in STEPS if step.get("uses", "").startswith("actions/cache@")]
-    assert set(cache["if"].split(" && ")) == {
-        "inputs.api-key == ''",
-        "inputs.base-url == ''",
-        "inputs.github-token == github.token",
-    }
+    assert cache["if"] == "inputs.part == 'gates'"
 
 
 @pytest.mark.slow
