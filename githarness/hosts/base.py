@@ -1,9 +1,9 @@
 """What a review needs from a code host. Each host implements `CodeHost` in a package of its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from githarness.git.change import parse_hunk_header
 from githarness.secrets import mask
@@ -14,6 +14,7 @@ Permission = Literal["none", "write", "admin"]
 Editor = Literal["nobody", "bot", "other", "unknown"]  # "bot" is the account that githarness posts as
 Side = Literal["old", "new"]
 Hunks = Mapping[Side, Sequence[range]]  # the lines of one file that a diff shows
+T = TypeVar("T")
 
 
 class HostError(OSError):
@@ -128,6 +129,16 @@ class CodeHost(Protocol):
         """Post the comments, or none of them and raise `DiffMismatch`."""
 
     def resolve(self, thread: Thread) -> None: ...
+
+
+def if_offered(request: Callable[[], T]) -> T | None:
+    """The answer to a request that a job can do without. None if the server lacks the route or forbids it."""
+    try:
+        return request()
+    except RequestError as error:
+        if error.status not in (403, 404):
+            raise
+        return None
 
 
 def patch_hunks(patch: str) -> Hunks:

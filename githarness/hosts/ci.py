@@ -8,6 +8,7 @@ from typing import Literal
 from githarness.errors import UsageError
 from githarness.findings import Threshold
 from githarness.git import selectors
+from githarness.git.change import Change
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts import gate_results
@@ -45,7 +46,7 @@ class CiJob(ABC):
         return result
 
     def review(self, job: Job, trigger: Trigger) -> PullRequestResult:
-        return run_pull_request_review(job, self.host(), trigger)
+        return run_pull_request_review(job, self.host(job.change), trigger)
 
     def gate_results(self) -> str:
         """What the gates' job passed to `write_results`."""
@@ -59,7 +60,7 @@ class CiJob(ABC):
     def may_run_code(self) -> bool: ...
 
     @abstractmethod
-    def host(self) -> CodeHost: ...
+    def host(self, change: Change) -> CodeHost: ...
 
     @abstractmethod
     def fetch(self, fail_on: Threshold | None) -> Job: ...

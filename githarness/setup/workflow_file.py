@@ -106,6 +106,8 @@ def write_workflows(repository: Repository, workflows: Workflows, models: Models
             yield from (f"  {step}" for step in _NEXT_STEPS[host])
             if "base-url" in inputs:
                 yield "  Add GITHARNESS_BASE_URL beside the key: an endpoint that the runner can reach."
+            elif "provider" not in inputs:
+                yield "  The key is sent to DeepSeek, unless you name another provider in that file."
             if workflows.action == PLACEHOLDER:
                 yield (
                     "It cannot run yet: this copy of githarness was not installed from GitHub. Replace __OWNER__ "

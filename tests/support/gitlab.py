@@ -19,6 +19,7 @@ from tests.support.project import Project
 
 BOT, TOKEN = "project_7_bot_4f2a", "loopback-token"
 LEVELS = {"author": 30, "writer": 30, "co-author": 50, "admin": 50, "maintainer": 40, "reader": 20, BOT: 30}
+USER_IDS = {login: number for number, login in enumerate(LEVELS, 1)}
 MERGE_REQUEST = r"/api/v4/projects/7/merge_requests/(\d+)"
 POSITION = {"position_type", "base_sha", "start_sha", "head_sha", "old_path", "new_path"}
 NO_LINE = '400 Bad request - Note {:line_code=>["can\'t be blank", "must be a valid line code"]}'
@@ -34,6 +35,7 @@ class GitLab:
     def __init__(self, folder):
         self.folder, self.remote, self.ids = folder, Remote(folder / "remote.git"), itertools.count(1000)
         self.merge_requests, self.violations, self.artifacts = [], [], {}
+        self.login, self.missing = BOT, ()  # the token's account, and the ends of paths that answer 404
         self.faults = []  # each a method, the end of a path, a status, and whether the work is done first
         self.remote.point("refs/heads/main", self.remote.commit(None, {"README.md": "A project.\n"}))
 
@@ -60,14 +62,19 @@ class GitLab:
         return self.merge_requests[-1]
 
     def answer(self, method, path, query, body):
+        if path.endswith(self.missing):
+            raise Refusal(404, "404 Not Found")
         if found := re.fullmatch(f"{MERGE_REQUEST}(.*)", path):
             return self.merge_requests[int(found[1]) - 1].answer(method, found[2].split("/")[1:], body)
         match method, path.removeprefix("/api/v4/projects/7/").split("/"):
             case "GET", ["", "api", "v4", "user"]:
-                return {"username": BOT}
+                return _user(self.login)
             case "GET", ["members", "all"]:  # the query matches any part of a name
                 found = (login for login in LEVELS if query.get("query", "") in login)
                 return [{"username": name, "state": "active", "access_level": LEVELS[name]} for name in found]
+            case "GET", ["members", "all", number]:
+                (login,) = [login for login in LEVELS if USER_IDS[login] == int(number)]
+                return _user(login) | {"state": "active", "access_level": LEVELS[login]}
             case "GET", ["pipelines", "1", "jobs"]:
                 return [{"id": 2, "name": "githarness:gates"}, {"id": 1, "name": "githarness:review"}]
             case "GET", ["jobs", "2", "artifacts", name]:
@@ -122,7 +129,7 @@ class MergeRequest:
 
     def resolve(self, thread, login):
         for note in self._discussion_of(thread.stored)["notes"]:
-            note.update(resolved=True, resolved_by={"username": login}, updated_at=_now())
+            note.update(resolved=True, resolved_by=_user(login), updated_at=_now())
 
     def approve(self, login):
         self.approvers.append(login)
@@ -150,11 +157,14 @@ class MergeRequest:
         }
 
     def answer(self, method, path, body):
-        threads = {thread["id"]: thread for thread in self.discussions}
+        threads, bot = {thread["id"]: thread for thread in self.discussions}, self.gitlab.login
         match method, path, sorted(body or ()):
             case "GET", [], _:
                 url = f"{self.gitlab.url}/acme/shop/-/merge_requests/{self.number}"
                 shown = {"title": "Change", "description": None, "source_branch": "change", "web_url": url}
+                latest = self.versions[0]
+                commits = {f"{name}_sha": latest[f"{name}_commit_sha"] for name in ("base", "start", "head")}
+                shown["diff_refs"] = commits
                 return shown | {"sha": self.head, "state": "opened", "author": {"username": "author"}}
             case "GET", ["versions"], _:
                 return self.versions
@@ -165,27 +175,32 @@ class MergeRequest:
             case "GET", ["approvals"], _:
                 return {"approved_by": [{"user": {"username": login}} for login in self.approvers]}
             case "POST", ["notes"], ["body"]:
-                return self._add(BOT, self._written(body))
+                return self._add(bot, self._written(body))
             case "POST", ["discussions"], ["body", "position"]:
                 self._check(body["position"])
-                self._add(BOT, self._written(body), position=body["position"])
+                self._add(bot, self._written(body), position=body["position"])
                 return self.discussions[-1]
             case "POST", ["discussions", thread, "notes"], ["body"]:
-                return self._add(BOT, self._written(body), threads[thread])
+                return self._add(bot, self._written(body), threads[thread])
             case "PUT", ["discussions", thread], ["resolved"]:
-                self.resolve(_seen(threads[thread]["notes"][0]), BOT)
+                self.resolve(_seen(threads[thread]["notes"][0]), bot)
                 return threads[thread]
             case "PUT", ["discussions", thread, "notes", number], ["body"]:
-                (note,) = [note for note in threads[thread]["notes"] if note["id"] == int(number)]
-                if note["author"]["username"] != BOT:
-                    raise Refusal(403, "403 Forbidden")
-                self.edit(_seen(note), BOT, self._written(body))
-                return note
+                return self._rewrite([threads[thread]], int(number), body)
+            case "PUT", ["notes", number], ["body"]:
+                return self._rewrite(self.discussions, int(number), body)
         raise self.gitlab.unserved(method, path)
+
+    def _rewrite(self, threads, number, request):
+        (note,) = [note for thread in threads for note in thread["notes"] if note["id"] == number]
+        if note["author"]["username"] != self.gitlab.login:
+            raise Refusal(403, "403 Forbidden")
+        self.edit(_seen(note), self.gitlab.login, self._written(request))
+        return note
 
     def _add(self, login, body, thread=None, system=False, **fields):
         now, number = _now(), next(self.gitlab.ids)
-        note = {"id": number, "body": body, "author": {"username": login}, "system": system, **fields}
+        note = {"id": number, "body": body, "author": _user(login), "system": system, **fields}
         note |= {"created_at": now, "updated_at": now, "resolvable": False}
         if not thread:
             self.discussions.append(thread := {"id": sha1(b"%d" % number).hexdigest(), "notes": []})
@@ -243,6 +258,10 @@ def _seen(note, *replies):
         side = "new" if "new_line" in position else "old"
         place = (position["new_path"], side, position[f"{side}_line"])
     return Seen(note, "bot" if login == BOT else login, note["body"], place, list(map(_seen, replies)))
+
+
+def _user(login):
+    return {"id": USER_IDS[login], "username": login}
 
 
 def _now():

@@ -4,12 +4,13 @@ import os
 from functools import cached_property
 
 from githarness.errors import UsageError
+from githarness.git.change import Change
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts.actions import REQUIRED_JOB, ActionsJob
 from githarness.hosts.base import CodeHost, Json
 from githarness.hosts.ci import variable
-from githarness.hosts.gitea.api import Api
+from githarness.hosts.gitea.api import Api, ApiError
 from githarness.hosts.gitea.host import REVIEW_MARKER, GiteaHost, is_built_in, is_outsider
 from githarness.hosts.review import PullRequestResult
 
@@ -27,7 +28,10 @@ class GiteaJob(ActionsJob):
     @cached_property
     def _api(self) -> Api:
         url = os.environ.get("GITHUB_API_URL") or f"{variable('GITHUB_SERVER_URL').rstrip('/')}/api/v1"
-        return Api(url, variable(*_TOKENS), variable("GITHUB_REPOSITORY"))
+        # A runner can put the job's own token in one variable while the workflow puts the bot's in another.
+        tokens = dict.fromkeys([variable(*_TOKENS), *filter(None, map(os.environ.get, _TOKENS))])
+        apis = [Api(url, token, variable("GITHUB_REPOSITORY")) for token in tokens]
+        return next(filter(_has_account, apis), apis[0])
 
     def check_token(self) -> None:
         # The gates' job has such a token too, so the change's code could write as the bot.
@@ -37,7 +41,7 @@ class GiteaJob(ActionsJob):
                 "a bot account's token, with the scopes read:user, write:issue and write:repository."
             )
 
-    def host(self) -> CodeHost:
+    def host(self, change: Change) -> CodeHost:
         return GiteaHost(self._api, self.number)
 
     def remote(self, repository: Repository) -> Fetcher:
@@ -58,3 +62,12 @@ class GiteaJob(ActionsJob):
                 update = {"state": state, "description": "Updated after a comment or review"}
                 kept = {key: status[key] for key in ("context", "target_url")}
                 self._api.write("POST", f"statuses/{head}", kept | update)
+
+
+def _has_account(api: Api) -> bool:
+    try:
+        return not is_built_in(api.user)
+    except ApiError as error:
+        if error.may_have_landed:  # an outage, rather than a refusal
+            raise
+        return False

@@ -1,11 +1,10 @@
 """Requests to Gitea's API, which Forgejo shares."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import count
 from typing import Any
 
-from requests import RequestException, Session
+from requests import PreparedRequest, RequestException, Session
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
@@ -32,7 +31,7 @@ class Api:
         self.repository, self.token, self._url = repository, token, url.rstrip("/")
         self._session = Session()
         self._session.mount(self._url, HTTPAdapter(max_retries=_RETRY))
-        self._session.headers["Authorization"] = f"token {token}"
+        self._session.auth = self._authorize  # a plain header would lose to the runner's .netrc
 
     @cached_property
     def user(self) -> Json:
@@ -42,15 +41,22 @@ class Api:
     def get(self, path: str, **query: Any) -> Any:
         return self._send("GET", f"/repos/{self.repository}/{path}", params=query)
 
-    def pages(self, path: str) -> Iterator[Json]:
-        """The items of a list that is paged. Many of Gitea's are not, and answer every page in full."""
+    def pages(self, path: str) -> list[Json]:
+        """A whole list. Some servers answer every page in full, so it ends with a page that adds nothing."""
+        items: dict[int, Json] = {}
         for page in count(1):
-            if not (items := self.get(path, limit=50, page=page)):
-                return
-            yield from items
+            found = {item["id"]: item for item in self.get(path, limit=50, page=page) or ()}
+            if found.keys() <= items.keys():
+                break
+            items |= found
+        return list(items.values())
 
     def write(self, method: str, path: str, body: Json) -> None:
         self._send(method, f"/repos/{self.repository}/{path}", json=body)
+
+    def _authorize(self, request: PreparedRequest) -> PreparedRequest:
+        request.headers["Authorization"] = f"token {self.token}"
+        return request
 
     def _send(self, method: str, path: str, **content: Any) -> Any:
         try:

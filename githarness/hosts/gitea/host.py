@@ -22,6 +22,7 @@ from githarness.hosts.base import (
     Permission,
     PullRequest,
     Thread,
+    if_offered,
     place,
 )
 from githarness.hosts.gitea.api import Api, ApiError
@@ -42,16 +43,17 @@ class GiteaHost(CodeHost):
 
     def pull_request(self) -> PullRequest:
         pull = self.api.get(f"pulls/{self.number}")
+        url = (pull["base"].get("repo") or {}).get("html_url")
         return PullRequest(
             author=_login(pull),
             head=pull["head"]["sha"],
             is_closed=pull["state"] == "closed",
             is_outsider=is_outsider(pull),
             pushed_at=self._pushed_at(pull["head"]["sha"]),
-            files_url=f"{pull['base']['repo']['html_url']}/src/commit",
+            files_url=f"{url}/src/commit" if url else None,
             branch=pull["head"]["ref"],
             title=pull["title"],
-            body=pull["body"] or "",
+            body=pull.get("body") or "",
         )
 
     def comments(self) -> list[Comment]:
@@ -86,7 +88,7 @@ class GiteaHost(CodeHost):
                 resolved_by=_login(stored, "resolver"),
             )
             for stored in self._inline_comments()
-            if stored["resolver"]
+            if stored.get("resolver")
         ]
 
     def approvals(self) -> list[Approval]:
@@ -99,7 +101,7 @@ class GiteaHost(CodeHost):
         return [
             Approval(-review["id"], author, review["commit_id"])
             for author, review in latest.items()
-            if review["state"] == "APPROVED" and not review["dismissed"]
+            if review["state"] == "APPROVED" and not review.get("dismissed")
         ]
 
     def permission(self, login: str) -> Permission:
@@ -157,7 +159,7 @@ class GiteaHost(CodeHost):
                 "path": comment["path"],
                 "new_position": comment["position"],
                 "old_position": comment["original_position"],
-                "body": self._signed(comment["body"], comment),
+                "body": self._signed(comment["body"], comment | {"reviewed": commit}),
             }
             for comment in comments
         ]
@@ -172,13 +174,13 @@ class GiteaHost(CodeHost):
         comments = [
             stored | {"reviewed": review["commit_id"]}
             for review in self._reviews()
-            if review["comments_count"]
+            if review.get("comments_count") != 0
             for stored in self.api.get(f"pulls/{self.number}/reviews/{review['id']}/comments")
         ]
         return sorted(comments, key=lambda stored: stored["id"])
 
     def _pushed_at(self, head: str) -> datetime:
-        events = self.api.get(f"issues/{self.number}/timeline") or []
+        events = if_offered(lambda: self.api.get(f"issues/{self.number}/timeline")) or []
         pushes = [event for event in events if event and event["type"] == "pull_push"]
         # A push is recorded a moment after it moves the head.
         if pushes and head in pushes[-1]["body"]:
@@ -186,8 +188,9 @@ class GiteaHost(CodeHost):
         return datetime.now(UTC)
 
     def _signed(self, body: str, at: Json, editor: str = "nobody") -> str:
-        """The signature covers the comment's place too, so that its text cannot be moved to another thread."""
-        content = json.dumps([self.api.repository, self.number, *_position(at), editor, body])
+        """The signature covers the comment's commit and line, so that its text cannot be moved to another thread."""
+        where = [self.api.repository, self.number, at.get("reviewed"), *_position(at)]
+        content = json.dumps([*where, editor, body])
         signature = hmac.digest(self.api.token.encode(), content.encode(), "sha256").hex()[:32]
         return f"{body}\n\n<!-- githarness:signed {editor} {signature} -->"
 
@@ -207,7 +210,7 @@ class GiteaHost(CodeHost):
         """Only an admin's token may ask about others. Any token sees who can be assigned, which takes write access."""
         if login.lower() == self.api.repository.partition("/")[0].lower():
             return "admin"
-        if login not in (user["login"] for user in self.api.get("assignees")):
+        if login not in (user["login"] for user in if_offered(lambda: self.api.get("assignees")) or ()):
             return "none"
         if self._has_reading_team:  # whose members can be assigned too
             log.warning("%s counts as a reader: to tell, the bot must be an admin of the repository.", login)
@@ -233,7 +236,7 @@ def is_built_in(user: Json) -> bool:
 def is_outsider(pull: Json) -> bool:
     """Whether Gitea withholds secrets: from a fork, and from a pull request that was pushed without a branch."""
     head = pull["head"]
-    return bool(head["repo_id"] != pull["base"]["repo_id"] or head["ref"].startswith("refs/pull/"))
+    return bool(head.get("repo_id") != pull["base"].get("repo_id") or head["ref"].startswith("refs/pull/"))
 
 
 def _login(item: Json, field: str = "user") -> str:

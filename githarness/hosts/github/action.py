@@ -8,6 +8,7 @@ from functools import cached_property
 
 from githarness.findings import Threshold
 from githarness.git import selectors
+from githarness.git.change import Change
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts.actions import REQUIRED_JOB, ActionsJob
@@ -40,7 +41,7 @@ class GitHubJob(ActionsJob):
     def check_token(self) -> None:
         variable("GITHUB_TOKEN")
 
-    def host(self) -> CodeHost:
+    def host(self, change: Change) -> CodeHost:
         return GitHubHost(self._api, self.number)
 
     def remote(self, repository: Repository) -> Fetcher:

@@ -19,6 +19,7 @@ from githarness.hosts.base import (
     Permission,
     PullRequest,
     Thread,
+    if_offered,
     patch_hunks,
     place,
 )
@@ -124,13 +125,8 @@ class GitHubHost(CodeHost):
     def permission(self, login: str) -> Permission:
         if not login or self._is_our_bot(login):
             return "none"
-        try:
-            level = str(self.api.get(f"collaborators/{quote(login, safe='')}/permission")["permission"])
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            return "none"
-        return _PERMISSIONS.get(level, "none")
+        found = if_offered(lambda: self.api.get(f"collaborators/{quote(login, safe='')}/permission"))
+        return _PERMISSIONS.get(found["permission"], "none") if found else "none"
 
     def last_editor(self, comment: Comment) -> Editor:
         if not comment.is_updated:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from githarness.git.change import parse_hunk_header
+from githarness.git.change import Change, FileChange, parse_hunk_header
 from githarness.hosts.base import (
     Approval,
     CodeHost,
@@ -18,6 +18,7 @@ from githarness.hosts.base import (
     PullRequest,
     Side,
     Thread,
+    if_offered,
     patch_hunks,
     place,
 )
@@ -27,6 +28,7 @@ _EDITOR = "query($id: NoteID!) { note(id: $id) { lastEditedBy { username } } }"
 _DEVELOPER, _OWNER = 30, 50
 _LONGEST_SUGGESTION = 100  # lines above the comment's own
 _BOT = re.compile(r"(project|group)_\d+_bot|service_account_")
+_GHOST = re.compile(r"ghost\d*")  # the editor that GitLab can name where it has no record of one
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +37,14 @@ class GitLabHost(CodeHost):
     write_permission = "api"
     comment_hint = "A comment starts no job on GitLab: run a new pipeline to have it read."
 
-    def __init__(self, api: Api, number: int) -> None:
-        self.api, self._path = api, f"merge_requests/{number}"
+    def __init__(self, api: Api, number: int, change: Change) -> None:
+        self.api, self._path, self._change = api, f"merge_requests/{number}", change
+        self._user_ids: dict[str, int] = {}  # of the people in the discussions, by username
 
     def pull_request(self) -> PullRequest:
         merge_request = self.api.get(self._path)
         version = self._version(merge_request["sha"])
+        project_url = merge_request.get("web_url", "").rpartition("/merge_requests/")[0]
         return PullRequest(
             author=_username(merge_request),
             head=merge_request["sha"],
@@ -48,10 +52,10 @@ class GitLabHost(CodeHost):
             # A fork's own pipeline has no token, so it never gets this far.
             is_outsider=False,
             pushed_at=_created(version) if version else None,
-            files_url=f"{merge_request['web_url'].rpartition('/merge_requests/')[0]}/blob",
-            branch=merge_request["source_branch"],
-            title=merge_request["title"],
-            body=merge_request["description"] or "",
+            files_url=f"{project_url}/blob" if project_url else None,
+            branch=merge_request.get("source_branch"),
+            title=merge_request.get("title") or "",
+            body=merge_request.get("description") or "",
         )
 
     def comments(self) -> list[Comment]:
@@ -60,7 +64,7 @@ class GitLabHost(CodeHost):
             for discussion in self._discussions()
             for note in discussion["notes"]
             # An answer to an internal note could show its words to people who may not read it.
-            if not (note["system"] or note.get("internal"))
+            if not (note.get("system") or note.get("internal"))
         ]
         return sorted(comments, key=lambda comment: (comment.is_inline, comment.id))
 
@@ -68,28 +72,31 @@ class GitLabHost(CodeHost):
         threads = []
         for discussion in self._discussions():
             if (first := discussion["notes"][0]).get("resolvable"):
-                comment = self._comment(discussion, first)
+                comment, resolver = self._comment(discussion, first), _username(first, "resolved_by")
+                editor = self.last_editor(comment) if first.get("resolved") else "nobody"
+                if editor == "unknown" and resolver == self.api.login:
+                    editor = "bot"  # which resolves a thread only after marking its finding as fixed
                 threads.append(
                     Thread(
                         id=discussion["id"],
                         first_comment=comment.handle,
-                        is_edited=first["resolved"] and self.last_editor(comment) in ("bot", "other"),
-                        is_resolved=first["resolved"],
-                        resolved_by=_username(first, "resolved_by"),
+                        is_edited=editor in ("bot", "other"),
+                        is_resolved=bool(first.get("resolved")),
+                        resolved_by=resolver,
                     )
                 )
         return threads
 
     def approvals(self) -> list[Approval]:
         """An approval names no commit, and can outlast a push. Its system note tells which head it was for."""
-        given = self.api.get(f"{self._path}/approvals")["approved_by"]
-        if not (approvers := {_username(approval, "user") for approval in given}):
+        given = if_offered(lambda: self.api.get(f"{self._path}/approvals")) or {}
+        if not (approvers := {_username(approval, "user") for approval in given.get("approved_by", ())}):
             return []
         notes = sorted((note for thread in self._discussions() for note in thread["notes"]), key=_created)
         latest = {
             _username(note): note
             for note in notes
-            if note["system"]
+            if note.get("system")
             and note["body"] == "approved this merge request"
             and _username(note) in approvers
         }
@@ -103,10 +110,8 @@ class GitLabHost(CodeHost):
     def permission(self, login: str) -> Permission:
         if not login or _BOT.match(login):
             return "none"
-        members = [
-            found for found in self.api.pages("members/all", query=login) if found["state"] == "active"
-        ]
-        level = max((member["access_level"] for member in members if member["username"] == login), default=0)
+        member = self._member(login) or {}
+        level = member.get("access_level", 0) if member.get("state", "active") == "active" else 0
         return "admin" if level >= _OWNER else "write" if level >= _DEVELOPER else "none"
 
     def last_editor(self, comment: Comment) -> Editor:
@@ -119,14 +124,14 @@ class GitLabHost(CodeHost):
             if error.may_have_landed:  # an outage, rather than a refusal
                 raise
             return "unknown"
-        if not note:
+        if not note or _GHOST.fullmatch(editor := _username(note, "lastEditedBy")):
             return "unknown"
-        editor = _username(note, "lastEditedBy")
         return "nobody" if not editor else "bot" if editor == self.api.login else "other"
 
     def write_comment(self, body: str, replacing: Comment | None = None) -> None:
         if replacing:
-            self._write("put", f"discussions/{replacing.handle}", body)
+            path = f"discussions/{replacing.handle}" if replacing.is_inline else f"notes/{replacing.id}"
+            self._write("put", path, body)
         else:
             self._write("post", "notes", body)
 
@@ -139,17 +144,20 @@ class GitLabHost(CodeHost):
 
     def post_review(self, head: str, body: str, comments: Sequence[InlineComment]) -> None:
         """Start a thread for each comment, on its last line. GitLab needs no review to hold them."""
-        version = self._version(head)
-        if not version:
+        commits = self._diff_commits(head)
+        if not commits:
             raise DiffMismatch({})
-        files = {file["new_path"]: file for file in self.api.pages(f"{self._path}/diffs")}
+        # GitLab's own diff comes first, since it can pair renamed files differently and leaves out large ones.
+        diffs = if_offered(lambda: self.api.pages(f"{self._path}/diffs")) or [
+            _local_diff(self._change.by_path[path]) for path in {comment.path for comment in comments}
+        ]
+        files = {file["new_path"]: file for file in diffs}
         lines = [
             _line_numbers(files.get(comment.path, {}).get("diff", ""), comment.side, comment.lines[-1])
             for comment in comments
         ]
         if not all(lines):
             raise DiffMismatch({path: patch_hunks(file["diff"]) for path, file in files.items()})
-        commits = {f"{name}_sha": version[f"{name}_commit_sha"] for name in ("base", "start", "head")}
         for comment, numbers in zip(comments, lines, strict=True):
             paths = {"old_path": files[comment.path]["old_path"], "new_path": comment.path}
             position = {"position_type": "text", **commits, **paths, **numbers}
@@ -167,14 +175,32 @@ class GitLabHost(CodeHost):
         self.api.write(method, f"{self._path}/{path}", {"body": body, **more})
 
     def _discussions(self) -> list[Json]:
-        return self.api.pages(f"{self._path}/discussions")
+        discussions = self.api.pages(f"{self._path}/discussions")
+        notes = (note for discussion in discussions for note in discussion["notes"])
+        people = (note.get(role) or {} for note in notes for role in ("author", "resolved_by"))
+        self._user_ids |= {person["username"]: person["id"] for person in people if "id" in person}
+        return discussions
+
+    def _member(self, login: str) -> Json | None:
+        """Someone's membership, direct or inherited. The list is searched for any part of a name."""
+        listed = if_offered(lambda: self.api.pages("members/all", query=login))
+        if listed is None and (user_id := self._user_ids.get(login)):
+            return if_offered(lambda: self.api.get(f"members/all/{user_id}"))
+        return next((member for member in listed or () if member["username"] == login), None)
 
     def _versions(self) -> list[Json]:
-        """One for each push, newest first."""
-        return self.api.pages(f"{self._path}/versions")
+        """One for each push, newest first. Without them, no approval can be tied to a head."""
+        return if_offered(lambda: self.api.pages(f"{self._path}/versions")) or []
 
     def _version(self, head: str) -> Json | None:
         return next((version for version in self._versions() if version["head_commit_sha"] == head), None)
+
+    def _diff_commits(self, head: str) -> Json | None:
+        """The three commits by which a position names the diff of this head."""
+        if version := self._version(head):
+            return {f"{name}_sha": version[f"{name}_commit_sha"] for name in ("base", "start", "head")}
+        latest: Json = self.api.get(self._path).get("diff_refs") or {}
+        return latest if latest.get("head_sha") == head else None
 
     def _comment(self, discussion: Json, note: Json) -> Comment:
         first, author = discussion["notes"][0], _username(note)
@@ -185,13 +211,21 @@ class GitLabHost(CodeHost):
             author=author,
             body=note["body"],
             created_at=_created(note),
-            is_updated=note["updated_at"] != note["created_at"],
+            is_updated=note.get("updated_at") not in (None, note["created_at"]),
             is_ours=author == self.api.login,
             is_inline=bool(position),
             reply_to=None if note is first else first["id"],
             is_bot=bool(_BOT.match(author)),
             place=place(position.get("new_path"), position.get("new_line")),
         )
+
+
+def _local_diff(file: FileChange) -> Json:
+    """One file's diff from the clone, in the form that GitLab lists."""
+    change, old_path = file.change, (file.old or file.latest).path
+    command = ("--literal-pathspecs", "diff-tree", "-p", "-M", "-U3", change.base, change.head, "--")
+    patch = change.repository.run(*command, old_path, file.path).decode(errors="replace")
+    return {"old_path": old_path, "new_path": file.path, "diff": patch}
 
 
 def _line_numbers(patch: str, side: Side, line: int) -> dict[str, int]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from githarness.errors import UsageError
 from githarness.findings import Threshold
+from githarness.git.change import Change
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts.base import CodeHost, HostError
@@ -49,8 +50,8 @@ class GitLabJob(CiJob):
     def may_run_code(self) -> bool:
         return not self._token
 
-    def host(self) -> CodeHost:
-        return GitLabHost(self._api, int(self._number))
+    def host(self, change: Change) -> CodeHost:
+        return GitLabHost(self._api, int(self._number), change)
 
     def fetch(self, fail_on: Threshold | None) -> Job:
         repository = Repository.find()

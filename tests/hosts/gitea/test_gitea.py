@@ -7,7 +7,7 @@ import yaml
 from githarness.hosts.gitea.api import Api
 from githarness.hosts.gitea.host import GiteaHost
 from tests.hosts.bot import BUG, PAY
-from tests.hosts.scenario import expect, run_job
+from tests.hosts.scenario import expect, finding_id, run_job
 from tests.support.gitea import BOT, GiteaRepository
 from tests.support.server import wait_for
 
@@ -60,7 +60,9 @@ def test_the_events_of_the_workflow_that_init_writes(repository, project, model)
     opened = next_review()
     refused = run(opened, opened["token"])
     assert refused.exit_code == 2 and "GITHARNESS_TOKEN" in refused.output
-    assert run(opened).exit_code == 1 and check() == "pending"
+    checkout, variables = repository.job("pull_request", opened["event"], opened["token"])
+    assert run_job((checkout, variables), env={"GITEA_TOKEN": bot_token}).exit_code == 1
+    assert check() == "pending"
     for own_words in (next_review(), next_review()):  # its review, and its summary
         assert "holds no command" in run(own_words).output
 
@@ -95,3 +97,41 @@ def test_a_signed_comment_cannot_be_moved_to_a_resolved_thread(repository, model
     pull.resolve(minor, "writer")
     pull.edit(minor, "author", critical.body)
     expect("FAILED", pull, "--part", "verdict")
+
+
+def test_a_signed_comment_cannot_be_moved_to_an_earlier_thread_on_its_line(repository, model):
+    model.finds("pay.py", "return 19", severity="minor", title="A bare number")
+    pull = repository.open({"pay.py": "def rate():\n    return 19\n"})
+    expect("SUCCEEDED", pull)
+    pull.resolve(pull.threads()[0], "writer")
+    model.finds("pay.py", BUG)
+    pull.push({"pay.py": PAY})
+    expect("FAILED", pull)
+    (minor,) = pull.threads()
+    (critical,) = minor.replies
+    pull.edit(minor, "author", critical.body)
+    repository.api("DELETE", f"pulls/1/reviews/{critical.stored['pull_request_review_id']}")
+    expect("FAILED", pull, "--part", "verdict")
+
+
+def test_the_owners_own_token_serves_and_the_owner_still_decides(gitea, tmp_path, model):
+    netrc = tmp_path / "netrc"
+    netrc.write_text("default login someone password else\n")
+    token = gitea.token("admin", "read:user", "write:issue", "write:repository")
+    model.finds("pay.py", BUG)
+    pull = GiteaRepository(gitea, tmp_path, "admin").open({"pay.py": PAY})
+
+    def run(comment=None):
+        job = pull.job(comment)
+        return run_job(job, env={"GITHUB_TOKEN": None, "GITEA_TOKEN": token, "NETRC": str(netrc)}).exit_code
+
+    assert [run(), run()] == [1, 1]
+    (thread,), (summary,) = pull.threads(), pull.general()
+    assert thread.author == summary.author == "admin"
+    assert run(pull.say("admin", f"/githarness dismiss {finding_id(thread)}")) == 0
+
+
+def test_a_list_that_is_not_paged_is_read_once(repository):
+    pull = repository.open({"pay.py": PAY})
+    said = pull.say("writer", "Looks fine.")
+    assert host_of(repository, repository.gitea.tokens[BOT]).api.pages("issues/1/comments") == [said]

@@ -1,7 +1,10 @@
 """What is GitLab's own, on its stand-in."""
 
 import difflib
+import os
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 import yaml
@@ -11,9 +14,10 @@ from hypothesis import strategies as st
 from githarness.hosts.gitlab.api import Api, ApiError
 from githarness.hosts.gitlab.host import GitLabHost, _line_numbers
 from githarness.policy.loading import parse_policy
-from tests.hosts.bot import BUG, NO_MODEL, PAY, gate, numbered, policy
+from tests.hosts.bot import BUG, FIXED, NO_MODEL, PAY, gate, numbered, policy
 from tests.hosts.scenario import expect, run_job, summary
 from tests.support.gitlab import BOT, TOKEN
+from tests.support.project import Project
 
 INCLUDED = ".gitlab/ci/githarness.yml"
 
@@ -89,9 +93,50 @@ def test_outages_and_long_discussions_make_no_duplicate(gitlab, model):
     assert gitlab.faults == [] and len(pull.threads()) == 1 and summary(pull)
 
 
+@pytest.mark.parametrize(
+    "missing", [("/diffs", "/approvals", "/graphql"), ("/versions", "/diffs", "/members/all", "/graphql")]
+)
+def test_a_server_without_some_routes_gets_comments_and_decisions(gitlab, model, missing):
+    gitlab.missing = missing
+    gitlab.commit({"old.py": numbered(30)})
+    model.finds("new.py", "value_9 = 0\nvalue_10 = 10")
+    pull = gitlab.open({"old.py": None, "new.py": "first = 0\n" + numbered(30).replace("_9 = 9", "_9 = 0")})
+    for _ in range(2):
+        expect("FAILED", pull)
+    (thread,) = pull.threads()
+    assert thread.place == ("new.py", "new", 11) and summary(pull)
+    pull.say("reader", "/githarness dismiss", thread)
+    expect("FAILED", pull)
+    pull.say("writer", "/githarness dismiss", thread)
+    expect("SUCCEEDED", pull)
+
+
+def test_a_finding_that_returns_is_not_dismissed_by_the_bots_own_resolving(gitlab, model):
+    gitlab.login, gitlab.missing = "maintainer", ("/graphql",)  # a person's token
+    model.finds("pay.py", BUG)
+    pull = gitlab.open({"pay.py": PAY})
+    expect("FAILED", pull)
+    pull.push({"pay.py": FIXED})
+    expect("SUCCEEDED", pull)
+    assert pull.threads()[0].stored["resolved"]
+    pull.push({"pay.py": PAY})
+    expect("FAILED", pull)
+    expect("FAILED", pull, "--part", "verdict")
+
+
+def test_an_editor_that_gitlab_has_no_record_of_does_not_undo_resolving(gitlab, model):
+    model.finds("pay.py", BUG)
+    pull = gitlab.open({"pay.py": PAY})
+    expect("FAILED", pull)
+    (thread,) = pull.threads()
+    pull.resolve(thread, "writer")
+    pull.editors[thread.stored["id"]] = "ghost"
+    expect("SUCCEEDED", pull, "--part", "verdict")
+
+
 def test_only_an_owner_counts_as_an_admin(gitlab):
     logins = ("admin", "maintainer", "author", "reader", "auth", BOT)
-    levels = [GitLabHost(api(gitlab), 1).permission(login) for login in logins]
+    levels = [GitLabHost(api(gitlab), 1, None).permission(login) for login in logins]
     assert levels == ["admin", "write", "write", "none", "none", "none"]
 
 
@@ -126,15 +171,56 @@ def set_up(project, *options):
     return result.stdout
 
 
-def test_the_pipeline_keeps_secrets_and_the_changes_code_apart(project):
-    project.write({"requirements.txt": ""})
-    set_up(project, "--provider", "openai", "--action", "https://git.example.test/a/b/tool/action@v1")
+def written_jobs(project):
+    """The review, the gates and the verdict, each with what it extends."""
     written = yaml.safe_load((project.root / ".gitlab-ci.yml").read_text())
 
     def resolved(job):
         return resolved(written[job["extends"]]) | job if "extends" in job else job
 
-    review, gates, verdict = (resolved(written[f"githarness{part}"]) for part in (":review", ":gates", ""))
+    return [resolved(written[f"githarness{part}"]) for part in (":review", ":gates", "")]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
+def test_the_written_scripts_install_githarness_and_give_one_verdict(gitlab, project, model, tmp_path):
+    source, root = Project(tmp_path / "acme" / "tool"), Path(__file__).parents[3]
+    for folder in ("action", "githarness", "prompts", "templates"):
+        shutil.copytree(root / folder, source.root / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    source.git("add", "-A")
+    source.commit({name: (root / name).read_bytes() for name in ("pyproject.toml", "README.md")})
+    set_up(project, "--action", f"{gitlab.url}/acme/tool/action@{source.git('rev-parse', 'HEAD')}")
+    project.git("config", "--global", f"url.{tmp_path.as_uri()}/.insteadOf", f"{gitlab.url}/")
+    gitlab.commit(policy(gates=[{"id": "smoke", "run": ["git", "--version"]}]))
+    model.finds("pay.py", BUG, title="Division by zero")
+    pull = gitlab.open({"pay.py": PAY, "uv.toml": "not TOML", "venv.py": "raise SystemExit(9)\n"})
+
+    def run(job, code, env):
+        checkout, variables = pull.job()
+        script = "\n".join([*job["before_script"], *job["script"]])
+        result = checkout.execute("bash", "-eo", "pipefail", "-c", script, env=variables | env)
+        assert result.returncode == code, result.stdout + result.stderr
+        return checkout.root
+
+    review, gates, verdict = written_jobs(project)
+    run(review, 1, {"TMPDIR": str(tmp_path)})
+    folder = run(gates, 0, NO_MODEL | {"TMPDIR": str(tmp_path), "GITLAB_TOKEN": ""})
+    gitlab.artifacts = {name: (folder / name).read_bytes() for name in gates["artifacts"]["paths"]}
+    pull.say("writer", "/githarness dismiss", pull.threads()[0])
+    run(verdict, 0, {"TMPDIR": str(tmp_path)})
+    assert "Division by zero" in summary(pull).body and "smoke" in summary(pull).body
+
+
+def test_the_gates_run_in_the_environment_that_uv_makes(project):
+    project.write({"uv.lock": ""})
+    assert "sent to DeepSeek" in set_up(project)
+    assert written_jobs(project)[1]["script"][0].endswith("&& . .venv/bin/activate")
+
+
+def test_the_pipeline_keeps_secrets_and_the_changes_code_apart(project):
+    project.write({"requirements.txt": ""})
+    set_up(project, "--provider", "openai", "--action", "https://git.example.test/a/b/tool/action@v1")
+    review, gates, verdict = written_jobs(project)
     assert "environment" not in gates and "-r requirements.txt" in gates["script"][0]
     for job in (review, verdict):
         assert job["environment"]["name"] == "githarness" and job["cache"] == []
