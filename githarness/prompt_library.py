@@ -38,10 +38,9 @@ def read_override(
 
 def load_prompt(name: str, read: ReadFile) -> str:
     file_name = f"{name}.md"
-    content = read(file_name)
-    if content is None:
-        content = files_in(PROMPTS)(file_name)
-    if prompt := mask(decode(content or b"")).replace("\r\n", "\n").strip():
+    override = read(file_name)
+    text = decode(files_in(PROMPTS)(file_name) or b"") if override is None else mask(decode(override))
+    if prompt := text.replace("\r\n", "\n").strip():
         return prompt
     raise UsageError(
         f"The prompt {file_name} is empty or missing. Write it in the folder that `prompts.library_path` names."
