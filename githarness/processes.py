@@ -82,7 +82,39 @@ def clean_environment(also_without: Collection[str] = ()) -> dict[str, str]:
 
 def login_environment() -> dict[str, str]:
     """For a program of the user's that logs in somewhere: its variables stay, and git's and ours go."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "GITHARNESS_"))}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "GITHARNESS_"))}
+    return kept | {"PATH": _path_outside_repository()}
+
+
+def _path_outside_repository() -> str:
+    """Hook managers and `npm run` put a repository's folders on PATH, where it could supply any program."""
+    here = home = Path.home().resolve()
+    with suppress(FileNotFoundError):  # a background review may outlast its worktree
+        here = Path.cwd().resolve()
+    # A home folder that is kept in git is the user's own, and holds their programs.
+    roots = [
+        folder
+        for folder in (here, *here.parents)
+        if os.path.lexists(folder / ".git") and not home.is_relative_to(folder)
+    ]
+
+    def is_outside(folder: Path) -> bool:
+        steps = [Path(os.path.realpath(step)) for step in (folder, *folder.parents)]
+        return folder.is_absolute() and not any(step.is_relative_to(root) for step in steps for root in roots)
+
+    return os.pathsep.join(folder for folder in os.get_exec_path() if is_outside(Path(folder))) or os.defpath
+
+
+def find_own_program(name: str) -> str:
+    """Look up a program of the user's, which the current repository must not supply."""
+    try:
+        return find_program(name, Path.home(), login_environment())
+    except CannotStart:
+        if not os.path.dirname(name) and (found := shutil.which(name)):
+            raise CannotStart(
+                f"`{name}` is only at {found}, where a repository could replace it. Install it elsewhere."
+            ) from None
+        raise
 
 
 def run_command(

@@ -39,6 +39,7 @@ ProviderName = Literal[
     "claude-code",
     "codex",
 ]
+PROGRAMS: dict[ProviderName, str] = {"claude-code": "Claude Code", "codex": "Codex"}
 ReadFile = Callable[[str], bytes | None]
 
 
@@ -208,6 +209,13 @@ _SHORT_VARIABLES = {
 }
 _TABLES: dict[str, Any] = {name: field.annotation for name, field in Settings.model_fields.items()}
 _ROLE_KEYS = [f"models.{role}" for role in get_args(Role)]
+_OF_A_PROVIDER = [
+    *_ROLE_KEYS,
+    "models.model",
+    "models.context_window",
+    "models.api_key_command",
+    "models.headers",
+]
 
 Layer = tuple[str, dict[str, Any]]
 
@@ -246,8 +254,9 @@ def _merge(layers: list[Layer]) -> tuple[dict[str, Any], dict[str, str]]:
         if layer.get("models.provider") not in (None, values.get("models.provider")) and (
             "models.provider" in values
         ):
-            outranked = [*_ROLE_KEYS, "models.model", "models.context_window"]
-            outranked += ["models.api_key_command", "models.headers"]
+            outranked = _OF_A_PROVIDER
+        if layer.get("models.provider") in PROGRAMS and "models.base_url" in values:
+            outranked = [*_OF_A_PROVIDER, "models.base_url"]  # a program takes no endpoint
         for key in outranked:
             values.pop(key, None)
             origins.pop(key, None)

@@ -31,10 +31,19 @@ class ClaudeCodeBackend(ProgramBackend):
         message = {"type": "user", "message": {"role": "user", "content": prompt}, "client_composed": True}
         chosen = [f"--model={self.model.name}", f"--effort={effort}", f"--system-prompt-file={instructions}"]
         output = self.run(folder, [*_OPTIONS, *chosen], json.dumps(message) + "\n")
-        result = next((event for event in events_in(output.text) if event.get("type") == "result"), {})
+        result: Event = {}
+        for event in events_in(output.text):
+            if event.get("subtype") == "init" and event.get("tools"):
+                raise self.unconfined(f"it offered {json.dumps(event['tools'])}")
+            if event.get("type", "result") == "result":
+                result = event
         text, usage = result.get("result"), result.get("usage")
+        if not result.get("is_error") and result.get("structured_output") is not None:
+            text = json.dumps(result["structured_output"])
         if result.get("is_error") or not isinstance(text, str):
-            raise self.failure(str(text or result.get("errors") or output.complaint))
+            raise self.failure(
+                str(text or result.get("errors") or result.get("api_error") or output.complaint)
+            )
         cached = count(usage, "cache_read_input_tokens")
         sent = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached
         return text, Tokens(sent, count(usage, "output_tokens"), cached) if sent else None

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from githarness.llm.backend import FailedCall, first_object
+from githarness.llm.backend import first_object
 from githarness.llm.budget import Budget, Tokens
-from githarness.llm.errors import ModelError
 from githarness.llm.programs import Event, ProgramBackend, count, events_in
 from githarness.llm.routing import Model
 
@@ -33,6 +32,7 @@ _KEPT_FEATURES = (
     "respect_system_proxy",
     "system_proxy_fallback",
 )
+_TOOL_ITEMS = ("command_execution", "file_change", "mcp_tool_call", "collab_tool_call", "web_search")
 _MODEL_WITHOUT_TOOLS: dict[str, Any] = {
     "shell_type": "disabled",
     "apply_patch_tool_type": None,
@@ -71,6 +71,10 @@ class CodexBackend(ProgramBackend):
             error = self.cause_of_retry(event) or error
             if (item := first_object(event.get("item"))).get("type") == "agent_message":
                 text = str(item.get("text") or "")
+            elif item.get("type") in _TOOL_ITEMS:
+                raise self.unconfined(f"it used {item['type']}")
+            elif event.get("type") == "turn.failed":
+                error = str(first_object(event.get("error")).get("message") or error or "")
             elif event.get("type") == "turn.completed":
                 usage = first_object(event.get("usage"))
         if usage is None:
@@ -87,16 +91,16 @@ class CodexBackend(ProgramBackend):
         def listing(*arguments: str) -> str:
             output = self.run(folder, [*arguments, *switches])
             if output.exit_code:
-                raise self.failure(output.complaint)
+                raise self.unconfined(f"`codex {' '.join(arguments)}` failed: {output.complaint}")
             return output.text
 
         switches = _overrides(_SETTINGS)
         rows = (line.split() for line in listing("features", "list").splitlines())
         enabled = [row[0] for row in rows if row[-1:] == ["true"] and "removed" not in row]
         switches += [f"--disable={name}" for name in enabled if name not in _KEPT_FEATURES]
+        if not enabled:
+            raise self.unconfined("`codex features list` names no feature")
         try:
-            if not enabled:
-                raise ValueError
             servers = json.loads(listing("mcp", "list", "--json"))
             switches += _overrides(
                 {"mcp_servers": {server["name"]: {"enabled": False} for server in servers}}
@@ -105,10 +109,7 @@ class CodexBackend(ProgramBackend):
                 model | _MODEL_WITHOUT_TOOLS for model in json.loads(listing("debug", "models"))["models"]
             ]
         except (ValueError, LookupError, TypeError):
-            problem = ModelError(
-                "This version of `codex` does not list its tools, so they cannot be turned off; update it."
-            )
-            raise FailedCall(problem, "not-started", is_lasting=True) from None
+            raise self.unconfined("it lists its MCP servers or its models in an unknown form") from None
         return switches, json.dumps({"models": models})
 
 

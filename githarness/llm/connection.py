@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from githarness.llm.errors import ModelError, Unreachable
 from githarness.llm.routing import Model, is_loopback
-from githarness.processes import CannotStart, find_program, login_environment, without_secrets
+from githarness.processes import CannotStart, find_own_program, login_environment, without_secrets
 from githarness.text import decode, shorten
 
 if TYPE_CHECKING:
@@ -159,14 +159,13 @@ def without_credentials(model: Model, text: str) -> str:
 
 def _run_key_command(command: str) -> str:
     # It runs in the home folder, where no repository can stand in for a script or a module of its.
-    home, environment = Path.home(), login_environment()
     try:
         words = shlex.split(command.replace("\\", "\\\\") if sys.platform == "win32" else command)
         program, *arguments = map(os.path.expanduser, words)
         done = subprocess.run(
-            [find_program(program, home, environment), *arguments],
-            cwd=home,
-            env=environment,
+            [find_own_program(program), *arguments],
+            cwd=Path.home(),
+            env=login_environment(),
             input=b"",
             capture_output=True,
             timeout=_COMMAND_SECONDS,

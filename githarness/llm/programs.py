@@ -3,7 +3,6 @@
 import json
 import re
 import secrets
-import shutil
 import subprocess
 import threading
 from abc import ABC, abstractmethod
@@ -12,12 +11,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from githarness.llm.backend import Completion, CompletionRequest, FailedCall, Message, first_object, text_of
+from githarness.llm.backend import (
+    Completion,
+    CompletionRequest,
+    FailedCall,
+    Message,
+    first_object,
+    objects_in,
+    text_of,
+)
 from githarness.llm.budget import Budget, Tokens, estimate_tokens
 from githarness.llm.errors import RUN_ENDED, ModelError, TooLarge, Unreachable
 from githarness.llm.routing import Model
 from githarness.llm.text_tools import without_tool_calling
-from githarness.processes import CannotStart, login_environment, supervised
+from githarness.processes import CannotStart, find_own_program, login_environment, supervised
 from githarness.secrets import mask
 from githarness.settings import ProviderName
 from githarness.temporary import TemporaryFolder
@@ -33,16 +40,24 @@ _COMMANDS: dict[ProviderName, str] = {"claude-code": "claude", "codex": "codex"}
 _EFFORTS = {"standard": "low", "think": "medium", "think_max": "high"}
 # A repository may name the model, and on Windows a program's arguments can pass through a shell.
 _MODEL_NAME = re.compile(r"\w[\w.:/@\[\]-]*", re.ASCII)
-_LOGGED_OUT = re.compile(r"\b401\b|not logged in|(log|sign) in again|/login|unauthorized", re.IGNORECASE)
+_LOGGED_OUT = re.compile(
+    r"\b401\b|not logged in|(log|sign) in again|/login|unauthorized|no_credential", re.IGNORECASE
+)
 _LIMITED = re.compile(r"\b429\b|(usage|rate|your \w*) ?limit|quota", re.IGNORECASE)
 _OVERFLOW = re.compile(r"prompt is too long|context window|exceeds the maximum length", re.IGNORECASE)
+_UNKNOWN_OPTION = re.compile(r"unknown option|unexpected argument|unrecognized subcommand", re.IGNORECASE)
 _OFFLINE = re.compile(
     r"connection (refused|failed|error)|unable to connect|error sending request", re.IGNORECASE
 )
 
 
 def installed_programs() -> list[ProviderName]:
-    return [provider for provider, command in _COMMANDS.items() if shutil.which(command)]
+    installed = []
+    for provider, command in _COMMANDS.items():
+        with suppress(CannotStart):
+            find_own_program(command)
+            installed.append(provider)
+    return installed
 
 
 class Output(NamedTuple):
@@ -104,10 +119,11 @@ class ProgramBackend(ABC):
     def run(self, folder: Path, arguments: Sequence[str], prompt: str = "") -> Output:
         given, written, errors = folder / "input", folder / "output", folder / "errors"
         given.write_bytes(prompt.encode())
-        command, environment = [self._command, *arguments], login_environment() | dict(self.variables)
+        environment = login_environment() | dict(self.variables)
         for name in _CALLERS_VARIABLES:
             environment.pop(name, None)
         try:
+            command = [find_own_program(self._command), *arguments]
             with (
                 given.open("rb") as stdin,
                 written.open("wb") as stdout,
@@ -127,6 +143,8 @@ class ProgramBackend(ABC):
 
     def failure(self, complaint: str) -> FailedCall:
         label, said = self.model.label, shorten(mask(complaint), 200).rstrip(".")
+        if _UNKNOWN_OPTION.search(complaint):
+            return self.unconfined(complaint)
         if _OVERFLOW.search(complaint):
             problem = TooLarge(f"The prompt is too long for {label} ({said}); set `models.context_window`.")
             return FailedCall(problem, "too-large")
@@ -143,6 +161,14 @@ class ProgramBackend(ABC):
             return FailedCall(offline, "unreachable", is_lasting=True)
         failed = ModelError(f"{label} failed ({said}); check that `{self._command}` works and is up to date.")
         return FailedCall(failed, "failed")
+
+    def unconfined(self, evidence: str) -> FailedCall:
+        """The failure of a version whose own tools may be on. It is sent nothing more."""
+        problem = ModelError(
+            f"The tools of this `{self._command}` cannot be turned off ({shorten(mask(evidence), 200)}), so it "
+            "could read unmasked files; check that it and githarness are up to date, or use another provider."
+        )
+        return FailedCall(problem, "unconfined", is_lasting=True)
 
     def _wait(self, child: subprocess.Popen[bytes], written: Path) -> None:
         """The programs retry by themselves, but one would wait out a rate limit of an hour."""
@@ -182,9 +208,14 @@ class ProgramBackend(ABC):
 
 
 def events_in(output: str) -> Iterator[Event]:
-    for line in output.split("\n"):
-        with suppress(ValueError, RecursionError):
-            yield first_object(json.loads(line))
+    """The objects of one JSON document, or else of each line that is one."""
+    try:
+        value = json.loads(output)
+    except (ValueError, RecursionError):
+        for line in output.split("\n") if "\n" in output else ():
+            yield from events_in(line)
+    else:
+        yield from objects_in(value if isinstance(value, list) else [value])
 
 
 def count(usage: object, key: str) -> int:

@@ -22,6 +22,7 @@ from githarness.llm.routing import choose_route
 from githarness.policy.model import POLICY_FILE
 from githarness.resources import templates
 from githarness.settings import (
+    PROGRAMS,
     SETTINGS_FILES,
     Models,
     ProviderName,
@@ -33,8 +34,6 @@ from githarness.settings import (
 from githarness.setup import workflow_file
 from githarness.setup.starter_policy import write_first_policy
 from githarness.text import decode
-
-_PROGRAMS = {"claude-code": "Claude Code", "codex": "Codex"}
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ def ready_providers() -> dict[ProviderName, str]:
         if os.environ.get(provider.key_variable or "")
     }
     return with_keys | {
-        name: f"{_PROGRAMS[name]} is installed (your login; its terms and limits apply)"
+        name: f"{PROGRAMS[name]} is installed (your login; its terms and limits apply)"
         for name in installed_programs()
     }
 
@@ -133,7 +132,7 @@ def _enable_for_user(choice: ModelChoice) -> list[str]:
     file, document = user_settings_file(), _user_settings()
     models = document.setdefault("models", tomlkit.table())
     # An endpoint or a key set earlier was meant for the earlier provider.
-    is_first = not set(models) & (set(Models.model_fields) - {"enabled", "privacy", "fallback"})
+    is_first = set(models) <= {"enabled", "privacy", "fallback", "proxy", "ca_file"}
     notes = []
     if is_first or models.get("provider") == choice.provider:
         for key, value in vars(choice).items():
@@ -215,6 +214,8 @@ def _next_steps(repository: Repository, choice: ModelChoice | None) -> list[str]
     variable = PROVIDERS[choice.provider].key_variable if choice else None
     if variable and not (os.environ.get(variable) or os.environ.get("GITHARNESS_API_KEY")):
         steps.insert(0, f"Put your API key in the environment variable {variable}")
+    if choice and choice.provider in PROGRAMS and choice.provider not in installed_programs():
+        steps.insert(0, f"Install {PROGRAMS[choice.provider]} outside this repository, and log in to it")
     if unstaged:
         steps.append(f"git add {' '.join(prefix + name for name in unstaged)}")
         if POLICY_FILE in unstaged and repository.read_file("HEAD", POLICY_FILE) is not None:

@@ -13,11 +13,14 @@ import psutil
 import pytest
 
 from githarness.llm.budget import Clock
+from githarness.llm.connection import key_of
 from githarness.llm.errors import ModelError, NoModel, OutOfTime, TooLarge, Unreachable
 from githarness.llm.programs import installed_programs
-from githarness.llm.routing import choose_route
-from githarness.settings import load_settings
+from githarness.llm.providers import PROVIDERS as ALL_PROVIDERS
+from githarness.llm.routing import Model, choose_route
+from githarness.settings import load_settings, user_settings_file
 from githarness.threads import in_background
+from tests.agents.driving import BUGGY, FIXED, content, read, run, write
 from tests.llm.asking import ask
 from tests.llm.clock import ManualClock
 from tests.support.coding_agents import _response, agent_environment, coding_agent, says, uses
@@ -47,6 +50,7 @@ def program(request, model, isolated_user, monkeypatch):
             monkeypatch.delenv(name)
     for name, value in (environment | {"GITHARNESS_PROVIDER": PROVIDERS[request.param]}).items():
         monkeypatch.setenv(name, value)
+    monkeypatch.chdir(isolated_user)  # the programs may be installed inside this project
     configure_codex("request_max_retries = 0\nstream_max_retries = 1\n")
     yield request.param
     assert not survivors()
@@ -252,7 +256,141 @@ def test_other_failures_are_told_apart(program, model, connect, closed_url, monk
         ask(connect(seconds=60))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="a shell script stands in for the program")
+def test_from_init_to_a_commit_that_is_reviewed_in_the_background(program, model, project, monkeypatch):
+    monkeypatch.delenv("GITHARNESS_PROVIDER")
+    assert f"githarness init --provider {PROVIDERS[program]}" in project.run("init").stdout
+    assert not model.requests
+    assert f"reviewed by {PROVIDERS[program]}" in project.run("init", "--provider", PROVIDERS[program]).stdout
+    model.script[None] = [says('{"tool_calls": [{"name": "list_files"}]}'), says('{"ok": true}')]
+    doctor = project.run("doctor")
+    assert doctor.returncode == 0 and "with a tool call" in " ".join(doctor.stdout.split()), doctor.stdout
+
+    finding = {
+        "path": "a.py",
+        "line": 1,
+        "quote": "x = 1 / 0",
+        "severity": "critical",
+        "title": "Divides by 0",
+    }
+    verdict = {"finding": 1, "keep": True, "severity": "critical", "reason": "True."}
+    reply = {"findings": [finding | {"scenario": "Always."}], "verdicts": [verdict]}
+    model.script[None] = says(json.dumps(reply))
+    project.stage({"a.py": "x = 1 / 0\n"})
+    commit = project.execute("git", "commit", "-m", "Divide", env={"GITHARNESS_HOOKS_WAIT": "0"})
+    assert commit.returncode == 0 and "Divides by 0" not in commit.stdout + commit.stderr
+    found = project.report("--wait", command="findings")["findings"]
+    assert [finding["title"] for finding in found] == ["Divides by 0"]
+    psutil.wait_procs(survivors(), timeout=30)
+
+
+def test_an_agents_task(program, model, project):
+    project.commit({"calc.py": BUGGY})
+    calls = [
+        {"name": name, "arguments": arguments}
+        for name, arguments in (read("calc.py"), write("calc.py", FIXED))
+    ]
+    model.script[None] = [*(says(json.dumps({"tool_calls": [call]})) for call in calls), says("Done.")]
+    assert run(project, "--auto-approve")["status"] == "SUCCEEDED"
+    assert "a - b" in json.dumps(model.requests[1].body)
+    project.run("apply")
+    assert content(project) == FIXED
+
+
+@pytest.mark.parametrize("program", ["codex"], indirect=True)
+def test_a_model_that_codex_does_not_know_gets_no_tools(program, model, connect):
+    model.script[None] = NOTHING_FOUND
+    ask(connect(models__model="unlisted"))
+    assert [(request.body["model"], offered(request)) for request in model.requests] == [("unlisted", [])]
+
+
+def write_script(file, script):
+    if sys.platform == "win32":
+        pytest.skip("a shell script stands in for the program")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(f"#!/bin/sh\n{script}\n")
+    file.chmod(0o755)
+
+
+def printing(*events, indent=None):
+    return "".join(f"printf '%s\\n' '{json.dumps(event, indent=indent)}'\n" for event in events)
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """Makes a script the only program on PATH, and returns the client's settings that choose it."""
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.delenv("GITHARNESS_BASE_URL", raising=False)
+
+    def install(name, script):
+        write_script(tmp_path / "bin" / name, script)
+        return {"models__provider": PROVIDERS[name]}
+
+    return install
+
+
+CLEAN = {"is_error": False, "result": '{"findings": []}'}
+CODEX_LISTINGS = """case $1 in
+features) echo shell_tool stable true; exit;; mcp) echo []; exit;; debug) echo '{"models": []}'; exit;; esac
+"""
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        printing(CLEAN),
+        printing(CLEAN | {"type": "result"}, indent=2),
+        printing([{"type": "system", "subtype": "init", "tools": []}, CLEAN | {"type": "result"}]),
+        printing({"is_error": False, "result": "", "structured_output": {"findings": []}}),
+    ],
+)
+def test_each_output_format_of_claude_code_is_read(stand_in, connect, script):
+    assert ask(connect(**stand_in("claude", script))).findings == []
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "message"),
+    [
+        ("claude", printing({"is_error": True, "api_error": "no_credential"}), "not logged in"),
+        ("claude", "echo 'error: unknown option --safe-mode' >&2; exit 1", "turned off.*--safe-mode"),
+        ("claude", printing({"type": "system", "subtype": "init", "tools": ["Read"]}, CLEAN), "off.*Read"),
+        ("codex", CODEX_LISTINGS + printing({"item": {"type": "command_execution"}}), "turned off.*it used"),
+        (
+            "codex",
+            CODEX_LISTINGS + printing({"type": "turn.failed", "error": {"message": "429"}}),
+            "rate limit",
+        ),
+    ],
+)
+def test_another_version_says_why_it_gave_no_review(stand_in, connect, name, script, message):
+    with pytest.raises(ModelError, match=message):
+        ask(connect(**stand_in(name, script)))
+
+
+@pytest.mark.parametrize("entry", ["{root}/tools", "tools", "{link}/tools"])
+def test_a_repository_supplies_no_program(project, stand_in, connect, tmp_path, monkeypatch, entry):
+    ran, link = tmp_path / "ran", tmp_path / "link"
+    for name in ("claude", "node", "print-key"):
+        write_script(project.root / "tools" / name, f"echo > {ran}; echo key")
+    link.symlink_to(project.root)
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("PATH", entry.format(root=project.root, link=link) + os.pathsep + os.environ["PATH"])
+    assert installed_programs() == []
+    with pytest.raises(ModelError, match="a repository could replace it"):
+        ask(connect(models__provider="claude-code"))
+    with pytest.raises(ModelError, match="a repository could replace it"):
+        key_of(Model("any", ALL_PROVIDERS["compatible"], "", key_command="print-key"))
+    assert ask(connect(**stand_in("claude", f"node\n{printing(CLEAN)}"))).findings == []
+    assert not ran.exists()
+
+
+def test_a_home_folder_that_is_kept_in_git_still_supplies_programs(stand_in, tmp_path, monkeypatch):
+    stand_in("claude", "")
+    (tmp_path / ".git").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    assert installed_programs() == ["claude-code"]
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [
@@ -261,11 +399,9 @@ def test_other_failures_are_told_apart(program, model, connect, closed_url, monk
         ("echo a list in another form", "cannot be turned off"),
     ],
 )
-def test_a_missing_or_unknown_codex_is_sent_no_prompt(connect, tmp_path, monkeypatch, script, message):
-    monkeypatch.setenv("PATH", str(tmp_path))
+def test_a_missing_or_unknown_codex_is_sent_no_prompt(connect, stand_in, script, message):
     if script:
-        (tmp_path / "codex").write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / "codex").chmod(0o755)
+        stand_in("codex", script)
     assert installed_programs() == (["codex"] if script else [])
     with pytest.raises(ModelError, match=message):
         ask(connect(models__provider="codex"))
@@ -287,3 +423,14 @@ def test_only_the_user_chooses_a_program_and_it_is_never_local(provider):
     ):
         with pytest.raises(NoModel):
             refused()
+
+
+@pytest.mark.parametrize("provider", PROVIDERS.values())
+def test_only_the_users_choice_of_a_program_sets_their_endpoint_aside(provider, closed_url):
+    user_settings_file().parent.mkdir(parents=True)
+    user_settings_file().write_text(f'[models]\nbase_url = "{closed_url}"\nmodel = "mine"\n')
+    chosen = choose_route(load_settings({}.get, {"models.provider": provider}), "supervise").primary
+    assert (chosen.provider.name, chosen.name) == (provider, chosen.provider.strong_model)
+    asked = load_settings({"githarness.toml": f'models.provider = "{provider}"'.encode()}.get)
+    kept = choose_route(asked, "supervise").primary
+    assert (kept.base_url, kept.name) == (closed_url, "mine")

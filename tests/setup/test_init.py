@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -31,6 +32,15 @@ def test_an_installed_coding_agent_is_offered_and_stays_out_of_the_repository(pr
     assert not tomllib.loads((project.root / "githarness.toml").read_text()).get("models")
     (workflow,) = project.root.glob(".github/workflows/*")
     assert "claude-code" not in workflow.read_text() and "opus" not in workflow.read_text()
+
+
+def test_a_company_network_is_no_earlier_choice_and_a_missing_program_is_named(project, tmp_path):
+    user_settings_file().parent.mkdir(parents=True)
+    user_settings_file().write_text('[models]\nproxy = "http://127.0.0.1:1"\nca_file = "company.pem"\n')
+    (tmp_path / "git").symlink_to(shutil.which("git"))
+    path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable)])
+    output = succeed(project, "init", "--provider", "codex", env={"PATH": path})
+    assert own_models()["provider"] == "codex" and "Install Codex" in output
 
 
 def test_enables_the_provider_and_is_safe_to_repeat(project, isolated_user):
