@@ -132,10 +132,7 @@ class ApiBackend:
         used = response.tokens(request.input_tokens)
         if (message := response.message) is not None:
             if response.finish_reason != "length":
-                was_refused = message.get("refusal") or response.finish_reason in (
-                    "content_filter",
-                    "refusal",
-                )
+                was_refused = message.get("refusal") or response.finish_reason == "content_filter"
                 return Completion(message, "refused" if was_refused else "answered", used)
             if response.is_mostly_reasoning and call.dialect.lower_effort(call):
                 raise FailedCall(TooLarge("Reasoning filled the reply."), "cut-off", used, retry="now")

@@ -39,7 +39,7 @@ from githarness.llm.errors import (
     TooLarge,
     Unreachable,
 )
-from githarness.llm.replies import holds_answer, parse_reply
+from githarness.llm.replies import final_answer_in, parse_reply
 from githarness.llm.routing import Model, Route
 from githarness.llm.text_tools import with_written_calls
 from githarness.secrets import mask
@@ -175,10 +175,11 @@ class Client:
             def call(*repair: Message) -> str:
                 masked = [_masked(message) for message in (*messages, *repair)]
                 message = endpoint.complete(stage, masked, mode, reply, tools)
+                written.insert(0, text_of(message).strip() or reasoning_of(message))
                 # Text beside a call is a draft. The model has not answered while it still wants to look.
                 return "" if message.get("tool_calls") else text_of(message)
 
-            is_drafted = bool(drafts)
+            is_drafted, written = bool(drafts), list(drafts)
             text = drafts.pop() if drafts else call()
             try:
                 answer = read(text)
@@ -192,7 +193,7 @@ class Client:
                         f"{endpoint.model.label} twice gave an unusable reply ({_problem(again)}); "
                         "try a stronger model or set `models.fallback`."
                     )
-                    failure.texts = (repaired, text)
+                    failure.texts = tuple(written)
                     raise failure from None
             if not is_drafted:
                 self.answered_by.add(endpoint.model.label)
@@ -360,10 +361,9 @@ class _Endpoint:
         if completion.finish == "refused":
             raise BadReply(f"{label} refused to answer; try another model or set `models.fallback`.")
         message = completion.message
-        if not (text_of(message).strip() or message.get("tool_calls")) and holds_answer(
-            reasoning_of(message)
-        ):
-            return {"role": "assistant", "content": reasoning_of(message)}
+        is_silent = not (text_of(message).strip() or message.get("tool_calls"))
+        if is_silent and (answer := final_answer_in(reasoning_of(message))):
+            return {"role": "assistant", "content": answer}
         return message
 
 

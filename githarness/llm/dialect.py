@@ -87,12 +87,10 @@ class Dialect(ABC):
     def learn(self, call: Call, response: Response) -> bool:
         """Whether the error showed how to write the request so that it may succeed."""
         blame = response.blame
-        if _NAMES_LIMIT.search(blame) and (named := _NAMED_CAP.search(blame)):
-            cap = int(named[1].replace(",", "")) - bool(named[2])
-            if 0 < cap < call.prompt.limit:
-                log.debug("%s writes %d tokens at most", self._model.label, cap)
-                self._cap = cap
-                return True
+        if 0 < (cap := _cap_in(response)) < call.prompt.limit:
+            log.debug("%s writes %d tokens at most", self._model.label, cap)
+            self._cap = cap
+            return True
         # Reasoning is signed together with the turns before it, which may since have been shortened.
         replayed = {_identity(turn) for turn in call.prompt.messages if NATIVE_OUTPUT in turn} - self._stale
         if replayed and _STALE_REASONING.search(blame):
@@ -164,6 +162,14 @@ def arguments_of(call: dict[str, Any]) -> dict[str, Any]:
         if isinstance(arguments := json.loads(call["function"]["arguments"]), dict):
             return arguments
     return {}
+
+
+def _cap_in(response: Response) -> int:
+    """The limit on a reply's tokens that an error calls for, or 0."""
+    if allowance := response.exceeded_allowance:
+        return allowance // 3  # the limit counts against the allowance, and the prompt needs the rest
+    named = _NAMED_CAP.search(response.blame) if _NAMES_LIMIT.search(response.blame) else None
+    return int(named[1].replace(",", "")) - bool(named[2]) if named else 0
 
 
 def _identity(turn: Message) -> str:

@@ -71,6 +71,8 @@ class ResponsesDialect(Dialect):
         items = objects_in(data["output"])
         said = [item for item in items if item.get("type") == "message"]
         parts = [part for item in said for part in objects_in(item.get("content"))]
+        if not any(item.get("type") == "function_call" for item in items):
+            said = [item for item in said if item.get("phase") != "commentary"]  # it is not the answer
         message = {
             "content": "\n".join(filter(None, map(text_of, said))),
             "refusal": next((part.get("refusal") for part in parts if part.get("type") == "refusal"), None),

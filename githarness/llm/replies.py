@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -25,7 +25,17 @@ _BACKSLASH = re.compile(r'(\\(?:["\\/bfnrt]|u[\da-fA-F]{4}))|\\')
 _OPENS_FENCE = re.compile(r"```\w*\s*\Z")
 _OPENS_LINE = re.compile(r"(?:\n|</think(?:ing)?>)[ \t]*\Z")
 _CLOSES_TEXT = re.compile(r"[\s`]*+\Z")
-_LIST_OF_OBJECTS = re.compile(r'\[\s*+\{\s*+"')
+_OBJECT_OR_LIST = re.compile(r'(?:\[\s*+)?\{(?=\s*+")')
+_ADMITS_ERROR = re.compile(r'"error"\s*+:\s*+"[^"]')
+_SENTENCE_GOES_ON = re.compile(r"[ \t`]*+[a-z,]")
+
+
+class _Found(NamedTuple):
+    """A JSON value, and what the model wrote around it outside its reasoning."""
+
+    before: str
+    value: str
+    after: str
 
 
 @cache
@@ -49,11 +59,14 @@ def _strict(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, An
     return kept
 
 
-def holds_answer(reasoning: str) -> bool:
-    """Whether an answer went into the reasoning. One with no items must be its last word, or it is a draft."""
-    last_line = reasoning.rstrip("` \r\n").rpartition("\n")[2].strip()
-    ends_in_object = last_line == "}" or (last_line.startswith("{") and last_line.endswith("}"))
-    return ends_in_object or bool(_LIST_OF_OBJECTS.search(reasoning))
+def final_answer_in(reasoning: str) -> str | None:
+    """The JSON with which reasoning ends, from the start of its line. Any earlier JSON is a draft."""
+    position = 0
+    while found := _OBJECT_OR_LIST.search(reasoning, position):
+        position, _ = _scan(reasoning, found.start(), ())
+        if _CLOSES_TEXT.match(reasoning, position):
+            return reasoning[reasoning.rfind("\n", 0, found.start()) + 1 : position]
+    return None
 
 
 def parse_reply(text: str, reply: type[T]) -> T:
@@ -68,24 +81,50 @@ def parse_reply(text: str, reply: type[T]) -> T:
 def answer_in(text: str, reply: type[BaseModel]) -> str:
     """The answer as JSON, with its slips of syntax mended but not yet checked. Raises ValueError if it has none."""
     keys = [f'"{field.alias or name}"' for name, field in reply.model_fields.items()]
-    answer = _find(text, _TAG_OR_OBJECT, keys)
-    if answer is None and keys[0] not in text and (items := _bare_items(text, reply)):
+    if found := _find(text, _TAG_OR_OBJECT, keys):
+        answer = found.value
+        if re.search(rf"{re.escape(keys[0])}\s*+:\s*+\[\s*+\]", answer) and _is_in_doubt(found, reply):
+            raise ValueError(f"its {keys[0]} is empty, but the rest of it leaves that in doubt")
+    elif keys[0] not in text and (items := _bare_items(text, reply)):
         answer = f"{{{keys[0]}: {items}}}"
-    if answer is None:
+    else:
         raise ValueError(f"it is not one JSON object with {', '.join(keys)}")
     return _STRING_OR_LAST_COMMA.sub(_mended, answer)
 
 
-def _bare_items(text: str, reply: type[BaseModel]) -> str | None:
-    """The list that is the reply's first field, or its only item, if the model left out what goes around it."""
+def _is_in_doubt(empty: _Found, reply: type[BaseModel]) -> bool:
+    """Whether an answer with no items may not be meant. Prompts show one, so models quote and draft it."""
+    before, value, after = empty
+    key = _item_key(reply)
+    if key and re.search(rf"{re.escape(key)}\s*+:", before + value + after):
+        return True
+    if _OBJECT_OR_LIST.search(after) or _ADMITS_ERROR.search(value):
+        return True
+    if _OPENS_FENCE.search(before[-40:]):
+        return False
+    follows_word = before.rstrip("` \t\r\n")[-1:].isalnum()
+    ends_on_own_line = _OPENS_LINE.search(before[-40:]) and _CLOSES_TEXT.match(after)
+    return bool(_SENTENCE_GOES_ON.match(after)) or (follows_word and not ends_on_own_line)
+
+
+def _item_key(reply: type[BaseModel]) -> str | None:
+    """The key by which an item of the reply's first field is known: the last one that it must have."""
     item, *_ = get_args(next(iter(reply.model_fields.values())).annotation) or [None]
     if not (isinstance(item, type) and issubclass(item, BaseModel)):
         return None
-    keys = [f'"{name}"' for name, field in item.model_fields.items() if field.is_required()]
-    if listed := _find(text, _TAG_OR_LIST, keys[-1:]):
-        return listed
-    only = _find(text, _TAG_OR_OBJECT, keys[-1:]) if keys and text.count(keys[-1]) == 1 else None
-    return only and f"[{only}]"
+    return next(
+        (f'"{name}"' for name, field in reversed(item.model_fields.items()) if field.is_required()), None
+    )
+
+
+def _bare_items(text: str, reply: type[BaseModel]) -> str | None:
+    """The list that is the reply's first field, or its only item, if the model left out what goes around it."""
+    if not (key := _item_key(reply)):
+        return None
+    if listed := _find(text, _TAG_OR_LIST, [key]):
+        return listed.value
+    only = _find(text, _TAG_OR_OBJECT, [key]) if text.count(key) == 1 else None
+    return f"[{only.value}]" if only else None
 
 
 def _mended(token: re.Match[str]) -> str:
@@ -96,19 +135,20 @@ def _mended(token: re.Match[str]) -> str:
     return json.dumps(json.loads(escaped, strict=False))
 
 
-def _find(text: str, opening: re.Pattern[str], keys: Collection[str]) -> str | None:
+def _find(text: str, opening: re.Pattern[str], keys: Collection[str]) -> _Found | None:
     """The last value that has one of `keys` and stands apart from the prose, even if it is broken.
 
     Settling for an earlier one could turn a draft such as an empty list of findings into the answer.
     """
     thought = _LEADING_THOUGHT.match(text)
     text = "\n" + text[thought.end() if thought else 0 :].removeprefix("\ufeff")
-    answer, is_fenced, is_thinking, position = None, False, False, 0
+    answer: slice | None = None
+    is_fenced, is_thinking, position, thought_end = False, False, 0, 0
     while found := opening.search(text, position):
         start, position = found.span()
         before = text[max(0, start - 40) : start]
         if found[0].startswith("</"):
-            answer, is_fenced, is_thinking = None, False, False
+            answer, is_fenced, is_thinking, thought_end = None, False, False, position
         elif found[0].startswith("<"):
             is_thinking = is_thinking or bool(_OPENS_LINE.search(before))
         else:
@@ -117,14 +157,15 @@ def _find(text: str, opening: re.Pattern[str], keys: Collection[str]) -> str | N
                 continue
             in_fence = bool(_OPENS_FENCE.search(before))
             if in_fence or _OPENS_LINE.search(before):
-                if answer and "{" in answer[1:] and answer != text[start:position] and in_fence == is_fenced:
+                earlier = text[answer] if answer else ""
+                if "{" in earlier[1:] and earlier != text[start:position] and in_fence == is_fenced:
                     return None  # one answer for each file, perhaps: the last alone would lose the others
-                answer, is_fenced = text[start:position], in_fence
+                answer, is_fenced = slice(start, position), in_fence
             elif _CLOSES_TEXT.match(text, position):
-                answer = None if answer else text[start:position]  # of two, either may be the draft
+                answer = None if answer else slice(start, position)  # of two, either may be the draft
             elif not is_fenced:
                 answer = None
-    return answer
+    return _Found(text[thought_end : answer.start], text[answer], text[answer.stop :]) if answer else None
 
 
 def _scan(text: str, start: int, keys: Collection[str]) -> tuple[int, bool]:

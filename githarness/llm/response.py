@@ -24,7 +24,16 @@ _DELAY_IN_BODY = re.compile(
     r'(?:"retryDelay"\s*:\s*"|(?:[Rr]etry|[Tt]ry again) (?:in|after) )(\d+(?:\.\d+)?) ?s'
 )
 _THOUGHT_IN_TEXT = re.compile(r"\s*<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.DOTALL)
-_INTERRUPTED = ("insufficient_system_resource", "aborted", "error")
+_INTERRUPTED = ("insufficient_system_resource", "abort", "aborted", "error")
+# Gemini, Mistral and gateways pass on words of their own, in either case and at times with a detail.
+_FINISH_REASONS = {
+    "length": re.compile(r"length|max_tokens|model_length|model_context_window"),
+    "content_filter": re.compile(
+        r"content_filter|refusal|safety|recitation|prohibited|blocklist|spii|guardrail"
+    ),
+}
+# OpenAI and Groq turn away a request that is larger than a whole minute's allowance, however long one waits.
+_ALLOWANCE = re.compile(r"Request too large.{0,300}?Limit (\d{3,9})")
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,9 @@ class Response:
         return {"message": error} if isinstance(error, str) else first_object(error)
 
     @property
-    def finish_reason(self) -> object:
-        return self._choice.get("finish_reason")
+    def finish_reason(self) -> str:
+        given = str(self._choice.get("finish_reason")).lower()
+        return next((usual for usual, spelling in _FINISH_REASONS.items() if spelling.match(given)), given)
 
     @property
     def message(self) -> Message | None:
@@ -116,9 +126,17 @@ class Response:
         return str(self._error.get("message") or decode(self.content).strip() or "an empty response")
 
     @property
+    def exceeded_allowance(self) -> int | None:
+        """The tokens that the account may use in a minute, if this one request asked for more."""
+        named = _ALLOWANCE.search(self.complaint) if self.status in (413, 429) else None
+        return int(named[1]) if named else None
+
+    @property
     def is_overflow(self) -> bool:
+        if self.status == 413 or self.exceeded_allowance:
+            return True
         said = f"{self._error.get('code')} {self._error.get('type')} {self.complaint}"
-        return self.status == 413 or (self.status in (200, 400, 422, 500) and bool(_OVERFLOW.search(said)))
+        return self.status in (200, 400, 422, 500) and bool(_OVERFLOW.search(said))
 
     @property
     def is_transient(self) -> bool:
@@ -138,6 +156,8 @@ class Response:
     def retry_after(self) -> float:
         from email.utils import parsedate_to_datetime
 
+        with suppress(ValueError):
+            return max(0.0, float(self.headers.get("retry-after-ms", "")) / 1000)
         value = self.headers.get("retry-after", "")
         with suppress(ValueError):
             return max(0.0, float(value))

@@ -244,9 +244,10 @@ def test_a_cap_that_the_endpoint_names_holds_for_the_run(connect, model, complai
     [
         Http(429, [{"error": {"message": "Quota.", "details": [{"retryDelay": "34s"}]}}]),
         refusal(429, "Rate limit is exceeded. Try again in 34 seconds."),
+        refusal(429, headers={"retry-after-ms": "34000"}),
     ],
 )
-def test_a_delay_in_the_body_is_waited_out_as_often_as_the_deadline_allows(connect, model, clock, limited):
+def test_a_named_delay_is_waited_out_as_often_as_the_deadline_allows(connect, model, clock, limited):
     model.script["critique"] = [limited, limited, limited, GOOD, limited]
     client = connect(seconds=150)
     assert ask(client) == ANSWER
@@ -280,6 +281,38 @@ def test_an_answer_in_the_reasoning_counts_but_a_draft_there_does_not(connect, m
     client = connect()
     model.script["critique"] = reasoning(f"Let me look.\n{json.dumps(GOOD)}")
     assert ask(client) == ANSWER
-    model.script["critique"] = reasoning('The format is\n{"findings": []}\nNow let me read the change.')
-    with pytest.raises(BadReply):
-        ask(client)
+    model.script["critique"] = reasoning(
+        f'Perhaps\n{json.dumps(GOOD)}\nNo.\n```json\n{{"findings": []}}\n```'
+    )
+    assert ask(client).findings == []
+    for rest in ("Now let me read the change.", 'I see [{"a": 1}]. Let me', "if x {\n}", '{"path": "a.py"}'):
+        model.script["critique"] = reasoning('The format:\n{"findings": []}\n' + rest)
+        with pytest.raises(BadReply):
+            ask(client)
+
+
+@pytest.mark.parametrize(
+    ("reason", "error"),
+    [
+        ("MAX_TOKENS", TooLarge),
+        ("model_length", TooLarge),
+        ("content_filter: RECITATION", BadReply),
+        ("SAFETY", BadReply),
+        ("abort", BadReply),
+    ],
+)
+def test_a_reply_that_was_stopped_is_no_answer_whatever_the_word_for_it(connect, model, reason, error):
+    model.script["critique"] = lambda request: completion('{"findings": []}\nWait, line 3', request, reason)
+    with pytest.raises(error):
+        ask(connect())
+
+
+def test_a_request_above_a_minutes_allowance_is_made_smaller_and_not_waited_for(connect, model, clock):
+    too_large = refusal(429, "Request too large for m on tokens per min (TPM): Limit 30000, Requested 36278.")
+    model.script["critique"] = [too_large, GOOD, too_large]
+    client = connect()
+    assert ask(client, mode="think") == ANSWER
+    with pytest.raises(TooLarge):
+        ask(client, mode="think")
+    assert [request.body["max_tokens"] for request in model.requests] == [32768, 10000, 10000]
+    assert not clock.sleeps

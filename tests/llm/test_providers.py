@@ -10,7 +10,6 @@ import pytest
 from click.testing import CliRunner
 
 from githarness.cli import cli
-from githarness.llm.anthropic_messages import MessagesDialect
 from githarness.llm.errors import BadReply, ModelError, TooLarge
 from githarness.settings import Mode
 from githarness.setup.doctor import diagnose
@@ -122,6 +121,26 @@ def test_openai_gets_its_reasoning_back_and_stores_nothing(stand_in, connect):
     assert first["prompt_cache_key"] == second["prompt_cache_key"]
 
 
+def test_openais_commentary_is_not_its_answer(stand_in, connect):
+    def saying(**texts):
+        output = [
+            {
+                "type": "message",
+                "phase": phase,
+                "content": [{"type": "output_text", "text": json.dumps(text)}],
+            }
+            for phase, text in texts.items()
+        ]
+        return lambda _: Http(body={"status": "completed", "output": output})
+
+    server = stand_in("openai")
+    server.answer = saying(commentary={"findings": [{"title": "A draft"}]}, final_answer=GOOD)
+    assert ask(connect()) == ANSWER
+    server.answer = saying(commentary={"findings": []})
+    with pytest.raises(BadReply):
+        ask(connect())
+
+
 @pytest.mark.parametrize(
     ("name", "thinking", "effort"),
     [
@@ -148,7 +167,7 @@ def test_anthropic_is_sent_the_headers_that_its_sdk_sends(stand_in, connect):
     sdk = anthropic.Anthropic(api_key=server.env["GITHARNESS_API_KEY"], base_url=server.url)
     sent = server.received[0].headers
     assert {name.lower(): value for name, value in sdk.auth_headers.items()}.items() <= sent.items()
-    assert sent["anthropic-version"] == MessagesDialect.headers["anthropic-version"]
+    assert sent["anthropic-version"] == sdk.default_headers["anthropic-version"]
 
 
 def test_thinking_that_a_shortened_history_has_made_stale_is_left_out(stand_in, connect):

@@ -47,6 +47,17 @@ def test_the_answer_is_found_whatever_surrounds_or_fills_it(wrapping, title, ind
         f"I cannot review this. The format would be {DECOY}.",
         f"<think>\n{DECOY}\n</think>",
         f"<think>\n{DECOY}",
+        f"I cannot review this. The format would be {DECOY}",
+        f"I cannot review this. The format is `{DECOY}`",
+        f"If there is nothing I should say\n{DECOY}\nBut first let me read the change.",
+        f"{DECOY} would be wrong: line 3 divides by zero.",
+        DECOY + '\nWait, no:\n[{"title": "x"}]',
+        DECOY + '\n{"findi',
+        '[{"title": "x"}]\n' + DECOY,
+        '{"findings": [{"title": "x"}]}\nWere it clean:\n```json\n' + DECOY + "\n```",
+        '{"findings": [{"title": "x"}], "findings": []}',
+        '{"findings": [], "issues": [{"title": "x"}]}',
+        '{"findings": [], "error": "I could not read the change."}',
         DECOY + '\n{"findings": [{"title": "cut',
         f"```json\n{DECOY}\n```\n" + 'No, rather: {"findings": [{"title": "x"}]}',
     ],
@@ -54,6 +65,24 @@ def test_the_answer_is_found_whatever_surrounds_or_fills_it(wrapping, title, ind
 def test_what_is_not_an_answer_never_passes_for_a_clean_one(text):
     with pytest.raises(ValueError):
         parse_reply(text, Reply)
+
+
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        "@",
+        "Here it is: @",
+        "Nothing is wrong. @",
+        "## Result\n@",
+        "I read it all.\n@\nHope that helps.",
+        "@\nThe change is sound.",
+        "My answer\n```json\n@\n```\nThe change is sound.",
+        '<think>{"findings": [{"title": "x"}]} No</think>@',
+        '{"findings": [{"title": "x"}]} No\n</think>\n@',
+    ],
+)
+def test_a_clean_answer_is_read_where_it_stands_apart(wrapping):
+    assert parse_reply(wrapping.replace("@", DECOY), Reply).findings == []
 
 
 @pytest.mark.parametrize(

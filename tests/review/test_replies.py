@@ -6,6 +6,7 @@ import pytest
 
 from githarness.llm.replies import parse_reply
 from githarness.review.replies import Critique, Reflection
+from tests.support.model import completion
 
 FOUND = {"path": "run.py", "line": 1, "quote": "wait(-1)", "severity": "critical", "title": "Never waits"}
 
@@ -36,6 +37,15 @@ def test_an_odd_grade_in_a_verdict_leaves_the_findings_own():
 def test_good_findings_beside_a_broken_one_are_shown_and_the_review_is_not_complete(project, model):
     project.stage({"run.py": "wait(-1)\n"})
     model.script["critique"] = {"findings": [FOUND, {"title": "Somewhere else"}]}
+    report = project.report()
+    assert [finding["title"] for finding in report["findings"]] == ["Never waits"]
+    assert "model-failed" in report["reasons"]
+
+
+def test_findings_drafted_in_unfinished_reasoning_are_shown_and_the_review_is_not_complete(project, model):
+    project.stage({"run.py": "wait(-1)\n"})
+    reasoning = f"So far:\n{json.dumps({'findings': [FOUND]})}\nNow the rest."
+    model.script["critique"] = lambda request: completion("", request, reasoning_content=reasoning)
     report = project.report()
     assert [finding["title"] for finding in report["findings"]] == ["Never waits"]
     assert "model-failed" in report["reasons"]
