@@ -15,6 +15,8 @@ _CACHED = {"cache_control": {"type": "ephemeral"}}
 # Models before 4.6 take a budget of thinking tokens, and no effort.
 _TAKES_BUDGET = re.compile(r"claude-(3|[a-z]+-4(?!-[6-9]))")
 _LEAST_BUDGET = 1024
+# On Bedrock, models before 4.7 refuse the current version of the API.
+_TAKES_EARLIER_VERSION = re.compile(r"anthropic\.claude-(3|[a-z]+-4(?!-[7-9]))")
 _FINISH_REASONS = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -25,7 +27,6 @@ _FINISH_REASONS = {
 
 
 class MessagesDialect(Dialect):
-    headers: ClassVar[Mapping[str, str]] = {"anthropic-version": "2026-10-21"}
     spellings: ClassVar[Mapping[str, str]] = {
         "thinking": r"thinking",
         "output_config.effort": r"effort|output_config(?!\.)",
@@ -35,6 +36,7 @@ class MessagesDialect(Dialect):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
+        self.headers = version_header(model.name)
         # Anthropic's own documentation gives base URLs without the version.
         self.path = "/messages" if model.base_url.endswith("/v1") else "/v1/messages"
         if _TAKES_BUDGET.search(model.name):
@@ -132,6 +134,10 @@ class MessagesDialect(Dialect):
         return response.as_completion(
             message, _FINISH_REASONS.get(str(data.get("stop_reason")), "stop"), counts
         )
+
+
+def version_header(model_name: str) -> dict[str, str]:
+    return {"anthropic-version": "2023-06-01" if _TAKES_EARLIER_VERSION.search(model_name) else "2026-10-21"}
 
 
 def _text_blocks(text: str) -> list[dict[str, Any]]:

@@ -55,12 +55,12 @@ class Dialect(ABC):
     """One API of one model. It leaves out whatever the endpoint has rejected in this run."""
 
     path: str
-    headers: ClassVar[Mapping[str, str]] = {}
     # How an error may spell each parameter that can be given up. A dot leads into an object.
     spellings: ClassVar[Mapping[str, str]]
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        self.headers: Mapping[str, str] = {}
         self._rejected: set[str] = set()
         self._cap: int | None = None
         self._lowered_effort: str | None = None

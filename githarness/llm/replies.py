@@ -13,9 +13,9 @@ T = TypeVar("T", bound=BaseModel)
 # Every provider's strict mode takes these; pydantic still checks bounds and lengths afterwards.
 _PORTABLE_KEYWORDS = ("type", "enum", "const", "items", "anyOf", "properties")
 
-_TAG_OR_OBJECT = re.compile(r'</?think(?:ing)?>|\{(?=\s*+")')
-_TAG_OR_LIST = re.compile(r'</?think(?:ing)?>|\[(?=\s*+\{\s*+")')
-_LEADING_THOUGHT = re.compile(r"\s*+<(think(?:ing)?)>.*?</\1>", re.DOTALL)
+_TAG_OR_OBJECT = re.compile(r'</?(?:think(?:ing)?|thought)>|\{(?=\s*+")')
+_TAG_OR_LIST = re.compile(r'</?(?:think(?:ing)?|thought)>|\[(?=\s*+\{\s*+")')
+_LEADING_THOUGHT = re.compile(r"\s*+<(think(?:ing)?|thought)>.*?</\1>", re.DOTALL)
 _PUNCTUATION_OR_SCALAR = r"[{}\[\],:]|[-+.\deE]++|true|false|null"
 # A string may hold raw line breaks if it ends where JSON goes on. Otherwise it is taken for a stray quote.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"|"(?:[^"\\]|\\[\s\S])*+"(?=\s*+[,}\]])'
@@ -23,7 +23,7 @@ _TOKEN = re.compile(rf"\s*+({_STRING}|{_PUNCTUATION_OR_SCALAR})")
 _STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[}}\]])")
 _BACKSLASH = re.compile(r'(\\(?:["\\/bfnrt]|u[\da-fA-F]{4}))|\\')
 _OPENS_FENCE = re.compile(r"```\w*\s*\Z")
-_OPENS_LINE = re.compile(r"(?:\n|</think(?:ing)?>)[ \t]*\Z")
+_OPENS_LINE = re.compile(r"(?:\n|</(?:think(?:ing)?|thought)>)[ \t]*\Z")
 _CLOSES_TEXT = re.compile(r"[\s`]*+\Z")
 _OBJECT_OR_LIST = re.compile(r'(?:\[\s*+)?\{(?=\s*+")')
 _ADMITS_ERROR = re.compile(r'"error"\s*+:\s*+"[^"]')

@@ -23,7 +23,7 @@ _NO_CREDIT = re.compile(r"credit balance is too low")  # Anthropic says so with 
 _DELAY_IN_BODY = re.compile(
     r'(?:"retryDelay"\s*:\s*"|(?:[Rr]etry|[Tt]ry again) (?:in|after) )(\d+(?:\.\d+)?) ?s'
 )
-_THOUGHT_IN_TEXT = re.compile(r"\s*<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)", re.DOTALL)
+_THOUGHT_IN_TEXT = re.compile(r"\s*<(think(?:ing)?|thought)>.*?(?:</\1>|\Z)", re.DOTALL)
 _INTERRUPTED = ("insufficient_system_resource", "abort", "aborted", "error")
 # Gemini, Mistral and gateways pass on words of their own, in either case and at times with a detail.
 _FINISH_REASONS = {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from githarness.llm.anthropic_messages import MessagesDialect
+from githarness.llm.anthropic_messages import version_header
 
 if TYPE_CHECKING:
     import openai
@@ -25,7 +25,7 @@ def send(
     """The response, whatever its status, for the caller to read and close. Raises `httpx2.HTTPError`."""
     if path.endswith("/messages"):
         # Anthropic's SDK takes three times as long to import as OpenAI's, and would add only this header.
-        merged = httpx2.Headers({**_HEADERS, **MessagesDialect.headers})
+        merged = httpx2.Headers({**_HEADERS, **version_header(body["model"])})
         merged.update(headers)
         request = http.build_request("POST", base_url + path, json=body, headers=merged, timeout=timeout)
         return http.send(request, stream=True)

@@ -19,15 +19,16 @@ from githarness.hooks import install as installation
 from githarness.hooks import managers, scripts
 from githarness.hooks.environment import PROBE_VARIABLE, skipped_parts
 from githarness.llm.backend import text_of
-from githarness.llm.budget import Budget
+from githarness.llm.budget import Budget, estimate_tokens
 from githarness.llm.client import Client, opening_messages
-from githarness.llm.errors import ModelError, NoModel
+from githarness.llm.errors import ModelError, NoModel, TooLarge
 from githarness.llm.routing import Model, Route, choose_route
 from githarness.policy.loading import load_policy
 from githarness.settings import Settings, files_in, load_settings
 
 _GIT_WITH_HOOK_RUN = (2, 36)
 _REQUEST_SECONDS = 120
+_LEAST_CODE_TOKENS = 550  # for the smallest part of a change, with its headings
 _PURPOSE = "This is a connection test."
 _PONG = '{"ok": true}'
 _INSTALL = {"pre-commit": "githarness install", "pre-push": "githarness install --pre-push"}
@@ -143,10 +144,25 @@ def _try_model(topic: str, model: Model, settings: Settings) -> Diagnosis:
         with Client(
             Route(model), Budget(settings.cost, settings.review.deadline or _REQUEST_SECONDS)
         ) as client:
+            _check_room(client, settings)
             state, how = _converse(client, settings)
     except (ModelError, UsageError) as problem:
         return Diagnosis(topic, "broken", str(problem))
     return Diagnosis(topic, state, f"{model.label} answered in {time.monotonic() - started:.1f} s, {how}.")
+
+
+def _check_room(client: Client, settings: Settings) -> None:
+    """A window that holds the test's few words may still be too small for a review's shortest prompts."""
+    from githarness.prompt_library import load_prompt
+
+    prompts = (load_prompt(name, lambda _: None) for name in ("critique_single_call", "reflection"))
+    needed = max(map(estimate_tokens, prompts)) + _LEAST_CODE_TOKENS
+    capacity = min(client.prompt_capacity("standard"), settings.context.max_tokens)
+    if capacity < needed:
+        raise TooLarge(
+            f"A request may hold {capacity:,} tokens, and a review needs {needed:,}. "
+            "Raise the server's context size, `models.context_window` or `context.max_tokens`."
+        )
 
 
 def _converse(client: Client, settings: Settings) -> tuple[Literal["ok", "note"], str]:

@@ -97,6 +97,18 @@ def test_doctor_goes_through_a_tool_call_in_the_configured_mode(stand_in, monkey
     assert model_state()[0] == "note"
 
 
+@pytest.mark.parametrize(
+    ("window", "state", "status"), [(1500, "broken", "BLOCKED"), (2048, "ok", "SUCCEEDED")]
+)
+def test_doctor_agrees_with_a_review_on_a_small_window(project, stand_in, monkeypatch, window, state, status):
+    stand_in("ollama").script["doctor"] = [calling(("list_files", {})), {"ok": True}]
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("GITHARNESS_MODELS_CONTEXT_WINDOW", str(window))
+    project.stage({"run.py": "wait(1)\n"})
+    assert next(result.state for result in diagnose(offline=False) if result.topic == "model") == state
+    assert report("review")["status"] == status
+
+
 def converse(client, mode="think", rounds=2):
     history = [{"role": "system", "content": "Be brief."}, *map(dict, TASK)]
     for _ in range(rounds):
@@ -168,6 +180,17 @@ def test_anthropic_is_sent_the_headers_that_its_sdk_sends(stand_in, connect):
     sent = server.received[0].headers
     assert {name.lower(): value for name, value in sdk.auth_headers.items()}.items() <= sent.items()
     assert sent["anthropic-version"] == sdk.default_headers["anthropic-version"]
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [("us.anthropic.claude-sonnet-4-6", "2023-06-01"), ("us.anthropic.claude-opus-4-7", "2026-10-21")],
+)
+def test_bedrock_is_sent_a_version_that_its_model_takes(stand_in, connect, name, version):
+    server = stand_in("anthropic")
+    server.script["critique"] = GOOD
+    ask(connect(models__model=name))
+    assert server.received[0].headers["anthropic-version"] == version
 
 
 def test_thinking_that_a_shortened_history_has_made_stale_is_left_out(stand_in, connect):

@@ -47,6 +47,7 @@ def test_the_answer_is_found_whatever_surrounds_or_fills_it(wrapping, title, ind
         f"I cannot review this. The format would be {DECOY}.",
         f"<think>\n{DECOY}\n</think>",
         f"<think>\n{DECOY}",
+        f"<thought>\n{DECOY}\n</thought>",
         f"I cannot review this. The format would be {DECOY}",
         f"I cannot review this. The format is `{DECOY}`",
         f"If there is nothing I should say\n{DECOY}\nBut first let me read the change.",
