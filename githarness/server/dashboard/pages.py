@@ -8,8 +8,9 @@ from sqlalchemy.orm import defer
 from starlette.responses import Response
 
 from githarness.findings import Rule, Severity
+from githarness.hosts.publishing import WAIVABLE
 from githarness.server.api import runs as run_api
-from githarness.server.dashboard.budgets import member_budgets, worker_budget
+from githarness.server.dashboard.budgets import budget_lines, member_budgets
 from githarness.server.dashboard.charts import COLOURS, RUN_STATUSES, cost_chart, run_chart
 from githarness.server.dashboard.period import Period
 from githarness.server.dashboard.rendering import PAGE_SIZE, CurrentView, View
@@ -18,7 +19,16 @@ from githarness.server.dashboard.setup import needs
 from githarness.server.dashboard.stats import AREA, FROM_SOURCE, NO_AUTHOR, CostTotal, Grouping, Source, total
 from githarness.server.db import members
 from githarness.server.db.findings import branch_of
-from githarness.server.db.schema import EventRow, FindingRow, FindingState, Patch, RunRow, Spend, storable
+from githarness.server.db.schema import (
+    EventRow,
+    FindingRow,
+    FindingState,
+    Patch,
+    PullRequestRow,
+    RunRow,
+    Spend,
+    storable,
+)
 
 _AREAS = 8
 
@@ -79,6 +89,7 @@ def run(view: CurrentView, run_id: str) -> Response:
         patch, branch = run_api.proposal_of(session, found), branch_of(found.kind, found.payload)
         same = select(FindingRow).filter_by(repository=found.repository, number=found.number, branch=branch)
         tracked = {row.finding_id: row for row in session.scalars(same)} if found.number or branch else {}
+        pull = session.get(PullRequestRow, (found.repository, found.number)) if found.number else None
     timeline = select(EventRow).where(EventRow.run_id == found.id).order_by(EventRow.time, EventRow.id)
     events, more = view.rows(timeline, 4 * PAGE_SIZE)
     return view.show(
@@ -88,6 +99,8 @@ def run(view: CurrentView, run_id: str) -> Response:
         obstacles=list(obstacles(found.report)) if found.report else [],
         unreviewed=unreviewed_files(found.report or {}),
         tracked=tracked,
+        pull=pull,
+        waivable=WAIVABLE,
         patch=patch,
         may_decide=run_api.may_decide(view.caller, found),
         events=events,
@@ -134,8 +147,7 @@ def cost(view: CurrentView, by: Grouping = "repository") -> Response:
         more=len(totals) > first + PAGE_SIZE,
         colours=COLOURS,
         month=Period.month(),
-        budgets=member_budgets(view.service, view.caller),
-        worker_budget=worker_budget(view.service),
+        budgets=list(budget_lines(view.service, view.caller)),
     )
 
 

@@ -3,7 +3,7 @@
 import hmac
 import re
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import sha256
@@ -159,9 +159,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"money": money, "counted": plural, "shorten": shorten, "duration": _duration}
+    environment.filters |= {"money": _money, "counted": plural, "shorten": shorten, "duration": _duration}
     environment.filters |= {"number": "{:,}".format, "phrase": _phrase, "some_of": some_of}
-    environment.filters["lines"] = split_lines
+    environment.filters |= {"lines": split_lines, "decimals": _decimals}
     return environment
 
 
@@ -170,6 +170,15 @@ def _visible(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return "\n".join(map(printable, split_lines(storable(value))))
     return value
+
+
+def _decimals(amounts: Iterable[float | None]) -> int:
+    """How many the smallest amount needs. A column shows all its amounts with that many."""
+    return max((len(money(usd).partition(".")[2]) for usd in amounts if usd), default=2)
+
+
+def _money(usd: float, decimals: int = 2) -> str:
+    return money(usd) if _decimals([usd]) >= decimals else f"${usd:.{decimals}f}"
 
 
 def _phrase(value: object) -> str:

@@ -35,12 +35,13 @@ def obstacles(report: Mapping[str, Any]) -> Iterator[Obstacle]:
             why = some_of(gate.get("failedTests", []), 3) or gate["reason"]
             text = f"Gate {gate['id']} {gate['status']}" + (f": {why}" if why else "")
             yield Obstacle(gate["status"], text, "gates")
-    if others := [name for name in reasons if name not in _SHOWN_BY_NAME and not name.endswith("-finding")]:
-        failures = {
-            why: paths for (state, why), paths in unreviewed_files(report).items() if state == "failed"
-        }
+    others = [name for name in reasons if name not in _SHOWN_BY_NAME and not name.endswith("-finding")]
+    failures = {why: paths for (state, why), paths in unreviewed_files(report).items() if state == "failed"}
+    if others and failures:
         for why, paths in failures.items():
             yield Obstacle("blocked", f"{plural(len(paths), 'file')} not reviewed: {why}", "files")
-        if not failures:
-            words = ", ".join(others).replace("-", " ").capitalize()
-            yield Obstacle("blocked", ": ".join([words, *report["notes"][-1:]]), "notes")
+    elif others:
+        words = ", ".join(others).replace("-", " ").capitalize()
+        details = [stage["detail"] for stage in report["stages"] if stage["reason"] and stage["detail"]]
+        cause, anchor = (details, "task") if details else (report["notes"], "notes")
+        yield Obstacle("blocked", ": ".join([words, *cause[-1:]]), anchor)

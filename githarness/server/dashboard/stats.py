@@ -47,6 +47,11 @@ class CostTotal:
     calls: int = 0
     unpriced: int = 0
 
+    @classmethod
+    def of_priced(cls, usd: float) -> "CostTotal":
+        """A sum that leaves out unknown prices. At zero it shows as nothing, since such calls are not free."""
+        return cls(usd, calls=1 if usd else 0)
+
     def __add__(self, other: "CostTotal") -> "CostTotal":
         return CostTotal(self.usd + other.usd, self.calls + other.calls, self.unpriced + other.unpriced)
 
@@ -163,7 +168,8 @@ class Stats:
         return sum(row.number for row in self._finding_counts if fields.items() <= row._asdict().items())
 
     def rules(self) -> list[str]:
-        return sorted({row.rule for row in self._finding_counts}, key=lambda rule: -self.findings(rule=rule))
+        rules = {row.rule for row in self._finding_counts}
+        return sorted(rules, key=lambda rule: (-self.findings(rule=rule), rule))
 
     def proposals(self) -> Counter[str]:
         """By decision."""

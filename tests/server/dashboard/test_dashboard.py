@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from githarness.report.model import GateResult
+from githarness.report.model import GateResult, StageResult
 from githarness.server.dashboard.period import Period
 from githarness.server.dashboard.rendering import PAGE_SIZE
 from githarness.server.db import findings, queue
@@ -106,6 +106,27 @@ def test_an_unknown_price_is_never_zero(tab, server, visit):
         assert {row[0]: row[-1] for row in listed(tab)} == costs
     heights = [bar.bounding_box()["height"] for bar in tab.locator(".plot rect").all()]
     assert heights[0] == pytest.approx(6 * heights[1], rel=0.01)
+
+
+def test_the_amounts_of_a_column_have_the_same_decimals(tab, server, visit):
+    for name, usd in (("dev", 0.03), ("ops", 0.15)):
+        server.add_member(name)
+        add_run(server.database, member=name, calls=[("review", usd)])
+    for path in ("/runs", "/calls", "/cost?by=member"):
+        visit(path)
+        assert [row[-1] for row in listed(tab)] == ["$0.1500", "$0.0300"]
+    # This worker has counted nothing, which is not the same as runs that cost nothing.
+    spent = [row[1] for row in rows(tab.get_by_label("Budgets"))]
+    assert spent == ["\N{EN DASH}", "\N{EN DASH}", "$0.0300", "$0.1500"]
+
+
+def test_decisions_are_shown_for_every_rule_when_nothing_is_open(tab, server, visit):
+    add_run(
+        server.database, findings=[finding("a"), finding("b", rule="protected-path", needs_approval=True)]
+    )
+    add_run(server.database, decided={"a": "dismissed", "b": "approved"})
+    visit("/findings")
+    assert rows(tab.get_by_label("Rules")) == [["model", "1", "1", "0"], ["protected-path", "1", "0", "1"]]
 
 
 def test_a_member_sees_all_spending_but_only_their_own_budget(tab, server):
@@ -211,6 +232,19 @@ def test_a_run_shows_what_it_stored_and_links_to_the_host(tab, server, visit, fa
     for name, path in links.items():
         address = tab.get_by_role("link", name=name, exact=True).get_attribute("href")
         assert address == f"{server.config.github_url}/acme/shop/{path}"
+
+
+def test_a_run_that_did_not_pass_leads_to_the_next_step(tab, server, visit, failed_run):
+    assert "/githarness waive REASON" in visit(f"/runs/{failed_run}")
+    add_run(server.database)
+    assert "/githarness waive REASON" not in visit(f"/runs/{failed_run}")
+    click(tab, "link", "See its current verdict")
+    assert tile(tab, "Outcome") == "succeeded"
+
+    stage = StageResult(agent="scaffolder", reason="model-failed", detail="The key was refused")
+    report = {"reasons": ["model-failed"], "stages": [stage], "notes": ["No gate ran."]}
+    visit(f"/runs/{add_run(server.database, 'BLOCKED', kind='task', number=None, report=report)}")
+    assert tab.locator("li").all_inner_texts() == ["Model failed: The key was refused"]
 
 
 def test_one_filter_shows_all_that_holds_pull_requests_up(tab, server, visit, failed_run):
