@@ -30,6 +30,7 @@ _PRECEDENT_TOKENS = 800
 _SMALL_WINDOW = 5000
 _FRAMING_TOKENS = 200
 _LEAST_ROOM = 350
+LEAST_CODE_TOKENS = _FRAMING_TOKENS + _LEAST_ROOM  # for the smallest part of a change, with its headings
 
 
 class BatchPlan:

@@ -28,7 +28,6 @@ from githarness.settings import Settings, files_in, load_settings
 
 _GIT_WITH_HOOK_RUN = (2, 36)
 _REQUEST_SECONDS = 120
-_LEAST_CODE_TOKENS = 550  # for the smallest part of a change, with its headings
 _PURPOSE = "This is a connection test."
 _PONG = '{"ok": true}'
 _INSTALL = {"pre-commit": "githarness install", "pre-push": "githarness install --pre-push"}
@@ -154,9 +153,10 @@ def _try_model(topic: str, model: Model, settings: Settings) -> Diagnosis:
 def _check_room(client: Client, settings: Settings) -> None:
     """A window that holds the test's few words may still be too small for a review's shortest prompts."""
     from githarness.prompt_library import load_prompt
+    from githarness.review.batch_plan import LEAST_CODE_TOKENS
 
     prompts = (load_prompt(name, lambda _: None) for name in ("critique_single_call", "reflection"))
-    needed = max(map(estimate_tokens, prompts)) + _LEAST_CODE_TOKENS
+    needed = max(map(estimate_tokens, prompts)) + LEAST_CODE_TOKENS
     capacity = min(client.prompt_capacity("standard"), settings.context.max_tokens)
     if capacity < needed:
         raise TooLarge(
