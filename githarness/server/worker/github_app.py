@@ -4,7 +4,8 @@ import logging
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from itertools import count
+from itertools import count, groupby
+from operator import itemgetter
 from typing import Any
 
 from github import Auth, GithubIntegration
@@ -13,11 +14,15 @@ from sqlalchemy import delete, or_, select
 from sqlalchemy.orm import Session
 
 from githarness.errors import UsageError
+from githarness.git.remotes import Fetcher
+from githarness.git.repository import GitError
 from githarness.hosts.github.api import Api, ApiError, with_retries
 from githarness.report.model import Status
+from githarness.secrets import mask
 from githarness.server.config import PREFIX, Config
 from githarness.server.db import Database, advisory_lock, findings
 from githarness.server.db.schema import OpenCheck, RunRow, now
+from githarness.server.worker.attempt import clone_of
 
 NAME = "githarness"
 _LONGEST_SUMMARY = 65_000  # bytes
@@ -119,6 +124,25 @@ def follow_closed_pulls(config: Config, database: Database) -> None:
             continue
         with database.begin() as session:
             findings.keep_open(session, repository, numbers, asked)
+
+
+def follow_deleted_branches(config: Config, database: Database) -> None:
+    """Close the findings of members' reviews whose branch is gone."""
+    with database.begin() as session:
+        branches = sorted(findings.branches_with_open_findings(session))
+    for repository, pairs in groupby(branches, key=itemgetter(0)):
+        try:
+            with clone_of(config, repository, "members") as clone:
+                token = installation_on(config, repository).token if config.app_id else None
+                origin = Fetcher(clone, config.github_url, token)
+                # `tip` hides an error, and `default_tip` raises it.
+                gone = [branch for _, branch in pairs if not origin.tip(branch) and origin.default_tip()]
+        except (UsageError, ApiError, GitError) as error:
+            _log.warning("The branches of %s cannot be listed. %s", repository, mask(str(error)))
+            continue
+        with database.begin() as session:
+            for branch in gone:
+                findings.close_branch(session, repository, branch)
 
 
 def mark_pending(session: Session, run: RunRow, head: str) -> None:

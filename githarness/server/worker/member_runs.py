@@ -139,4 +139,5 @@ def _result(report: Report, job: Job) -> RunResult:
             f"This run was allowed {job.settings.cost.per_task_limit:g} USD: "
             "`cost.per_task_limit`, or what was left of the member's budget."
         )
-    return RunResult(report, {dismissal.id: "dismissed" for dismissal in job.policy.dismissed})
+    dismissed = [entry.id for entry in job.policy.dismissed] + [finding.id for finding in report.dismissed]
+    return RunResult(report, dict.fromkeys(dismissed, "dismissed"))

@@ -21,7 +21,12 @@ from githarness.server.db.schema import RunRow
 from githarness.server.models import server_settings
 from githarness.server.worker.attempt import HANDLERS, run_attempt
 from githarness.server.worker.broker import RUN_TASK, Broker
-from githarness.server.worker.github_app import app_auth, finish_abandoned, follow_closed_pulls
+from githarness.server.worker.github_app import (
+    app_auth,
+    finish_abandoned,
+    follow_closed_pulls,
+    follow_deleted_branches,
+)
 from githarness.threads import in_background
 
 _log = logging.getLogger(__name__)
@@ -84,6 +89,7 @@ class Worker:
         pause = min(config.lease_seconds / 6, 2)
         self._every(pause, "reconcile", self.reconcile)
         self._every(60, "prune", partial(prune, database, config.keep_days))
+        self._every(3600, "follow_deleted_branches", partial(follow_deleted_branches, config, database))
         if config.app_id:
             self._every(pause, "finish_checks", partial(finish_abandoned, config, database))
             self._every(3600, "follow_closed_pulls", partial(follow_closed_pulls, config, database))

@@ -12,6 +12,7 @@ from githarness.server.worker import github_app
 from githarness.server.worker.github_app import CheckRun, installation_on
 from tests.hosts.bot import FIXED
 from tests.server.hub import conclusions, count, hold_model, open_buggy, outcome
+from tests.support.history import add_run, finding, on_branch
 from tests.support.server import wait_for
 
 
@@ -61,3 +62,12 @@ def test_a_pull_request_that_was_closed_without_a_delivery_is_noticed(database, 
     with database.begin() as session:
         closed = select(PullRequestRow.repository, PullRequestRow.number).filter_by(is_closed=True)
         assert session.execute(closed).all() == [("acme/shop", 1)]
+
+
+def test_the_findings_of_a_deleted_branch_are_closed(database, app, tmp_path):
+    app.hub.commit({"a.py": "A = 1\n"}, "topic", app.hub.tip())
+    for branch in ("topic", "deleted"):
+        add_run(database, findings=[finding()], **on_branch("a", branch))
+    github_app.follow_deleted_branches(Config(data_dir=tmp_path / "data", **app.settings), database)
+    with database.begin() as session:
+        assert findings.branches_with_open_findings(session) == [("acme/shop", "topic")]
