@@ -23,7 +23,7 @@ from githarness.text import collapse_whitespace, printable, shorten
 
 _MOST_NOTES: dict[NoteKind, int] = {"does": 4, "look": 2, "unmentioned": 3}
 _LONGEST_NOTE = 300
-_KIND = "overviews"
+_KIND = "overviews2"  # a new layout takes a new name
 
 
 class ReportedNote(BaseModel):
@@ -97,26 +97,46 @@ def overview_of(notes: Mapping[Chunk, Sequence[ChunkNote]], intent: Intent) -> l
 
 def remember(change: Change, notes: Sequence[Note]) -> None:
     """Keep a review's overview in the clone, for `overview_of_branch`."""
-    record = {"base": change.base, "notes": list(map(asdict, notes))}
+    record = {
+        "base": change.base,
+        "notes": list(map(asdict, notes)),
+        "blobs": {note.path: _blob_id(change, note.path) for note in notes},
+        # A hook skips the files that were reviewed before, so it speaks only for those that it has notes on.
+        "speaks_for": list(change.by_path) if change.stage == "pr" else [note.path for note in notes],
+    }
     Store(change.repository.state_dir, _KIND).put(change.head, record)
 
 
 def overview_of_branch(change: Change, commits: Sequence[str]) -> list[Note]:
-    """What the reviews in this clone said of these commits, given newest first. Each commit counts once."""
+    """What the reviews in this clone said of these commits, given newest first. Each edit counts once."""
     store, reviews = Store(change.repository.state_dir, _KIND), list[list[Note]]()
-    covered_from = None
+    spoken_for: dict[str, set[str]] = {}  # the paths of the newer reviews, by the base to which each reaches
     for commit in commits:
         # A commit is reviewed before it exists, and so under the name of its tree.
         tree = change.repository.info(f"{commit}^{{tree}}")
         names = [commit, tree.id] if tree else [commit]
-        if covered_from and covered_from not in names:
-            continue
-        record = next(filter(None, map(store.get, names)), None)
-        covered_from = record and record["base"]
-        notes = [Note(**note) for note in record["notes"]] if record else []
-        reviews.insert(0, notes if commit == change.head else [replace(note, line=0) for note in notes])
-    in_turn = chain.from_iterable(zip_longest(*reviews))
-    return _few([note for note in in_turn if note and note.path in change.by_path])
+        spoken_for = {base: paths for base, paths in spoken_for.items() if base not in names}
+        for record in filter(None, map(store.get, names)):
+            wanted = change.by_path.keys() - set().union(*spoken_for.values())
+            notes = [Note(**note) for note in record["notes"] if note["path"] in wanted]
+            reviews.insert(0, _still_true(notes, record["blobs"], change))
+            spoken_for.setdefault(record["base"], set()).update(record["speaks_for"])
+    return _few(list(filter(None, chain.from_iterable(zip_longest(*reviews)))))
+
+
+def _still_true(notes: Sequence[Note], blobs: Mapping[str, str], change: Change) -> list[Note]:
+    """A later edit to a file may have mended what a note pointed at. What a commit did stays true."""
+    edited = {path for path, blob_id in blobs.items() if blob_id != _blob_id(change, path)}
+    return [
+        replace(note, line=0) if note.path in edited else note
+        for note in notes
+        if note.kind == "does" or note.path not in edited
+    ]
+
+
+def _blob_id(change: Change, path: str) -> str:
+    file = change.by_path.get(path)
+    return file.new.id if file and file.new else ""
 
 
 def _few(notes: Sequence[Note]) -> list[Note]:

@@ -79,12 +79,33 @@ def test_the_draft_tells_what_each_review_saw_and_what_was_dismissed_or_loosened
     plain.commit({"other.py": "other = 1\n"}, "Add another")
     plain.passes()
     draft = succeed(plain.project, "draft")
-    assert "It does mean.py.\nIt does other.py.\n\n**Look first** · `mean.py` · It look mean.py." in draft
+    assert "It does mean.py.\nIt does other.py.\n\n**Look first** · `mean.py:1` · It look mean.py." in draft
     assert "None.\n\nDismissed:\n\n- **Major** `mean.py:2` Divides by zero (Never empty)" in draft
     assert "loosens" not in draft
     plain.commit({"quality-gates.json": '{"version": 1, "ignore": ["*.py"]}', "other.py": None})
     draft = succeed(plain.project, "draft")
     assert "**This loosens the policy:**" in draft and "It does other.py" not in draft
+
+
+def test_the_draft_joins_a_commits_notes_with_a_pushs_and_drops_those_on_edited_code(plain, model):
+    def describes(request):
+        path = "other.py" if "## other.py" in request.text else "mean.py"
+        notes = [{"kind": kind, "path": path, "text": f"It {kind} {path}."} for kind in ("does", "look")]
+        return {"findings": [], "overview": notes}
+
+    model.script["critique"] = describes
+    plain.git("switch", "-c", "topic")
+    plain.project.stage({"mean.py": BUGGY})
+    plain.project.report()
+    plain.git("commit", "-qm", "Add the mean")
+    plain.commit({"other.py": "other = 1\n"}, "Add another")
+    plain.passes()
+    assert "## mean.py" not in model.sent("critique")[-1].text
+    draft = succeed(plain.project, "draft")
+    assert "It does mean.py.\nIt does other.py." in draft and "It look mean.py" in draft
+    plain.commit({"mean.py": FIXED}, "Mend the mean")
+    draft = succeed(plain.project, "draft")
+    assert "It does mean.py" in draft and "It look other.py" in draft and "It look mean.py" not in draft
 
 
 def test_a_template_loses_its_instructions_and_nothing_else():
