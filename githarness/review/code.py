@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha256
 from itertools import accumulate
 from posixpath import basename, splitext
@@ -22,6 +22,8 @@ _COMMENTS = {
 }
 _SLASH_COMMENTS = r"//.*|/\*.*?\*/"
 _STRING = r""""(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'"""
+# Brackets that a formatter adds only in order to split a line.
+_WRAPPED = re.compile(r"(?m)^([ \t]*+)(.*) \(\r?\n((?:\1[ \t].*\n){1,40})\1\)")
 _LONGEST_LINE = 2000
 _LONGEST_STATEMENT = 40  # lines; more would come of a bracket in a comment or a long string
 _NEIGHBOURS = 3
@@ -45,7 +47,7 @@ class Code:
     """One file without its spacing, comments, kind of quotes, trailing commas and closing semicolons."""
 
     def __init__(self, path: str, text: str, *, literal: bool = False) -> None:
-        self._literal = literal
+        self._path, self._source, self._literal = path, text, literal
         comments = _COMMENTS.get(splitext(basename(path))[1].lower(), _SLASH_COMMENTS)
         pieces = re.compile(r"()()\s+" if literal else rf"({_STRING})|({comments})|\s+")
         plain = (
@@ -61,6 +63,12 @@ class Code:
         self._text = "".join(self._rows)
         self._offsets = list(accumulate(map(len, self._rows), initial=0))
         self._row_at = {offset: index for index, offset in enumerate(self._offsets)}
+
+    @cached_property
+    def unwrapped(self) -> "Code | None":
+        """The same lines without the brackets that only split them. None if there are none."""
+        text = self._source if self._literal else _WRAPPED.sub(r"\1\2\n\3\1", self._source)
+        return Code(self._path, text) if text != self._source else None
 
     def passage(self, lines: range) -> Passage | None:
         """None if these lines hold no code."""
@@ -89,7 +97,7 @@ class Code:
         best = max(found[: 2 * _MOST_TWINS], key=lead, default=None)
         are_all_there = len(passage.twins) < min(len(found), _MOST_TWINS)
         if best is None or not (are_all_there or lead(best) > 0):
-            return None
+            return self.unwrapped.find(passage, near) if self.unwrapped else None
         return range(self._numbers[best.start], self._numbers[best.stop - 1] + 1)
 
     def statement_around(self, lines: range) -> range:
@@ -152,7 +160,9 @@ def passages_of(version: FileVersion, lines: range) -> list[Passage]:
         code = Code(version.path, version.text, literal=literal)
         spans = dict.fromkeys([lines, lines if literal else code.statement_around(lines)])
         if passages := list(filter(None, map(code.passage, spans))):
-            return passages
+            joined = code.unwrapped and code.unwrapped.passage(code.statement_around(lines))
+            is_new = joined and joined.digest not in {passage.digest for passage in passages}
+            return [*passages, joined] if joined and is_new else passages
     return []
 
 

@@ -19,6 +19,7 @@ def follow(path, before, line, after):
     [
         ("a.py", "x = f(a, b)\n", 1, "# Why.\nx = f(\n    a,\n    b,  # note\n)\n", 2),
         ("a.py", "x = f(\n    a,\n    b,\n)\n", 2, "y = 1\nx = f(a, b)\n", 2),
+        ("a.py", "def f():\n    return a / b\n", 2, "def f():\n    return (\n        a / b\n    )\n", 2),
         ("a.js", "const s = 'a b'\n", 1, 'const s = "a b"; // note\n', 1),
         ("a.go", "x := a+b\n", 1, "\tx := a + b /* sum */\r\n", 1),
         ("a.py", "x = a // b\n", 1, "x = a // c\n", None),
