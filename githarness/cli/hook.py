@@ -70,11 +70,8 @@ def pre_commit() -> None:
     if commit.queued and not exit_code:
         headline = f"{wording.headline(report)}; the review goes on in the background"
     report.next_step = report.next_step or wording.next_step([*news.unseen, *report.findings])
-    lines = (
-        [styled("From the review of an earlier commit:", bold=True), *in_full(news.unseen)]
-        if news.unseen
-        else []
-    )
+    lines = [styled("From the review of an earlier commit:", bold=True)] if news.unseen else []
+    lines += in_full(news.unseen)
     lines += [*_told_of(news), *body(report, report.findings), closing_line(report, headline)]
     click.echo("\n".join([*lines, *brief.progress(0 if exit_code else news.fixed, news.still_open)]))
     if exit_code:
@@ -84,7 +81,7 @@ def pre_commit() -> None:
 @hook.command(hidden=True)
 @click.argument("state_dir", type=click.Path(path_type=Path))
 def background(state_dir: Path) -> None:
-    """Do the runs that a hook has left to this process."""
+    """Carry out the runs that hooks have queued for this process."""
     from githarness.hooks.worker import work
 
     work(state_dir)

@@ -36,12 +36,10 @@ class Commit(Pipeline):
             review.run(self.run)
             return
         queue.wait(lambda other: other.id == queued.id, self.started + patience - time.time())
+        # Its state is read before its result, so that a run which ends just now is not taken for killed.
+        is_running = queued.state == "running"
         queued = next((other for other in queue.all() if other.id == queued.id), queued)
-        if queued.state == "killed":
-            queued = next(
-                (other for other in queue.all() if other.id == queued.id), queued
-            )  # it may have just ended
-        if result := queued.report or (queued.state == "killed" and _killed(queued)):
+        if result := queued.report or (None if is_running else _killed(queued)):
             self._take(result)
             queue.mark({queued.id}, is_seen=True)
         else:

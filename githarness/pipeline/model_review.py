@@ -110,7 +110,9 @@ class ModelReview:
                 unseen[chunk] = key
             elif notes := cache.notes(key):
                 reviewed.notes[chunk] += notes
-            for candidate in filter(None, (place(claim, [chunk], plan) for claim in claims or ())):
+            for candidate in filter(
+                None, (place(claim, [chunk], plan, is_known=True) for claim in claims or ())
+            ):
                 reviewed.keep(chunk, candidate.recalled())
         run.emit(ReviewPlanned(len(files), len(keys), len(keys) - len(unseen)))
         if unseen:

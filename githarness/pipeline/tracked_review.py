@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from githarness.checks.registry import CODE_CHECKS
-from githarness.findings import RANK, Finding
+from githarness.findings import RANK, Finding, finding_id
 from githarness.git.change import FileChange
 from githarness.pipeline.background import RunQueue
 from githarness.pipeline.decisions import Dismissals
@@ -150,6 +150,10 @@ class TrackedReview(LocalCache):
                 is_there and (alike(title, finding.title) or located.record.statement_id == statement)
             ):
                 return replace(finding, id=located.reported.id)
+        # Twin lines are numbered from the top, so a new one above an open one would take its id.
+        taken = {located.reported.id for located in nearby if not located.record.is_removal}
+        while finding.id in taken:
+            finding = replace(finding, id=finding_id("model", finding.path, finding.id))
         return finding
 
     def _fixed(self, fresh: Sequence[Finding]) -> set[str]:

@@ -41,11 +41,8 @@ class Candidate:
         return self._finding(anchor, verdict.severity or self.claim.severity, suggestion, "confirmed")
 
     def recalled(self) -> Finding | None:
-        """The finding from a cached result. Its line is exact, so it decides between lines that read the same."""
-        anchor, line = self.anchor, self.claim.line
-        if line and line != self.line:
-            anchor = replace(self.target, shown={line}).locate(self.claim.quote, line)
-        return self._finding(anchor, self.claim.severity, self.claim.suggestion, "confirmed")
+        """The finding from a cached result."""
+        return self._finding(self.anchor, self.claim.severity, self.claim.suggestion, "confirmed")
 
     def unverified(self) -> Finding | None:
         return self._finding(self.anchor, self.claim.severity, self.claim.suggestion, "unverified")
@@ -143,10 +140,15 @@ def _identity(anchor: Anchor) -> str:
     return f"{code} #{twins}" if twins else code
 
 
-def place(claim: ReportedFinding, batch: Batch, plan: Plan) -> Candidate | None:
-    """Locate a finding and its related places. None if it names no file that the model may see."""
+def place(claim: ReportedFinding, batch: Batch, plan: Plan, *, is_known: bool = False) -> Candidate | None:
+    """Locate a finding and its related places. None if it names no file that the model may see.
+
+    The line of one that `is_known` from an earlier review is exact, so it decides between lines that read the same.
+    """
     if not (target := _target(claim.path, batch, plan)):
         return None
+    if is_known and claim.line:
+        target = replace(target, shown={claim.line})
     related = (_locate(other, batch, plan) for other in claim.related[:_MOST_RELATED])
     distinct = {(anchor.version.path, anchor.span.start): anchor for anchor in related if anchor}
     return Candidate(claim, target, target.locate(claim.quote, claim.line), list(distinct.values()))

@@ -77,12 +77,11 @@ class Reviewer:
                 return result
             answer = partial_answer
         result.notes |= attached(answer.overview, batch, self._plan.intent)
-        reported = [
-            *answer.findings,
-            *(earlier for chunk in batch for earlier in self._cache.to_recheck(chunk)),
-        ]
-        placed = [candidate for finding in reported if (candidate := place(finding, batch, self._plan))]
-        result.dropped["invented"] += len(reported) - len(placed)
+        earlier = [claim for chunk in batch for claim in self._cache.to_recheck(chunk)]
+        located = [place(claim, batch, self._plan) for claim in answer.findings]
+        located += [place(claim, batch, self._plan, is_known=True) for claim in earlier]
+        placed = list(filter(None, located))
+        result.dropped["invented"] += len(located) - len(placed)
         candidates, read = without_repeats(placed), list(critique.reader.served)
         for start in range(0, len(candidates), _FINDINGS_PER_REFLECTION):
             group = candidates[start : start + _FINDINGS_PER_REFLECTION]

@@ -195,3 +195,11 @@ def test_fixing_a_finding_twice_says_that_its_fix_is_there(loop):
     (found,) = loop.listing()["findings"]
     succeed(loop.project, "fix", found["id"])
     assert "Its fix is already in the file" in succeed(loop.project, "fix", found["id"])
+
+
+def test_a_copy_of_a_defect_above_it_is_a_finding_of_its_own(loop):
+    loop.commit({"shop.py": BUGGY})
+    copied = f"def share(total, count):\n    {BUG}\n\n\n{BUGGY}"
+    loop.model.defects[0] |= {"line": 2, "title": "The share divides by nothing"}
+    assert "The share divides by nothing" in loop.commit({"shop.py": copied})
+    assert loop.open() == [("shop.py", 2), ("shop.py", 9)]
