@@ -21,7 +21,7 @@ from githarness.pipeline.background import RunQueue
 from githarness.pipeline.commit import Commit
 from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.job import Job
-from githarness.pipeline.open_findings import News, news_for
+from githarness.pipeline.open_findings import News, news_for, start_for_news
 from githarness.pipeline.run import Run, running
 from githarness.pipeline.sequence import how_to_approve, run_pipeline
 from githarness.pipeline.verdict import fails, hook_exit_code
@@ -58,6 +58,7 @@ def pre_commit() -> None:
     job = Job.of(selectors.staged(Repository.find()))
     if not _is_on([job], "pre_commit"):
         return
+    start = start_for_news(job.change.repository)
     model_off_by = "GITHARNESS_SKIP" if "model" in skipped_parts() else None
     with progress_listener() as listener, running(job.change, "pre-commit", listener) as run:
         commit = Commit(
@@ -65,7 +66,7 @@ def pre_commit() -> None:
         )
         run_pipeline(commit, stop_at_failure=True)
         run.report.notes += how_to_approve(job, run.report)
-    report, news = run.report, news_for(job, run.report.findings)
+    report, news = run.report, news_for(job, run.report.findings, start.result())
     exit_code, headline = _outcome([job], report, "commit")
     if commit.queued and not exit_code:
         headline = f"{wording.headline(report)}; the review goes on in the background"
@@ -142,6 +143,7 @@ def _judge(told: "PushInput") -> None:
     ]
     if not _is_on(jobs, "pre_push"):
         return
+    start = start_for_news(jobs[0].change.repository)
     with progress_listener() as listener:
         report = judge_push(pushes, jobs, skip, _run_agents, listener)
     report.notes += told.gaps
@@ -158,7 +160,7 @@ def _judge(told: "PushInput") -> None:
     ]
     report.next_step = report.next_step or wording.next_step(report.findings)
     click.echo(brief.push(report, blocking, headline))
-    news = news_for(jobs[0], report.findings)
+    news = news_for(jobs[0], report.findings, start.result())
     if lines := [*brief.one_line_each(news.unseen), *_told_of(news), *brief.progress(0, news.still_open)]:
         click.echo("\n".join(lines))
     if exit_code:

@@ -82,8 +82,8 @@ def default_tips(repository: Repository) -> list[str]:
     return [remote.default_tip for remote in remotes if remote.default_tip]
 
 
-def merge_base(repository: Repository, one: str, other: str) -> str | None:
-    return repository.text("merge-base", one, other, ok=(0, 1)) or None
+def merge_base(repository: Repository, one: str, *others: str) -> str | None:
+    return repository.text("merge-base", one, *others, ok=(0, 1)) or None
 
 
 def shallow_commits(repository: Repository) -> set[str]:

@@ -102,6 +102,33 @@ def edited_tree(repository: Repository, tree: str, entries: Mapping[str, Entry |
         return write_tree(index)
 
 
+def restored_tree(repository: Repository, tree: str, entries: Mapping[str, Entry | None]) -> str:
+    """As `edited_tree`, for paths that git has held before. It needs no index, so a partial clone fetches nothing."""
+    own: dict[str, Entry | None] = dict(repository.folder_entries(tree, ""))
+    folders: dict[str, dict[str, Entry | None]] = {}
+    for path, entry in entries.items():
+        name, _, rest = path.partition("/")
+        if rest:
+            folders.setdefault(name, {})[rest] = entry
+        else:
+            own[name] = entry
+    for name, inner in folders.items():
+        known = own.get(name)
+        start = known[1] if known and known[0] == "40000" else repository.empty_tree
+        if (restored := restored_tree(repository, start, inner)) != repository.empty_tree:
+            own[name] = ("40000", restored)
+        elif start != repository.empty_tree:
+            own[name] = None
+    kinds = {"40000": "tree", "160000": "commit"}
+    rows = (
+        f"{entry[0]} {kinds.get(entry[0], 'blob')} {entry[1]}\t{name}\0"
+        for name, entry in own.items()
+        if entry
+    )
+    listing = os.fsencode("".join(rows))
+    return repository.run("mktree", "-z", "--missing", stdin=listing).decode().strip()
+
+
 def binary_patch(repository: Repository, base: str, tree: str) -> bytes:
     """The difference between two trees as `git apply` takes it, binary files included."""
     return repository.run("diff-tree", "-p", "--binary", "--full-index", base, tree)

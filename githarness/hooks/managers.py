@@ -5,8 +5,6 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from githarness.errors import UsageError
 from githarness.git.hooks import configured_hooks
 from githarness.git.repository import Repository
@@ -111,6 +109,8 @@ def _tables(value: object) -> list[dict[str, Any]]:
 
 
 def _load_yaml(file: Path) -> dict[str, Any]:
+    import yaml
+
     try:
         data = yaml.safe_load(file.read_bytes()) or {}
     except yaml.YAMLError as error:
@@ -122,6 +122,8 @@ def _load_yaml(file: Path) -> dict[str, Any]:
 
 def add_yaml_block(file: Path, addition: dict[str, Any], label: str) -> None:
     """Add a marked block and change no other byte. `addition` is a chain of single keys down to the entry."""
+    import yaml
+
     expected = _merged(_load_yaml(file), addition)
     text = file.read_bytes().decode(errors="surrogateescape")
     edited = _inserted(text, addition, label)
@@ -149,6 +151,8 @@ def _cannot_edit(file: Path, addition: dict[str, Any]) -> UsageError:
 
 
 def _dump(value: Any) -> str:
+    import yaml
+
     return yaml.safe_dump(value, sort_keys=False, width=1000)
 
 
@@ -159,6 +163,8 @@ def _merged(old: Any, new: Any) -> Any:
 
 
 def _inserted(text: str, addition: Any, label: str) -> str:
+    import yaml
+
     newline = "\r\n" if "\r\n" in text else "\n"
     text += "" if not text or text.endswith("\n") else newline
     node, column = yaml.compose(text), 0

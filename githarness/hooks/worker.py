@@ -1,14 +1,18 @@
 """The background process. It does its runs in turn, tells the person what came of them, and ends."""
 
 from collections.abc import Sequence
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from githarness.git.change import Change
+from githarness.git.remotes import Remote, merge_base
 from githarness.git.repository import Repository
 from githarness.hooks.notice import tell
 from githarness.pipeline.background import QueuedRun, RunQueue
+from githarness.pipeline.checks import code_checks, limit_passed
 from githarness.pipeline.draft import note_reproduced
 from githarness.pipeline.job import Job
 from githarness.pipeline.open_findings import agents_result
@@ -19,6 +23,7 @@ from githarness.report import brief
 from githarness.report.model import FileResult, Report
 from githarness.report.stored import finding_from
 from githarness.secrets import mask
+from githarness.threads import in_background
 
 
 class _Unattended(Pipeline):
@@ -30,9 +35,26 @@ def work(state_dir: Path) -> None:
     queue, notice = RunQueue(state_dir), _Notice(state_dir)
     current = queue.take()
     while current:
-        last, report = current[-1], _report_on(queue, current)
+        last = current[-1]
+        # The review is mostly a wait for the model, so this costs it no time.
+        prepared = in_background(partial(_prepare_push, last))
+        report = _report_on(queue, current)
         current = queue.take(current, report)
         notice.add(last, report, may_wait=not current)
+        wait([prepared])
+
+
+def _prepare_push(queued: QueuedRun) -> None:
+    """Cache the built-in checks for what the branch would push, so that the push need not wait for them."""
+    if queued.kind == "review" and (branch := queued.branch):
+        repository = Repository.find(Path(queued.root))
+        remote = Remote.for_branch(repository, branch)
+        tips = list(filter(None, [remote.tips.get(branch), remote.default_tip]))
+        head = repository.commit_with_tree(queued.head)
+        if head and tips and (base := merge_base(repository, head, *tips)):
+            job = Job.of(Change(repository, base, head, "push", remote.default_tip or base))
+            if not limit_passed(job):
+                code_checks(job)
 
 
 class _Notice:

@@ -1,6 +1,7 @@
 """What is open on the current branch, and which of its reviews are running or missing."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ from githarness.report import wording
 from githarness.report.model import BackgroundRun, FileResult, FindingsReport, Report
 from githarness.review.coverage import Coverage
 from githarness.state.runs import past_runs
+from githarness.threads import in_background
 
 T = TypeVar("T")
 
@@ -201,12 +203,18 @@ class News:
     agents: list[Report]
 
 
-def news_for(job: Job, shown: Sequence[Finding]) -> News:
+def start_for_news(repository: Repository) -> Future[str | None]:
+    """Begin asking git where the branch starts, which `news_for` needs only once the checks have run."""
+    return in_background(
+        lambda: _branch_start(repository)[1] if History.exists(repository.state_dir) else None
+    )
+
+
+def news_for(job: Job, shown: Sequence[Finding], start: str | None) -> News:
     """How the change leaves the earlier findings. All of it, and `shown`, then counts as seen."""
     change, state_dir = job.change, job.change.repository.state_dir
     history, queue, reported = History.read(state_dir), RunQueue(state_dir), {finding.id for finding in shown}
     tracker = Tracker(change, history.records, quick=change.stage == "commit")
-    start = _branch_start(change.repository)[1] if history.records else None
     before, after = (_own(job, tracker, tree, start) for tree in (change.base, change.head))
     earlier = [located for located in after if located.reported.id not in reported]
     open_now = {located.reported.id for located in tracker.open_in(change.head)}

@@ -65,14 +65,14 @@ class PushedRef(Pipeline):
         super().ask_model()
 
     def run_gates(self) -> None:
-        from githarness.pipeline.gates import is_called_for
-
         report, gated = self.report, self.push.gated
         if not gated or not any("push" in gate.on for gate in self.job.policy.gates):
             return
         if "gates" in self.skip:
             report.notes.append("The gates did not run: GITHARNESS_SKIP leaves them out.")
             return
+        from githarness.pipeline.gates import is_called_for
+
         job = replace(self.job, change=gated)
         # Two refs at one commit gain different files, and so may call for different gates.
         gates = [gate for gate in job.policy.gates if (gated.head, gate) not in self.tested]

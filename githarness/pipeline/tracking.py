@@ -13,13 +13,14 @@ from pathlib import Path
 from githarness.checks.registry import CODE_CHECKS, CheckResults
 from githarness.findings import Excerpt, Finding, Place
 from githarness.git.change import Change, FileVersion
-from githarness.git.trees import edited_tree
+from githarness.git.trees import restored_tree
 from githarness.report.stored import Data, finding_data, finding_from
 from githarness.review.anchor import QuotedFile
 from githarness.review.code import Passage, Trace, code_reader, is_traced, passages_of, statement_id, trace_of
 from githarness.review.coverage import Step
 from githarness.state.store import JsonFile
 
+_FILE = "findings.json"
 _KEPT_STEPS = 5000
 _KEPT_SECONDS = 180 * 86_400  # for a finding that no reviewed tree has had since
 _KEPT_BLOBS = 4
@@ -93,15 +94,19 @@ class History:
     records: list[Record]
     steps: list[Step]
 
+    @staticmethod
+    def exists(state_dir: Path) -> bool:
+        return (state_dir / _FILE).exists()
+
     @classmethod
     def read(cls, state_dir: Path) -> "History":
-        return cls._parse(JsonFile(state_dir / "findings.json").read())
+        return cls._parse(JsonFile(state_dir / _FILE).read())
 
     @classmethod
     @contextmanager
     def editing(cls, state_dir: Path) -> Iterator["History"]:
         """Findings and what was covered are written in one step, so neither is ever there without the other."""
-        with JsonFile(state_dir / "findings.json").editing() as data:
+        with JsonFile(state_dir / _FILE).editing() as data:
             history = cls._parse(data)
             yield history
             kept = (record for record in history.records if record.last_open > time.time() - _KEPT_SECONDS)
@@ -253,11 +258,11 @@ class Tracker:
         if is_same_file and all(now[path] == after for path, (_, after) in record.edited.items()):
             return Located(record, finding, version)
         before = {path: old and (old[0], old[1]) for path, (old, _) in record.edited.items()}
-        if not all(repository.info(old[1]) for old in before.values() if old):
+        if not all(repository.offline.info(old[1]) for old in before.values() if old):
             return None  # git has pruned the earlier content
         scratch = repository.scratch()
         change = Change(
-            scratch, edited_tree(scratch, tree_id(self._change, tree), before), tree, "commit", None
+            scratch, restored_tree(scratch, tree_id(self._change, tree), before), tree, "commit", None
         )
         results = CheckResults()
         results.run(finding.rule, lambda files: CODE_CHECKS[finding.rule](change, files), change.files)

@@ -22,7 +22,7 @@ _AT_THE_ROOT = (".github/copilot-instructions.md", "GEMINI.md", ".cursorrules")
 class Guidance:
     def __init__(self, change: Change, scope: Visibility) -> None:
         self._change, self._scope = change, scope
-        self._files, self._lines = _TrustedFiles(change), cache(self._read)
+        self._files, self._lines, self._version = _TrustedFiles(change), cache(self._read), cache(self._find)
 
     def for_paths(self, paths: Sequence[str], tokens: int) -> str:
         """The policy's rules in full, then guidance files, which share what is left of the budget."""
@@ -32,13 +32,9 @@ class Guidance:
             if project.reply_language
             else []
         )
-        rules = [
-            rule for rule in self._scope.policy.review.rules if any(matches(rule.paths, p) for p in paths)
-        ]
-        if rules:
-            parts.append(quoted("Team rules", [f"{', '.join(rule.paths)}: {rule.text}" for rule in rules]))
-        folders = sorted({folder for path in paths for folder in PurePosixPath(path).parents})
-        names = [str(folder / name) for folder in folders for name in _IN_ANY_FOLDER] + list(_AT_THE_ROOT)
+        if rules := self._rules(paths):
+            parts.append(quoted("Team rules", rules))
+        names = _names_for(paths)
         documents = {lines: name for name in reversed(names) if (lines := self._lines(name))}
         left = tokens - estimate_tokens("".join(parts))
         fitted = {}
@@ -48,18 +44,37 @@ class Guidance:
         parts += [quoted(f"Team guidance from {name}", fitted[name]) for name in names if fitted.get(name)]
         return "\n\n".join(parts)
 
-    def _read(self, path: str, may_import: bool = True) -> tuple[str, ...]:
+    def sources_for(self, path: str) -> list[object]:
+        """What the guidance for a path is made from. Unlike its text, this needs no masking, which is slow."""
+        files = [(name, version.id) for name in _names_for([path]) if (version := self._version(name))]
+        return [self._scope.settings.project.reply_language, self._rules([path]), files]
+
+    def _rules(self, paths: Sequence[str]) -> list[str]:
+        rules = (
+            rule for rule in self._scope.policy.review.rules if any(matches(rule.paths, p) for p in paths)
+        )
+        return [f"{', '.join(rule.paths)}: {rule.text}" for rule in rules]
+
+    def _read(self, path: str) -> tuple[str, ...]:
+        version = self._version(path)
+        return tuple(shorten(line, 1000) for line in version.lines if line.strip()) if version else ()
+
+    def _find(self, path: str, may_import: bool = True) -> FileVersion | None:
         """A link inside the repository is followed, and so is a file that holds only `@path`."""
         try:
             target = resolve(path, self._files, self._change.repository.root)
         except Refused:
-            return ()
+            return None
         is_sent = self._scope.may_send(path) and self._scope.may_send(target)
         version = self._files.get(target) if is_sent else None
-        lines = tuple(shorten(line, 1000) for line in version.lines if line.strip()) if version else ()
-        if len(lines) == 1 and (imported := re.fullmatch(r"@(\S+)\s*", lines[0])):
-            return self._read(join(dirname(target), imported[1]), may_import=False) if may_import else ()
-        return lines
+        if version and (imported := re.fullmatch(r"\s*@(\S+)\s*", version.text)):
+            return self._find(join(dirname(target), imported[1]), may_import=False) if may_import else None
+        return version
+
+
+def _names_for(paths: Sequence[str]) -> list[str]:
+    folders = sorted({folder for path in paths for folder in PurePosixPath(path).parents})
+    return [*(str(folder / name) for folder in folders for name in _IN_ANY_FOLDER), *_AT_THE_ROOT]
 
 
 class _TrustedFiles(Mapping[str, FileVersion]):

@@ -11,7 +11,7 @@ from githarness.git.change import FileChange, FileVersion
 from githarness.globs import matches
 from githarness.prompt_library import load_prompt
 from githarness.review.batches import Chunk, chunks_of
-from githarness.review.guidance import GUIDANCE_TOKENS, Guidance
+from githarness.review.guidance import Guidance
 from githarness.review.intent import Intent
 from githarness.settings import Mode
 from githarness.tools.listing import changed_characters, heading_of
@@ -72,8 +72,7 @@ class Plan:
 
     def question(self, path: str) -> str:
         """A digest of who is asked about this file, and how."""
-        guidance = self.guidance.for_paths([path], GUIDANCE_TOKENS)
-        return sha256(ascii((self._asked, guidance)).encode()).hexdigest()[:16]
+        return sha256(ascii((self._asked, self.guidance.sources_for(path))).encode()).hexdigest()[:16]
 
     @cached_property
     def _asked(self) -> str:

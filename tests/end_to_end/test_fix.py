@@ -68,7 +68,7 @@ def test_only_named_findings_with_unchanged_code_are_fixed(project, model, run, 
 
 def test_a_file_that_cannot_be_written_stays_whole(project, model, run, reviewed, monkeypatch):
     def fill_the_disk(path, data, write=Path.write_bytes):
-        if path.name != "shop.py":
+        if path.parent != project.root:
             return write(path, data)
         path.write_text("def")
         raise OSError(errno.ENOSPC, "No space left on device")
