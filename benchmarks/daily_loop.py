@@ -1,5 +1,6 @@
 """How long the hooks keep a person waiting, on a real project's commits, when the model is slow."""
 
+import shutil
 import statistics
 import sys
 import tempfile
@@ -56,7 +57,8 @@ def _measure(clone: Path, count: int, model: ScriptedModel, scratch: Path) -> li
         waits.append(seconds("git", "commit", "--quiet", "--allow-empty", "--message=Change"))
         seconds("githarness", "findings", "--wait")
     listing, calls = seconds("githarness", "findings"), len(model.sent("critique"))
-    bare = seconds("git", "push", "--quiet", "--no-verify", "--dry-run", "origin", "feature")
+    twin = shutil.copytree(remote, scratch / "twin.git")
+    bare = seconds("git", "push", "--quiet", "--no-verify", str(twin), "feature")
     push = seconds("git", "push", "--quiet", "origin", "feature") - bare
     calls = len(model.sent("critique")) - calls
     seconds("githarness", "findings", "--wait")

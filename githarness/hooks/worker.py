@@ -12,7 +12,7 @@ from githarness.git.remotes import Remote, merge_base
 from githarness.git.repository import Repository
 from githarness.hooks.notice import tell
 from githarness.pipeline.background import QueuedRun, RunQueue
-from githarness.pipeline.checks import code_checks, limit_passed
+from githarness.pipeline.checks import code_checks, limit_passed, secret_checks
 from githarness.pipeline.draft import note_reproduced
 from githarness.pipeline.job import Job
 from githarness.pipeline.open_findings import agents_result
@@ -54,6 +54,7 @@ def _prepare_push(queued: QueuedRun) -> None:
         if head and tips and (base := merge_base(repository, head, *tips)):
             job = Job.of(Change(repository, base, head, "push", remote.default_tip or base))
             if not limit_passed(job):
+                secret_checks(job)
                 code_checks(job)
 
 

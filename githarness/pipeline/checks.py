@@ -25,13 +25,32 @@ from githarness.tools.visibility import TOO_LARGE
 
 def guarding_checks(job: Job) -> CheckResults:
     """Secrets and protected paths. These run whatever the change's size, and whatever the policy ignores."""
-    results, change = CheckResults(), job.change
-    results.run("secret", partial(check_secrets, change), change.files)
-    results.findings = naming_cells(change, results.findings)
+    results, change = secret_checks(job), job.change
     written = (file.new for file in change.files if file.new and not file.keeps_content)
     results.failures |= too_large_to_scan(written, job.policy.ignore)
     results.run("protected-path", partial(_check_protected_paths, job), change.files)
     return results
+
+
+def secret_checks(job: Job) -> CheckResults:
+    """The credentials that the change adds. For a push, the cache remembers that it adds none."""
+    results, change = CheckResults(), job.change
+    store, key = Store(change.repository.state_dir, "checks"), _key(change, "no secret")
+    # What a pointer stands for may be downloaded later, so the trees alone do not decide its result.
+    is_cached = change.stage == "push" and not any(file.latest.is_pointer for file in change.files)
+    if not (is_cached and job.uses_cache and store.get(key)):
+        results.run("secret", partial(check_secrets, change), change.files)
+        results.findings = naming_cells(change, results.findings)
+        if is_cached and not (results.findings or results.failures):
+            store.put(key, True)
+    return results
+
+
+def _key(change: Change, question: object) -> str:
+    trees = [change.repository.info(f"{side}^{{tree}}") for side in (change.base, change.head)]
+    # A partial clone may later gain files that the checks could not read.
+    inputs = [__version__, [tree and tree.id for tree in trees], question, change.repository.downloads()]
+    return sha256(json.dumps(inputs).encode()).hexdigest()
 
 
 def naming_cells(change: Change, findings: Iterable[Finding]) -> list[Finding]:
@@ -63,10 +82,7 @@ def pushed_secret_checks(push: Push, ignored: Sequence[str] = ()) -> CheckResult
 def code_checks(job: Job) -> CheckResults:
     """The checks in `CODE_CHECKS`, on the files that the policy does not ignore."""
     change, ignored = job.change, job.policy.ignore
-    trees = [change.repository.info(f"{side}^{{tree}}") for side in (change.base, change.head)]
-    # A partial clone may later gain files that the checks could not read.
-    inputs = [__version__, [tree and tree.id for tree in trees], ignored, change.repository.downloads()]
-    key = sha256(json.dumps(inputs).encode()).hexdigest()
+    key = _key(change, ignored)
     store = Store(change.repository.state_dir, "checks")
     if job.uses_cache and (stored := store.get(key)) is not None:
         return CheckResults(list(map(finding_from, stored)))

@@ -218,3 +218,10 @@ def test_a_commit_does_not_wait_for_a_model_that_was_slow_to_fail(loop):
     loop.model.script["critique"] = answer
     loop.released.clear()
     assert "goes on in the background" in loop.commit({"other.py": "x = 1\n"}, wait=500)
+
+
+def test_checks_prepared_for_a_push_still_stop_a_secret_that_slipped_past_the_commit_hook(loop):
+    loop.project.commit({"config.py": f"TOKEN = '{github_token()}'\n"})
+    loop.commit({"a.py": "a = 0\n"})
+    loop.open()
+    assert "config.py:1" in loop.pusher.stops()
