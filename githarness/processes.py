@@ -53,7 +53,7 @@ class Finished:
 ProcessId = tuple[int, float]  # the number and the start, since numbers are used again
 
 
-def process_id(pid: int | None = None) -> ProcessId:
+def process_id(pid: int) -> ProcessId:
     import psutil
 
     process = psutil.Process(pid)

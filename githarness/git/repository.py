@@ -142,6 +142,11 @@ class Repository:
         found = named and self.info(f"{named.id}^{{commit}}")
         return found.id if found else None
 
+    def tree(self, revision: str) -> str | None:
+        """The id of a commit's tree, or of a tree itself."""
+        found = self.info(f"{revision}^{{tree}}")
+        return found.id if found else None
+
     def read_file(self, revision: str | None, path: str) -> bytes | None:
         if entry := self.file_entry(revision, path):
             self.fetch_if_missing(entry.id)

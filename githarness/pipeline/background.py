@@ -239,11 +239,10 @@ class RunQueue:
         repository = self._repository(queued)
         if queued.kind != "review" or queued.settings != first.settings or not repository.commit(first.base):
             return False
-        built_on = repository.info(f"{queued.base}^{{tree}}")
         policies = {
             repository.file_entry(tree, POLICY_FILE) for tree in (first.base, queued.base, queued.head)
         }
-        return bool(built_on and built_on.id == last.head) and len(policies) == 1
+        return repository.tree(queued.base) == last.head and len(policies) == 1
 
     def _repository(self, queued: QueuedRun) -> Repository:
         objects = {"GIT_OBJECT_DIRECTORY": str(self._folder(queued) / "objects")}

@@ -35,21 +35,22 @@ def guarding_checks(job: Job) -> CheckResults:
 def secret_checks(job: Job) -> CheckResults:
     """The credentials that the change adds. For a push, the cache remembers that it adds none."""
     results, change = CheckResults(), job.change
-    store, key = Store(change.repository.state_dir, "checks"), _key(change, "no secret")
+    store = Store(change.repository.state_dir, "checks")
     # What a pointer stands for may be downloaded later, so the trees alone do not decide its result.
     is_cached = change.stage == "push" and not any(file.latest.is_pointer for file in change.files)
-    if not (is_cached and job.uses_cache and store.get(key)):
+    key = _key(change, "no secret") if is_cached else None
+    if not (key and job.uses_cache and store.get(key)):
         results.run("secret", partial(check_secrets, change), change.files)
         results.findings = naming_cells(change, results.findings)
-        if is_cached and not (results.findings or results.failures):
+        if key and not (results.findings or results.failures):
             store.put(key, True)
     return results
 
 
 def _key(change: Change, question: object) -> str:
-    trees = [change.repository.info(f"{side}^{{tree}}") for side in (change.base, change.head)]
+    trees = [change.repository.tree(side) for side in (change.base, change.head)]
     # A partial clone may later gain files that the checks could not read.
-    inputs = [__version__, [tree and tree.id for tree in trees], question, change.repository.downloads()]
+    inputs = [__version__, trees, question, change.repository.downloads()]
     return sha256(json.dumps(inputs).encode()).hexdigest()
 
 

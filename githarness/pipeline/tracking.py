@@ -83,8 +83,7 @@ class Record:
 
 
 def tree_id(change: Change, revision: str) -> str:
-    tree = change.repository.info(f"{revision}^{{tree}}")
-    return tree.id if tree else revision
+    return change.repository.tree(revision) or revision
 
 
 @dataclass

@@ -113,8 +113,8 @@ def overview_of_branch(change: Change, commits: Sequence[str]) -> list[Note]:
     spoken_for: dict[str, set[str]] = {}  # the paths of the newer reviews, by the base to which each reaches
     for commit in commits:
         # A commit is reviewed before it exists, and so under the name of its tree.
-        tree = change.repository.info(f"{commit}^{{tree}}")
-        names = [commit, tree.id] if tree else [commit]
+        tree = change.repository.tree(commit)
+        names = [commit, tree] if tree else [commit]
         spoken_for = {base: paths for base, paths in spoken_for.items() if base not in names}
         for record in filter(None, map(store.get, names)):
             wanted = change.by_path.keys() - set().union(*spoken_for.values())
