@@ -53,31 +53,51 @@ def _sendable_headers(headers: dict[str, str]) -> dict[str, str]:
 
 
 class Project(Table):
+    reply_language: str | None = None
+    """The language in which findings are written."""
+    # These do nothing. They are accepted so that a file which holds them still loads.
     name: str | None = None
     root: str = "."
     language: str | None = None
-    reply_language: str | None = None
 
 
 class Models(Table):
     provider: ProviderName | None = None
+    """Who runs the model. The default is `deepseek`."""
     model: str | None = None
+    """The model for every role that has none of its own."""
     scaffold: str | None = None
+    """The Scaffolder's model."""
     test: str | None = None
+    """The Test Engineer's model."""
     document: str | None = None
+    """The Documenter's model."""
     optimize: str | None = None
+    """The Optimizer's model."""
     supervise: str | None = None
+    """The model that reviews."""
     route: str | None = None
+    """The model that picks a task's agent."""
     fallback: str | None = None
+    """`MODEL` or `PROVIDER:MODEL`, used when the first fails."""
     context_window: PositiveInt | None = None
+    """The main model's window, in tokens."""
     base_url: str | None = None
+    """The endpoint. With no provider, it means `compatible`."""
     api_key_env: str | None = None
+    """The variable that holds the key."""
     api_key_command: str | None = Field(default=None, repr=False)
+    """A command that prints the key. It runs without a shell."""
     headers: Annotated[dict[str, str], AfterValidator(_sendable_headers)] = Field(default={}, repr=False)
+    """Extra headers. In a variable, write one `Name: value` a line."""
     proxy: str | None = Field(default=None, pattern=r"^(https?|socks|socks5h?)://", repr=False)
+    """An HTTP, HTTPS or SOCKS 5 proxy."""
     ca_file: str | None = None
+    """A PEM file of authorities to trust besides the system's."""
     enabled: list[ProviderName] = []
+    """Providers that a repository may choose."""
     privacy: bool = False
+    """Use only models on this machine."""
 
     def __iter__(self) -> Generator[tuple[str, Any], None, None]:
         """Listings of settings get neither a header's value nor the key's command, which may hold a token."""
@@ -87,42 +107,67 @@ class Models(Table):
 
 class ReviewSettings(Table):
     mode: Mode | None = None
+    """How long the model thinks: `standard`, `think` (the default) or `think_max`."""
     deadline: PositiveFloat | None = None
+    """Seconds allowed: 300 for a commit, 600 for a push, 900 for a pull request, 1800 for a task."""
     concurrency: PositiveInt | None = None
+    """Requests at once."""
     max_rounds: NonNegativeInt = 6
+    """Rounds of tool calls in a review. 0 suits small local models."""
 
 
 class ContextSettings(Table):
     max_files: NonNegativeInt = 20
+    """Unchanged files in a request. 0 turns off tools and context from other files."""
     max_tokens: PositiveInt = 180_000
+    """Tokens in a request."""
     always_include: Patterns = []
+    """Patterns of files to show every time."""
     always_exclude: Patterns = []
+    """Patterns of files to keep from the model."""
     semantic: bool = True
+    """Search by meaning, if that extra is installed."""
 
 
 class PermissionSettings(Table):
     allowed_paths: list[str] = ["."]
+    """Where agents may read and write."""
     blocked_commands: list[str] = []
+    """Commands that agents may not run. A repository's list adds to yours."""
     require_approval: list[str] = ["write_file", "run_shell"]
+    """What you must approve: applying a proposal, a command with the network, `mcp` or one MCP tool."""
     auto_approve: bool = False
+    """Approve all of those, but never a command with no sandbox."""
     max_iterations: PositiveInt = 10
+    """An agent's turns in one attempt."""
     max_files: PositiveInt = 25
+    """Files in a proposal."""
     max_lines: PositiveInt = 2000
+    """Changed lines in a proposal."""
 
 
 class Hooks(Table):
     pre_commit: bool = True
+    """Run the commit hook. A repository's `false` holds once committed."""
     pre_push: bool = True
+    """Run the push hook. A repository's `false` holds once on the remote's default branch."""
     auto_test: bool = True
+    """Run the required test gates on every proposal."""
     block_on_critical: bool = False
+    """Stop a commit on a Critical finding."""
     wait: NonNegativeFloat = 2
+    """Seconds that a commit waits for the model."""
 
 
 class CostSettings(Table):
     monthly_budget: NonNegativeFloat = 100
+    """US dollars in a calendar month. A repository cannot raise yours."""
     alert_threshold: float = Field(default=80, ge=0, le=100)
+    """The percentage of that budget from which reports warn."""
     per_task_limit: NonNegativeFloat = 2
+    """US dollars for one review or task."""
     per_task_tokens: PositiveInt = 2_000_000
+    """Tokens for one review or task."""
 
     def alerts_at(self, month_usd: float) -> bool:
         return month_usd > 0 and month_usd >= self.monthly_budget * self.alert_threshold / 100
@@ -142,6 +187,7 @@ class McpServer(Table):
 
 class Mcp(Table):
     servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,23}$")], McpServer] = {}
+    """MCP servers whose tools the agents may call."""
 
     def __iter__(self) -> Generator[tuple[str, Any], None, None]:
         """Listings of settings get the names alone: a server's command, `env` or URL may hold a token."""
@@ -150,14 +196,20 @@ class Mcp(Table):
 
 class Prompts(Table):
     library_path: str | None = None
+    """A folder of prompts that replace the packaged ones."""
 
 
 class SandboxSettings(Table):
     backend: Literal["auto", "bubblewrap", "seatbelt", "docker", "podman", "none"] = "auto"
+    """`bubblewrap`, `seatbelt`, `docker`, `podman`, `none`, or the first that works."""
     image: str | None = None
+    """An image for Docker or Podman, already pulled, with `/bin/sh` and your toolchains."""
     network: bool = False
+    """Open the network, including this machine's services."""
     memory_mb: PositiveInt = 4096
+    """Memory for all of a command's processes."""
     read_paths: list[str] = []
+    """More paths that commands may read."""
 
 
 class Settings(Table):

@@ -23,21 +23,28 @@ class BlockOn(_Section):
     """The least severity that fails each stage."""
 
     commit: Threshold = "never"
+    """The least severity that fails a commit."""
     push: Threshold = "critical"
+    """The same for a push."""
     pr: Threshold = "critical"
+    """The same for a pull request."""
 
 
 class TeamRule(_Section):
     """Guidance that the model gets when it reviews these paths."""
 
     paths: Patterns = Field(default=["**"], min_length=1)
+    """Where the guidance applies."""
     text: Text
+    """Guidance for the model."""
 
 
 class ReviewPolicy(_Section):
     block_on: BlockOn = Field(default_factory=BlockOn.model_construct)
     approval_for: list[ApprovableRule] = ["weakened-test", "weakened-ci"]
+    """Checks that warn locally and need approval on a pull request."""
     require_model: bool = False
+    """Block when the model's review is missing or incomplete, in the hooks too."""
     rules: list[TeamRule] = []
 
 
@@ -45,22 +52,34 @@ class Limits(_Section):
     """A larger change is refused. Ignored files do not count."""
 
     max_files: PositiveInt = 3000
+    """A change of more files is blocked. Moved, deleted and ignored files do not count."""
     max_lines: PositiveInt = 200_000
+    """The same for changed lines, lock files aside."""
 
 
 class Gate(_Section):
     """A command that must pass. It runs without a shell, on a copy of the change."""
 
     id: Annotated[str, Field(pattern=r"^[\w][\w .:/+-]*$")]
+    """The gate's name."""
     run: list[str] = Field(min_length=1)
+    """The program and its arguments. There is no shell."""
     on: list[Literal["push", "pr"]] = ["push", "pr"]
+    """The stages that run it. `githarness gates` ignores this."""
     required: bool = True
+    """Whether its failure fails the run."""
     min_tests: NonNegativeInt | None = None
+    """The fewest tests that must run: by default 1 for a test command. 0 turns counting off."""
     timeout_ms: PositiveInt = 600_000
+    """The time for each attempt."""
     retries: int = Field(default=0, ge=0, le=10)
+    """Further attempts after a failure."""
     cwd: str = "."
+    """Its folder."""
     paths: Patterns = Field(default=["**"], min_length=1)
+    """It runs only if the change touches one of these."""
     env: dict[str, str] = {}
+    """Extra variables."""
 
     @field_validator("cwd")
     @classmethod
@@ -75,19 +94,28 @@ class Dismissal(_Section):
     """A finding that the team accepts, up to this severity."""
 
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")]
+    """A finding that the team accepts."""
     reason: Text
+    """Why it is accepted."""
     severity: Severity = "critical"
-    statement: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")] | None = None  # an id that outlasts a reformat
+    """The finding returns if it is graded above this."""
+    statement: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")] | None = None
+    """An id that outlasts a reformat, which `dismiss --team` writes."""
 
 
 class Policy(_Section):
     """The rules that githarness judges a change by."""
 
     schema_url: str | None = Field(default=None, alias="$schema")
+    """The address of `quality-gates.schema.json`, for editors."""
     version: Literal[1] = 1
+    """The format's version."""
     protected_paths: Patterns = []
+    """Changing these needs a person's approval."""
     ignore: Patterns = []
+    """These are checked for secrets, but not reviewed."""
     local_only: Patterns = []
+    """These are shown only to a model on this machine."""
     review: ReviewPolicy = Field(default_factory=ReviewPolicy.model_construct)
     limits: Limits = Field(default_factory=Limits.model_construct)
     gates: list[Gate] = []
