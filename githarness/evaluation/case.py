@@ -106,7 +106,7 @@ def load_cases(folder: Path) -> dict[str, Case]:
     """By name: the file's path in the folder, less its suffix."""
     files = {file.relative_to(folder).with_suffix("").as_posix(): file for file in folder.rglob("*.toml")}
     if not files:
-        raise UsageError(f"{folder} holds no cases. Each is one .toml file; see docs/eval.md.")
+        raise UsageError(f"{folder} holds no cases. Each is one .toml file; see docs/models.md.")
     return {name: load_case(files[name]) for name in sorted(files)}
 
 
