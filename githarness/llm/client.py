@@ -67,9 +67,14 @@ _USUAL_REPLY_TOKENS = 2000
 def preload(route: Route | None = None) -> None:
     """Import in the background what the first call needs, so that it is ready when the first prompt is."""
     provider = route.primary.provider if route else None
+
+    def load() -> None:
+        import_module("githarness.llm.transport")
+        if not provider or provider.api != "messages":
+            import_module("githarness.llm.sdk").import_openai()
+
     if not provider or provider.hosting != "program":
-        sdks = [] if provider and provider.api == "messages" else ["openai"]
-        in_background(lambda: [import_module(name) for name in ("githarness.llm.transport", *sdks)])
+        in_background(load)
 
 
 class Client:

@@ -36,7 +36,7 @@ if sys.platform == "win32":
 else:
     _processes = multiprocessing.get_context("forkserver")
     # Imported once, instead of in every run.
-    _libraries = ["git.cmd", "openai.resources.chat", "sqlalchemy.dialects.postgresql.psycopg", "psycopg"]
+    _libraries = ["git.cmd", "openai", "sqlalchemy.dialects.postgresql.psycopg", "psycopg"]
     _processes.set_forkserver_preload([*_libraries, *(name.partition(":")[0] for name in HANDLERS.values())])
 
 
