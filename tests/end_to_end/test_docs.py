@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 import tomllib
 from pathlib import Path
@@ -19,12 +20,14 @@ from githarness.validation import validate
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Hidden folders hold installed tools, whose pages are not this project's.
+MARKDOWN = sorted([*ROOT.glob("*.md"), *ROOT.glob("[!.]*/**/*.md")])
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 SPAN = re.compile(r"`([^`]+)`")
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 # `/githarness …` is a comment on a pull request; a longer path is the program.
 CALL = re.compile(r"(?:^|\$ |=\S+ |-- |bin/)githarness ([a-z-].*)", re.MULTILINE)
-OPTIONS_OF_OTHER_PROGRAMS = {"--build-arg", "--deselect", "--exit-zero", "--ignore"}
+OPTIONS_OF_OTHER_PROGRAMS = {"--build-arg"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -80,6 +83,7 @@ def test_commands_parse(page):
 def test_options_named_alone_exist(page):
     names = {command.name for command in commands()}
     known = {name for command in [cli, *commands()] for each in command.params for name in each.opts}
+    known.add("--help")
     ours = [span for span in spans(page) if span.startswith("--") or span.split()[0] in names]
     assert set(OPTION.findall(" ".join(ours))) - known - OPTIONS_OF_OTHER_PROGRAMS == set()
 
@@ -89,7 +93,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@each_page
+@pytest.mark.parametrize("page", MARKDOWN, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_resolve(page):
     for link in re.findall(r"\]\((?!\w+:)([^)]+)\)", SPAN.sub("", prose(page))):
         path, _, anchor = link.partition("#")
@@ -114,19 +118,15 @@ def test_toml_examples_are_valid(page):
         data = tomllib.loads(text)
         if text.startswith("# personas.toml"):
             assert data.keys() <= load_personas(lambda _, text=text: text.encode()).keys()
-        elif page.name == "eval.md":
+        elif "description" in data:
             validate(GitCase if "git" in data else WrittenCase, data, page.name)
         elif "mcp_servers" not in data:  # Codex's settings, which Codex itself is tested with
             validate(Settings, data, page.name)
 
 
-def test_the_settings_page_lists_exactly_the_keys():
-    listed = set()
-    for cell in re.findall(r"^\| (`[a-z]+\..*?) \|", prose(ROOT / "docs/settings.md"), re.MULTILINE):
-        keys = SPAN.findall(cell)
-        listed |= {f"{keys[0].partition('.')[0]}.{key.partition('.')[2]}" for key in keys}
-    tables = Settings.model_fields.items()
-    assert listed == {f"{name}.{key}" for name, table in tables for key in table.annotation.model_fields}
+def test_the_reference_is_up_to_date():
+    generator = runpy.run_path(str(ROOT / "docs/generate_reference.py"))
+    assert generator["PAGE"].read_text("utf-8") == generator["render"](), "Run docs/generate_reference.py."
 
 
 @pytest.mark.parametrize("group", [cli, *(each for each in commands() if isinstance(each, click.Group))])
