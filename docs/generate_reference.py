@@ -26,7 +26,8 @@ TEMPLATE = """\
 
 ## Commands
 
-Every command takes `--debug`, which logs each step, and `--help`, which says more. `githarness --version` prints the version.
+Every command takes `--debug`, which logs each step, and `--help`, which says more.
+`githarness --version` prints the version.
 
 {commands}
 
@@ -35,13 +36,18 @@ Every command takes `--debug`, which logs each step, and `--help`, which says mo
 `githarness config` shows each value and its source. The first of these that sets a value wins:
 
 1. A flag.
-2. A variable named `GITHARNESS_TABLE_KEY`, such as `GITHARNESS_HOOKS_BLOCK_ON_CRITICAL=true`. Commas separate a list's items.
+2. A variable named `GITHARNESS_TABLE_KEY`, such as `GITHARNESS_HOOKS_BLOCK_ON_CRITICAL=true`.
+   Commas separate a list's items.
 3. The repository's `githarness.toml`, or else `context.toml`.
-4. Your own file, `~/.config/githarness/config.toml` on Linux.
+4. Your own file, `~/.config/githarness/config.toml` on Linux. `githarness config` prints its path.
 
 `GITHARNESS_PROVIDER`, `GITHARNESS_MODEL`, `GITHARNESS_BASE_URL`, `GITHARNESS_PRIVACY`, `GITHARNESS_MODE` and
-`GITHARNESS_DEADLINE` are short forms, and `GITHARNESS_DEBUG=1` means `--debug`. Defaults are in parentheses. A repository
-cannot set the keys marked *yours*, so that a clone cannot redirect your key or approve for you.
+`GITHARNESS_DEADLINE` are short forms, and `GITHARNESS_DEBUG=1` means `--debug`. A source that sets `models.model`
+outranks the roles that weaker sources set. One that changes `models.provider` drops their model names, headers and
+key command too. An unknown key is an error.
+
+Defaults are in parentheses. A repository cannot set the keys marked *yours*, so that a clone cannot redirect your
+key or approve for you.
 
 {settings}
 
