@@ -27,7 +27,7 @@ SPAN = re.compile(r"`([^`]+)`")
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 # `/githarness …` is a comment on a pull request; a longer path is the program.
 CALL = re.compile(r"(?:^|\$ |=\S+ |-- |bin/)githarness ([a-z-].*)", re.MULTILINE)
-OPTIONS_OF_OTHER_PROGRAMS = {"--build-arg"}
+OPTIONS_OF_OTHER_PROGRAMS = {"--build-arg", "--no-verify"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
