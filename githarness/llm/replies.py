@@ -13,9 +13,12 @@ T = TypeVar("T", bound=BaseModel)
 # Every provider's strict mode takes these; pydantic still checks bounds and lengths afterwards.
 _PORTABLE_KEYWORDS = ("type", "enum", "const", "items", "anyOf", "properties")
 
-_TAG_OR_OBJECT = re.compile(r'</?(?:think(?:ing)?|thought)>|\{(?=\s*+")')
-_TAG_OR_LIST = re.compile(r'</?(?:think(?:ing)?|thought)>|\[(?=\s*+\{\s*+")')
-_LEADING_THOUGHT = re.compile(r"\s*+<(think(?:ing)?|thought)>.*?</\1>", re.DOTALL)
+_THOUGHT_START = r"(?:<(?:think|thinking|thought)>|\[THINK\])"
+_THOUGHT_END = r"(?:</(?:think|thinking|thought)>|\[/THINK\])"
+_TAG = rf"(?P<thought_start>{_THOUGHT_START})|(?P<thought_end>{_THOUGHT_END})"
+_TAG_OR_OBJECT = re.compile(_TAG + r'|\{(?=\s*+")')
+_TAG_OR_LIST = re.compile(_TAG + r'|\[(?=\s*+\{\s*+")')
+_LEADING_THOUGHT = re.compile(rf"\A\s*+{_THOUGHT_START}.*?(?:{_THOUGHT_END}|\Z)", re.DOTALL)
 _PUNCTUATION_OR_SCALAR = r"[{}\[\],:]|[-+.\deE]++|true|false|null"
 # A string may hold raw line breaks if it ends where JSON goes on. Otherwise it is taken for a stray quote.
 _STRING = r'"(?:[^"\\\n]|\\.)*+"|"(?:[^"\\]|\\[\s\S])*+"(?=\s*+[,}\]])'
@@ -23,7 +26,7 @@ _TOKEN = re.compile(rf"\s*+({_STRING}|{_PUNCTUATION_OR_SCALAR})")
 _STRING_OR_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[}}\]])")
 _BACKSLASH = re.compile(r'(\\(?:["\\/bfnrt]|u[\da-fA-F]{4}))|\\')
 _OPENS_FENCE = re.compile(r"```\w*\s*\Z")
-_OPENS_LINE = re.compile(r"(?:\n|</(?:think(?:ing)?|thought)>)[ \t]*\Z")
+_OPENS_LINE = re.compile(rf"(?:\n|{_THOUGHT_END})[ \t]*\Z")
 _CLOSES_TEXT = re.compile(r"[\s`]*+\Z")
 _OBJECT_OR_LIST = re.compile(r'(?:\[\s*+)?\{(?=\s*+")')
 _ADMITS_ERROR = re.compile(r'"error"\s*+:\s*+"[^"]')
@@ -57,6 +60,11 @@ def _strict(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, An
         kept["properties"] = {name: _strict(inner, definitions) for name, inner in kept["properties"].items()}
         kept |= {"required": list(kept["properties"]), "additionalProperties": False}
     return kept
+
+
+def without_leading_thought(text: str) -> str:
+    """The text after the reasoning that some models write first, between tags."""
+    return _LEADING_THOUGHT.sub("", text)
 
 
 def final_answer_in(reasoning: str) -> str | None:
@@ -140,16 +148,15 @@ def _find(text: str, opening: re.Pattern[str], keys: Collection[str]) -> _Found 
 
     Settling for an earlier one could turn a draft such as an empty list of findings into the answer.
     """
-    thought = _LEADING_THOUGHT.match(text)
-    text = "\n" + text[thought.end() if thought else 0 :].removeprefix("\ufeff")
+    text = "\n" + without_leading_thought(text).removeprefix("\ufeff")
     answer: slice | None = None
     is_fenced, is_thinking, position, thought_end = False, False, 0, 0
     while found := opening.search(text, position):
         start, position = found.span()
         before = text[max(0, start - 40) : start]
-        if found[0].startswith("</"):
+        if found["thought_end"]:
             answer, is_fenced, is_thinking, thought_end = None, False, False, position
-        elif found[0].startswith("<"):
+        elif found["thought_start"]:
             is_thinking = is_thinking or bool(_OPENS_LINE.search(before))
         else:
             position, has_key = _scan(text, start, keys)

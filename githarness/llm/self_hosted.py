@@ -5,7 +5,6 @@ import logging
 import os
 import re
 import secrets
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -24,7 +23,7 @@ from githarness.llm.connection import request_headers, tls_context
 from githarness.llm.errors import ModelError, Unreachable
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model
-from githarness.processes import clean_environment, end_tree
+from githarness.processes import CannotStart, clean_environment, end_tree, find_own_program
 from githarness.text import decode, shorten
 from githarness.threads import in_background, run_parallel
 
@@ -46,11 +45,10 @@ class LocalServer:
 
     def start(self, budget: Budget) -> Model:
         """Wait until the model is loaded, and return it with its address and key."""
-        program = shutil.which("llama-server")
-        if not program:
-            raise Unreachable(
-                "The provider local needs `llama-server`; install llama.cpp and put it on PATH."
-            )
+        try:
+            program = find_own_program("llama-server")
+        except CannotStart as error:
+            raise Unreachable(f"The provider local needs llama.cpp. {error}") from None
         port, key = _free_port(), secrets.token_hex(24)
         window = self._model.window or self._model.provider.window
         command = [program, *_source(self._model.name), "--host", "127.0.0.1", "--port", str(port)]

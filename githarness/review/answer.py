@@ -11,6 +11,7 @@ from githarness.llm.backend import text_of
 from githarness.llm.budget import estimate_tokens
 from githarness.llm.client import Client
 from githarness.llm.errors import BadReply
+from githarness.llm.replies import without_leading_thought
 from githarness.review.guidance import GUIDANCE_TOKENS, Guidance, lines_within, quoted
 from githarness.review.intent import Intent
 from githarness.review.investigation import LAST_ROUND, Exploration, LoopLimits, ReviewedTree
@@ -23,7 +24,6 @@ _FIRST_MESSAGE_TOKENS = 16_000
 _SMALL_WINDOW = 5000
 _LINES_AROUND_FINDING = 25
 _LONGEST_TEXT = 6000  # in characters, of a question or an answer
-_LEADING_THOUGHT = re.compile(r"\A\s*+<(think(?:ing)?)>.*?(?:</\1>|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class _Answering(Exploration):
 
 
 def _said(reply: str) -> str:
-    return _LEADING_THOUGHT.sub("", reply).strip()
+    return without_leading_thought(reply).strip()
 
 
 def _request(question: Question, intent: Intent, tree: ReviewedTree, room: int) -> str:

@@ -82,7 +82,9 @@ def test_a_question_beside_the_user_s_own_edits_is_just_answered(project, model,
 
 def test_codex_calls_review_through_the_documented_entry(project, model, isolated_user):
     agent = Agent("codex", project, model, isolated_user)
-    entry = re.search(r"\[mcp_servers[^`]+", (Path(__file__).parents[2] / "docs/coding-agents.md").read_text())[0]
+    entry = re.search(
+        r"\[mcp_servers[^`]+", (Path(__file__).parents[2] / "docs/coding-agents.md").read_text()
+    )[0]
     variables = [name for name in os.environ if name.startswith(("GITHARNESS_", "KF_"))]
     agent.configure_codex(entry.replace('["DEEPSEEK_API_KEY"]', json.dumps(variables)) + "required = true\n")
     model.finds("a.py", "x = 1 / 0", title="Divides by zero")

@@ -35,6 +35,12 @@ def clock():
     return Clock()
 
 
+@pytest.fixture(autouse=True)
+def outside_this_checkout(monkeypatch, tmp_path):
+    """CI installs llama-server in this checkout, and no repository may supply it."""
+    monkeypatch.chdir(tmp_path)
+
+
 def local(name=GGUF):
     return Model(name, PROVIDERS["local"], "", is_local=True, window=1024)
 
@@ -116,7 +122,18 @@ def test_a_damaged_model_file_is_named(connect, tmp_path):
 
 def test_a_missing_program_says_what_to_install(connect, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(Unreachable, match=r"install llama\.cpp"):
+    with pytest.raises(Unreachable, match=r"needs llama\.cpp\. `llama-server` was not found"):
+        connect(route=Route(local())).prompt_capacity("standard")
+
+
+def test_a_repository_cannot_supply_the_server(connect, monkeypatch, project):
+    planted = project.root / "node_modules/.bin/llama-server"
+    planted.parent.mkdir(parents=True)
+    planted.write_text("#!/bin/sh\n")
+    planted.chmod(0o755)
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("PATH", str(planted.parent))
+    with pytest.raises(Unreachable, match="a repository could replace it"):
         connect(route=Route(local())).prompt_capacity("standard")
 
 
