@@ -6,7 +6,7 @@ from posixpath import normpath
 from githarness.errors import UsageError
 from githarness.resources import PROMPTS
 from githarness.secrets import mask
-from githarness.settings import SETTINGS_FILES, ReadFile, Settings, files_in
+from githarness.settings import SETTINGS_FILES, FileReader, Settings, files_in
 from githarness.text import decode
 
 
@@ -20,7 +20,7 @@ def library_in_repository(settings: Settings) -> str | None:
 
 
 def read_override(
-    file_name: str, settings: Settings, root: Path, read_repository_file: ReadFile
+    file_name: str, settings: Settings, root: Path, read_repository_file: FileReader
 ) -> bytes | None:
     if folder := library_in_repository(settings):
         return read_repository_file(normpath(f"{folder}/{file_name}"))
@@ -36,7 +36,7 @@ def read_override(
     return files_in(library)(file_name)
 
 
-def load_prompt(name: str, read: ReadFile) -> str:
+def load_prompt(name: str, read: FileReader) -> str:
     file_name = f"{name}.md"
     override = read(file_name)
     text = decode(files_in(PROMPTS)(file_name) or b"") if override is None else mask(decode(override))

@@ -40,7 +40,7 @@ ProviderName = Literal[
     "codex",
 ]
 PROGRAMS: dict[ProviderName, str] = {"claude-code": "Claude Code", "codex": "Codex"}
-ReadFile = Callable[[str], bytes | None]
+FileReader = Callable[[str], bytes | None]
 
 
 def _sendable_headers(headers: dict[str, str]) -> dict[str, str]:
@@ -278,11 +278,11 @@ def user_settings_file() -> Path:
     return user_config_path("githarness", appauthor=False) / "config.toml"
 
 
-def files_in(folder: Path) -> ReadFile:
+def files_in(folder: Path) -> FileReader:
     return lambda path: (folder / path).read_bytes() if (folder / path).is_file() else None
 
 
-def load_settings(read_repository_file: ReadFile, flags: Mapping[str, Any] | None = None) -> Settings:
+def load_settings(read_repository_file: FileReader, flags: Mapping[str, Any] | None = None) -> Settings:
     """Merge every source. `flags` maps keys such as `review.mode` to values; None means not given."""
     own_file = user_settings_file()
     user = (str(own_file), _parse(files_in(own_file.parent)(own_file.name) or b"", str(own_file)))
@@ -321,7 +321,7 @@ def _of_table(values: dict[str, Any], table: str) -> dict[str, Any]:
     return {key.partition(".")[2]: value for key, value in values.items() if key.startswith(f"{table}.")}
 
 
-def _repository_layer(read: ReadFile, own: dict[str, Any]) -> Iterator[Layer]:
+def _repository_layer(read: FileReader, own: dict[str, Any]) -> Iterator[Layer]:
     for name in SETTINGS_FILES:
         if (content := read(name)) is None:
             continue

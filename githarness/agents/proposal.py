@@ -10,7 +10,7 @@ from githarness import __version__
 from githarness.checks.secret import secrets_in
 from githarness.git.change import Change, FileVersion
 from githarness.git.repository import Repository
-from githarness.git.trees import Entry, edited_tree, store_blob, tree_entries
+from githarness.git.trees import ModeAndId, edited_tree, store_blob, tree_entries
 from githarness.llm.budget import Budget
 from githarness.report.model import ProposalView
 from githarness.report.wording import some_of
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     """The files that a command gets. A tree holds no submodule's files, so their edits come beside it."""
 
     tree: str
-    submodule_edits: dict[str, Entry | None]
+    submodule_edits: dict[str, ModeAndId | None]
 
 
 class Proposal:
@@ -41,7 +41,7 @@ class Proposal:
     def write(self, author: str, contents: Mapping[str, Content | None]) -> None:
         self.put(author, self._stored(contents))
 
-    def put(self, author: str, entries: Mapping[str, Entry | None]) -> None:
+    def put(self, author: str, entries: Mapping[str, ModeAndId | None]) -> None:
         if not entries:
             return
         self.tree = edited_tree(self.repository, self.tree, entries)
@@ -99,7 +99,7 @@ class Proposal:
         own = {path: edits.pop(path) for path in edits.keys() & self.files.keys()}
         return Layout(edited_tree(self.repository, self.tree, own) if own else self.tree, edits)
 
-    def _stored(self, contents: Mapping[str, Content | None]) -> dict[str, Entry | None]:
+    def _stored(self, contents: Mapping[str, Content | None]) -> dict[str, ModeAndId | None]:
         return {
             path: content and (content[0], store_blob(self.repository, content[1]))
             for path, content in contents.items()

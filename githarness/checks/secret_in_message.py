@@ -7,12 +7,12 @@ from githarness.findings import Finding, finding_id
 from githarness.secrets import find_secrets
 
 
-class Message(NamedTuple):
+class PushedMessage(NamedTuple):
     path: str  # such as `commit 3fa9c1d2e0`, which a report shows in place of a file
     text: str
 
 
-def check_messages(messages: Iterable[Message]) -> Iterator[Finding]:
+def check_messages(messages: Iterable[PushedMessage]) -> Iterator[Finding]:
     for message in messages:
         for secret in find_secrets(message.text, "message.txt"):
             if not secret.allowed:

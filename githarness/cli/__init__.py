@@ -34,7 +34,7 @@ _SECTIONS = {
 COMMANDS = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 
 
-class _Commands(click.Group):
+class _CommandGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -111,7 +111,7 @@ _DEBUG = click.Option(
 )
 
 
-@click.group(cls=_Commands, params=[_DEBUG], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_CommandGroup, params=[_DEBUG], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="githarness")
 def cli() -> None:
     """Review code at git commit, at git push and on pull requests. Start with `githarness init`."""

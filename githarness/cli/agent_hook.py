@@ -9,7 +9,7 @@ import click
 from githarness.errors import UsageError
 
 if TYPE_CHECKING:
-    from githarness.hooks.agent_turn import Answer, Session
+    from githarness.hooks.agent_turn import Session
 
 _agent_option = click.option("--agent", metavar="NAME", help="Whose settings file holds this hook.")
 
@@ -28,7 +28,7 @@ def agent_stop(agent: str | None) -> None:
     _answer(agent, lambda session: session.end_turn())
 
 
-def _answer(agent: str | None, step: Callable[["Session"], "Answer | None"]) -> None:
+def _answer(agent: str | None, step: Callable[["Session"], "HookAnswer | None"]) -> None:
     from githarness.hooks.agent_install import AGENTS
     from githarness.hooks.agent_review import not_reviewed
     from githarness.hooks.agent_turn import Event, Session

@@ -17,7 +17,7 @@ from githarness.report.wording import money
 from githarness.settings import files_in, load_settings
 from githarness.text import plural
 
-Row = dict[str, Any]
+CostRow = dict[str, Any]
 
 
 @click.command()
@@ -65,12 +65,12 @@ def _grouped(calls: list[LedgerEntry], field: str) -> dict[str, list[LedgerEntry
     return groups
 
 
-def _dearest_first(key: str, groups: dict[str, list[LedgerEntry]]) -> list[Row]:
+def _dearest_first(key: str, groups: dict[str, list[LedgerEntry]]) -> list[CostRow]:
     rows = [{key: name} | _total(calls) for name, calls in groups.items()]
     return sorted(rows, key=lambda row: (-row["knownCostUsd"], -row["calls"]))
 
 
-def _total(calls: list[LedgerEntry]) -> Row:
+def _total(calls: list[LedgerEntry]) -> CostRow:
     prices = [call.usage.cost_usd for call in calls if call.usage.cost_usd is not None]
     return {
         "calls": len(calls),
@@ -82,7 +82,7 @@ def _total(calls: list[LedgerEntry]) -> Row:
     }
 
 
-def _text(data: Row) -> str:
+def _text(data: CostRow) -> str:
     today, month, budget = data["today"], data["month"], data["budgetUsd"]
     share = f" ({month['knownCostUsd'] / budget:.0%})" if budget and month["knownCostUsd"] else ""
     lines = [
@@ -101,12 +101,12 @@ def _text(data: Row) -> str:
     return "\n".join(lines)
 
 
-def _run_labels(row: Row) -> list[str]:
+def _run_labels(row: CostRow) -> list[str]:
     started = datetime.fromisoformat(row["time"]).astimezone()
     return [row["runId"], f"{started:%Y-%m-%d %H:%M}", Path(row["repository"] or "").name]
 
 
-def _table(titles: list[str], rows: list[tuple[list[str], Row]]) -> list[str]:
+def _table(titles: list[str], rows: list[tuple[list[str], CostRow]]) -> list[str]:
     """Each row's labels, under `titles`, and then its totals."""
     counts = {"calls": "Calls", "inputTokens": "Tokens in", "outputTokens": "Tokens out"}
     cells = [[*labels, *(f"{row[key]:,}" for key in counts), _price(row)] for labels, row in rows]
@@ -114,7 +114,7 @@ def _table(titles: list[str], rows: list[tuple[list[str], Row]]) -> list[str]:
     return ["", *table([*titles, *counts.values(), "Cost"], cells, right=right)] if rows else []
 
 
-def _price(row: Row) -> str:
+def _price(row: CostRow) -> str:
     if not row["unpricedCalls"]:
         return money(row["costUsd"])
     return f"at least {money(row['knownCostUsd'])}" if row["knownCostUsd"] else "unknown"

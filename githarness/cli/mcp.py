@@ -62,7 +62,7 @@ class Waiting(Table):
         return ["--wait"] if self.wait else []
 
 
-class _Tool(NamedTuple):
+class _CommandTool(NamedTuple):
     description: str
     arguments: type[Selectors] | type[Waiting]
     is_read_only: bool = True  # githarness's own cache and records aside
@@ -70,17 +70,17 @@ class _Tool(NamedTuple):
 
 
 _TOOLS = {
-    "review": _Tool(
+    "review": _CommandTool(
         "Review this branch with its uncommitted edits, or the change that you name, "
         "for defects, secrets and weakened tests.",
         Selectors,
     ),
-    "findings": _Tool(
+    "findings": _CommandTool(
         "List the findings that are still open on this branch. It starts no review.",
         Waiting,
         reaches_outside=False,
     ),
-    "gates": _Tool(
+    "gates": _CommandTool(
         "Run the repository's required checks, such as its tests, on a copy of what is staged. "
         "Pass worktree=true for edits that are not.",
         Selectors,
@@ -107,7 +107,7 @@ async def _serve(folder: Path) -> None:
     from mcp.server import Server
     from mcp.server.stdio import stdio_server
 
-    commands = Commands(folder)
+    commands = CommandRunner(folder)
 
     async def list_tools(_context: Any, _request: Any) -> "ListToolsResult":
         tools = [
@@ -137,7 +137,7 @@ async def _serve(folder: Path) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-class Commands:
+class CommandRunner:
     """Runs the tools' commands. One that outlasts its call goes on, and the same call on the same code joins it."""
 
     def __init__(self, folder: Path) -> None:

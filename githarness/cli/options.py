@@ -12,13 +12,13 @@ from githarness.errors import UsageError
 from githarness.git import selectors
 from githarness.git.repository import Repository
 
-Command = Callable[..., None]
+CommandFunction = Callable[..., None]
 
 # What Claude Code, Codex and Cursor set for the commands that their agents run.
 AGENT_VARIABLES = ("CLAUDE_CODE_CHILD_SESSION", "CODEX_THREAD_ID", "CURSOR_AGENT", "CLAUDECODE")
 
 
-def selects_change(command: Command) -> Command:
+def selects_change(command: CommandFunction) -> CommandFunction:
     """Add the change selectors, and pass the command the `change` that they name."""
 
     @click.argument("revision", required=False, metavar="[REV | A..B]")
@@ -64,7 +64,7 @@ def require_person(command: str) -> None:
             )
 
 
-def format_option(*formats: str) -> Callable[[Command], Command]:
+def format_option(*formats: str) -> Callable[[CommandFunction], CommandFunction]:
     return click.option(
         "--format",
         "output",

@@ -17,7 +17,7 @@ from githarness.agents.runner import run_task
 from githarness.agents.store import StoredProposal
 from githarness.agents.task import Task, plain_contract, read_contract
 from githarness.agents.user_interface import UserInterface
-from githarness.cli.options import Command, format_option
+from githarness.cli.options import CommandFunction, format_option
 from githarness.cli.search_model import offer_search_model
 from githarness.cli.ui.output import show
 from githarness.cli.ui.terminal import NonInteractiveUI, TerminalUI, has_terminal
@@ -63,7 +63,7 @@ def watch(work: Callable[[UserInterface], Report]) -> Report:
     return app.result()
 
 
-def task_options(command: Command) -> Command:
+def task_options(command: CommandFunction) -> CommandFunction:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command

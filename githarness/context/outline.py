@@ -25,14 +25,14 @@ from githarness.languages.nodes import (
 if TYPE_CHECKING:
     from tree_sitter import Node, Query
 
-Kind = Literal["function", "class", "interface", "value"]
+DefinitionKind = Literal["function", "class", "interface", "value"]
 CONSTRUCTORS = ("__init__", "constructor")
 _MAX_DEPTH = 30
 
 
 class Definition(NamedTuple):
     name: str
-    kind: Kind
+    kind: DefinitionKind
     owner: str  # the class, receiver or inline module; empty at the top of a file
     first: int  # with its decorators
     line: int  # of its name
@@ -167,7 +167,7 @@ def tagged_definitions(root: "Node", query: "Query") -> Iterator[Definition]:
     found = [
         (captures[kind][0], kind, captures["name"][0])
         for _, captures in QueryCursor(query).matches(root)
-        for kind in get_args(Kind)
+        for kind in get_args(DefinitionKind)
         if kind in captures
     ]
     types: list[Definition] = []
@@ -192,7 +192,7 @@ def owner_named_by(node: "Node") -> str:
     return spelled[-2] if spelled else "?"
 
 
-def _definition(name: str, kind: Kind, owner: str, node: "Node", parent: "Node") -> Definition:
+def _definition(name: str, kind: DefinitionKind, owner: str, node: "Node", parent: "Node") -> Definition:
     first = first_line(parent if parent.type in ("decorated_definition", "template_declaration") else node)
     line = first_line(field(node, "name declarator") or node)
     body = field(node, "body")

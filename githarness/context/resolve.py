@@ -23,7 +23,7 @@ class Resolved(NamedTuple):
     definition: Definition | None = None  # None for a module
 
 
-Answer = list[Resolved] | None
+Resolution = list[Resolved] | None
 
 _MAX_FILES_READ = 300
 _MAX_DEPTH = 24
@@ -46,10 +46,10 @@ class Resolver:
         self, tree: Snapshot, base: Snapshot, paths_mentioning: Callable[[str], Sequence[str]]
     ) -> None:
         self.tree, self._base, self._paths_mentioning = tree, base, paths_mentioning
-        self._answers: dict[tuple[object, ...], Answer] = {}
+        self._answers: dict[tuple[object, ...], Resolution] = {}
         self._depth = 0
 
-    def resolve(self, source: Source, use: Use) -> Answer:
+    def resolve(self, source: Source, use: Use) -> Resolution:
         """What a use refers to. `source` supplies the imports, and may belong to another tree."""
         if use.is_import:
             imports = [entry for entry in source.outline.imports_on(use.line) if entry.name == use.name]
@@ -57,7 +57,7 @@ class Resolver:
             return self._imported(source, imports[0]) if is_unambiguous else None
         return self._follow(source, use.chain, use.line, use.owner)
 
-    def callable(self, targets: list[Resolved]) -> Answer:
+    def callable(self, targets: list[Resolved]) -> Resolution:
         """What a call runs: for a class, its constructor."""
         first = targets[0].definition
         if not first or not first.is_type:
@@ -87,10 +87,10 @@ class Resolver:
         """Whether a type has a base outside this tree, which may have any member."""
         return self.member(target, "<none>") is None
 
-    def member(self, target: Resolved, name: str) -> Answer:
+    def member(self, target: Resolved, name: str) -> Resolution:
         return self._once(("member", target, name), lambda: self._member(target, name))
 
-    def _once(self, key: tuple[object, ...], find: Callable[[], Answer]) -> Answer:
+    def _once(self, key: tuple[object, ...], find: Callable[[], Resolution]) -> Resolution:
         """Remember an answer, and stop at cycles and very long searches."""
         if key not in self._answers and self._depth < _MAX_DEPTH:
             self._answers[key] = None  # the answer that a cycle gets
@@ -99,7 +99,7 @@ class Resolver:
             self._depth -= 1
         return self._answers.get(key)
 
-    def _follow(self, source: Source, chain: Chain, line: int, owner: str = "") -> Answer:
+    def _follow(self, source: Source, chain: Chain, line: int, owner: str = "") -> Resolution:
         names = [name for name in chain if name != CALL]
         if not names:
             return None
@@ -124,7 +124,7 @@ class Resolver:
         files = [source, *self.tree.sources(self._headers(source))]
         return name != "std" and any(file.mentions(f"namespace {name} ") for file in files)
 
-    def _declared_module(self, path: str, name: str) -> Answer:
+    def _declared_module(self, path: str, name: str) -> Resolution:
         source = self.tree.source(path) if path.endswith(".rs") else None
         if not source or not source.mentions(f"mod {name};"):
             return None
@@ -135,7 +135,7 @@ class Resolver:
             return _module(normpath(join(dirname(path), decode(moved[0]))))
         return _module(self.tree.submodule(path, name))
 
-    def _visible(self, source: Source, name: str, line: int, owner: str) -> Answer:
+    def _visible(self, source: Source, name: str, line: int, owner: str) -> Resolution:
         """What a bare name means on a line, looking from the innermost scope outwards."""
         family, is_certain = source.family, True
         if family in ("java", "c") and owner and owner != name:
@@ -169,10 +169,10 @@ class Resolver:
         found = source.outline.named(name, owner) if source and source.mentions(name) else ()
         return [Resolved(path, definition) for definition in found]
 
-    def _at_top(self, source: Source, name: str) -> Answer:
+    def _at_top(self, source: Source, name: str) -> Resolution:
         return self._once(("top", source, name), lambda: self._find_at_top(source, name))
 
-    def _find_at_top(self, source: Source, name: str) -> Answer:
+    def _find_at_top(self, source: Source, name: str) -> Resolution:
         own = self._defined(source.path, name, "")
         if source.family == "c":
             declared = (target for path in self._headers(source) for target in self._defined(path, name, ""))
@@ -221,7 +221,7 @@ class Resolver:
             for use in source.uses(name)
         )
 
-    def _imported(self, source: Source, binding: Import) -> Answer:
+    def _imported(self, source: Source, binding: Import) -> Resolution:
         if binding.module == SELF:
             return self._at_top(source, binding.name)
         if source.family == "rust":
@@ -255,7 +255,7 @@ class Resolver:
         stem = f"{basename(former).rpartition('.')[0]}."
         return not any(basename(sibling).startswith(stem) for sibling in self.tree.paths_in(dirname(former)))
 
-    def _in_package(self, folder: str, name: str, origin: Source | None, owner: str = "") -> Answer:
+    def _in_package(self, folder: str, name: str, origin: Source | None, owner: str = "") -> Resolution:
         if (origin is None or origin.family == "java") and self.tree.has(
             path := join(folder, f"{name}.java")
         ):
@@ -266,7 +266,7 @@ class Resolver:
         found = [target for path in paths[:_MAX_FILES_READ] for target in self._defined(path, name, owner)]
         return found or (None if len(paths) > _MAX_FILES_READ else [])
 
-    def _member(self, target: Resolved, name: str) -> Answer:
+    def _member(self, target: Resolved, name: str) -> Resolution:
         source, definition = self.tree.source(target.path), target.definition
         if source is None:
             return self._in_package(target.path, name, None)
@@ -291,7 +291,7 @@ class Resolver:
             return None
         return found
 
-    def _inherited(self, source: Source, heir: Definition, base: Chain, name: str) -> Answer:
+    def _inherited(self, source: Source, heir: Definition, base: Chain, name: str) -> Resolution:
         if found := self._follow(source, base, heir.line):
             return self.member(found[0], name)
         if not (known := source.language.built_in_class(base)):
@@ -332,12 +332,12 @@ def _field_or_method(found: list[Resolved], is_called: bool) -> list[Resolved]:
     return [target for target in found if not target.definition or target.definition.kind != other] or found
 
 
-def _module(path: str | None) -> Answer:
+def _module(path: str | None) -> Resolution:
     return None if path is None else [Resolved(path)]
 
 
-def _first_of(answers: Iterable[Answer]) -> Answer:
-    result: Answer = []
+def _first_of(answers: Iterable[Resolution]) -> Resolution:
+    result: Resolution = []
     for answer in answers:
         if answer:
             return answer

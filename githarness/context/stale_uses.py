@@ -7,7 +7,7 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from githarness.context.references import FILES_PER_BROKEN_NAME, Broken, References, clue_to, is_distinctive
-from githarness.context.resolve import Answer, Resolved, Resolver
+from githarness.context.resolve import Resolution, Resolved, Resolver
 from githarness.context.sources import Snapshot, Source
 from githarness.context.uses import Use, mismatch
 from githarness.git.change import Change, FileChange
@@ -115,7 +115,7 @@ class StaleUses:
                     return None
         return Confidence.DEDUCED, problem
 
-    def _resolve(self, resolver: Resolver, source: Source, use: Use, broken: Broken) -> Answer:
+    def _resolve(self, resolver: Resolver, source: Source, use: Use, broken: Broken) -> Resolution:
         found = resolver.resolve(source, use)
         return (
             resolver.callable(found) if found and use.arguments and broken.name == broken.old.owner else found

@@ -41,11 +41,11 @@ def _content(given: object) -> str | None:
     raise ValueError("give the file's text, or false to delete it; a path with a dot needs quotes")
 
 
-_Path = Annotated[str, AfterValidator(_plain_path)]
+_CasePath = Annotated[str, AfterValidator(_plain_path)]
 
 
 class Expected(Table):
-    path: _Path
+    path: _CasePath
     line: PositiveInt | None = None
     severity: Severity
     description: str = Field(min_length=1)
@@ -61,8 +61,8 @@ class _Labels(Table):
 
 
 class WrittenCase(_Labels):
-    base: dict[_Path, str] = {}
-    change: dict[_Path, Annotated[str | None, BeforeValidator(_content)]]
+    base: dict[_CasePath, str] = {}
+    change: dict[_CasePath, Annotated[str | None, BeforeValidator(_content)]]
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

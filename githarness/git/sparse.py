@@ -20,7 +20,7 @@ def undownloaded(repository: Repository, tree: str) -> set[str]:
     }
 
 
-def mark_left_out(repository: Repository, entries: Mapping[str, trees.Entry]) -> None:
+def mark_left_out(repository: Repository, entries: Mapping[str, trees.ModeAndId]) -> None:
     """Put entries in the index as a sparse checkout does, so that git does not take them for deleted."""
     trees.set_index_entries(repository, entries)
     paths = os.fsencode("".join(f"{path}\0" for path in entries))

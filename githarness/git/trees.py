@@ -16,7 +16,7 @@ from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.temporary import TemporaryFolder
 
-Entry = tuple[str, str]  # a mode and an object id
+ModeAndId = tuple[str, str]  # a mode and an object id
 # Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
 SNAPSHOT = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
 _COMMITTER = {
@@ -26,7 +26,7 @@ _COMMITTER = {
 }
 
 
-def tree_entries(repository: Repository, tree: str) -> dict[str, Entry]:
+def tree_entries(repository: Repository, tree: str) -> dict[str, ModeAndId]:
     """Every file and submodule, by path."""
     rows = (row.partition("\t") for row in _run(repository, "ls-tree", "-r", "-z", "--full-tree", tree))
     return {path: (info.split()[0], info.split()[2]) for info, _, path in rows}
@@ -50,7 +50,7 @@ def write_tree(repository: Repository) -> str:
     return repository.text(*SNAPSHOT, "write-tree", "--missing-ok")
 
 
-def set_index_entries(repository: Repository, entries: Mapping[str, Entry]) -> None:
+def set_index_entries(repository: Repository, entries: Mapping[str, ModeAndId]) -> None:
     rows = (f"{mode} {object_id}\t{path}" for path, (mode, object_id) in entries.items())
     _run(repository, "update-index", "-z", "--index-info", stdin=rows)
 
@@ -59,7 +59,7 @@ def stage_tracked_files(repository: Repository) -> None:
     _run(repository, "add", "--update")
 
 
-def stage_over(repository: Repository, tree: str, paths: Iterable[str]) -> dict[str, Entry]:
+def stage_over(repository: Repository, tree: str, paths: Iterable[str]) -> dict[str, ModeAndId]:
     """Stage these files on top of `tree`, and return those that differ from it. No other file is read."""
     read_tree(repository, tree)
     _run(repository, "update-index", "-z", "--add", "--replace", "--stdin", stdin=paths)
@@ -94,7 +94,7 @@ def store_blob(repository: Repository, content: bytes) -> str:
     return repository.run("hash-object", "-w", "--no-filters", "--stdin", stdin=content).decode().strip()
 
 
-def edited_tree(repository: Repository, tree: str, entries: Mapping[str, Entry | None]) -> str:
+def edited_tree(repository: Repository, tree: str, entries: Mapping[str, ModeAndId | None]) -> str:
     """`tree` with these paths set, or removed where the entry is None."""
     removed = ("0", "0" * len(tree))
     with _index_of(repository, tree) as index:
@@ -102,10 +102,10 @@ def edited_tree(repository: Repository, tree: str, entries: Mapping[str, Entry |
         return write_tree(index)
 
 
-def restored_tree(repository: Repository, tree: str, entries: Mapping[str, Entry | None]) -> str:
+def restored_tree(repository: Repository, tree: str, entries: Mapping[str, ModeAndId | None]) -> str:
     """As `edited_tree`, for paths that git has held before. It needs no index, so a partial clone fetches nothing."""
-    own: dict[str, Entry | None] = dict(repository.folder_entries(tree, ""))
-    folders: dict[str, dict[str, Entry | None]] = {}
+    own: dict[str, ModeAndId | None] = dict(repository.folder_entries(tree, ""))
+    folders: dict[str, dict[str, ModeAndId | None]] = {}
     for path, entry in entries.items():
         name, _, rest = path.partition("/")
         if rest:

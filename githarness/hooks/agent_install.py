@@ -22,7 +22,7 @@ _Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Agent:
+class CodingAgent:
     title: str
     settings_file: str
     skill_file: str
@@ -37,14 +37,14 @@ class Agent:
 
 
 AGENTS = {
-    "claude": Agent("Claude Code", ".claude/settings.json", ".claude/skills/githarness/SKILL.md"),
-    "codex": Agent(
+    "claude": CodingAgent("Claude Code", ".claude/settings.json", ".claude/skills/githarness/SKILL.md"),
+    "codex": CodingAgent(
         "Codex",
         ".codex/hooks.json",
         ".agents/skills/githarness/SKILL.md",
         next_step="Codex skips a hook until you trust it: start `codex` here, and accept both under /hooks.",
     ),
-    "cursor": Agent(
+    "cursor": CodingAgent(
         "Cursor", ".cursor/hooks.json", ".cursor/skills/githarness/SKILL.md", ("beforeSubmitPrompt", "stop")
     ),
 }
@@ -125,7 +125,7 @@ def _is_ours(value: Any) -> bool:
     return bool(parts) and all(_is_ours(part) for part in parts)
 
 
-def _read_settings(root: Path, agent: Agent) -> _Json:
+def _read_settings(root: Path, agent: CodingAgent) -> _Json:
     file = _inside(root, agent.settings_file)
     try:
         text = file.read_text("utf-8-sig") if file.exists() else ""
@@ -149,7 +149,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> _Json:
     return dict(pairs)
 
 
-def _write_settings(root: Path, agent: Agent, settings: _Json) -> None:
+def _write_settings(root: Path, agent: CodingAgent, settings: _Json) -> None:
     """Replace the file in one step, keeping its indentation, line ends and permissions."""
     if settings == _read_settings(root, agent):
         return

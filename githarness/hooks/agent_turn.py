@@ -49,7 +49,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Answer:
+class HookAnswer:
     for_agent: str = ""  # with this, the agent goes on
     for_person: str = ""
 
@@ -85,7 +85,7 @@ class Session:
         if (turn := self._load()) is None or turn.has_ended:
             self._save(self._turn_from(selectors.worktree(self._repository)))
 
-    def end_turn(self) -> Answer:
+    def end_turn(self) -> HookAnswer:
         edits, stored = selectors.worktree(self._repository), self._load()
         now = self._turn_from(edits)
         turn = stored or replace(now, tree="")
@@ -104,10 +104,10 @@ class Session:
                 next_round = replace(turn, has_ended=False, sent=[*turn.sent, ids], tree_sent_back=edits.head)
                 # Where rounds cannot be counted, only the program's own word keeps this from looping.
                 if (self._save(next_round) and stored) or not self._event.follows_a_hook:
-                    return Answer(for_agent=outcome.for_agent())
+                    return HookAnswer(for_agent=outcome.for_agent())
             notes += filter(None, [outcome.summary])
         self._save(replace(now, has_ended=True))
-        return Answer(for_person="\n".join(notes))
+        return HookAnswer(for_person="\n".join(notes))
 
     def _turn_from(self, edits: Change) -> _Turn:
         dismissed = LocalDecisions(self._repository.state_dir).dismissed

@@ -14,7 +14,7 @@ from githarness.report.model import FileResult, GateResult, Note, Reason, Usage
 from githarness.review.code import Passage
 from githarness.review.overview import ChunkNote
 
-Kind = Literal["summary", "finding", "answer"]
+CommentKind = Literal["summary", "finding", "answer"]
 
 LONGEST_MARKER = 40_000
 _LARGEST_CONTENT = 4_000_000
@@ -158,12 +158,12 @@ class PullRequestState(BaseModel):
 T = TypeVar("T", PullRequestState, FindingRecord, AnswerRecord)
 
 
-def mark(kind: Kind, content: BaseModel) -> str:
+def mark(kind: CommentKind, content: BaseModel) -> str:
     packed = zlib.compress(content.model_dump_json().encode(), 9)
     return f"<!-- githarness:{kind} {b64encode(packed).decode()} -->"
 
 
-def read_marker(kind: Kind, body: str, content: type[T]) -> T | None:
+def read_marker(kind: CommentKind, body: str, content: type[T]) -> T | None:
     """Read a marker at the very start only: other workflows post under the same name, and may quote anyone."""
     if not (found := re.match(rf"<!-- githarness:{kind} ([A-Za-z0-9+/=]+) -->", body)):
         return None

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from githarness.llm.budget import Tokens
-from githarness.llm.programs import Event, ProgramBackend, count, events_in
+from githarness.llm.programs import ProgramBackend, ProgramEvent, count, events_in
 
 # `--bare` and `--restricted` are not used, because they also ignore the login or the settings that hold it.
 _OPTIONS = (
@@ -31,7 +31,7 @@ class ClaudeCodeBackend(ProgramBackend):
         message = {"type": "user", "message": {"role": "user", "content": prompt}, "client_composed": True}
         chosen = [f"--model={self.model.name}", f"--effort={effort}", f"--system-prompt-file={instructions}"]
         output = self.run(folder, [*_OPTIONS, *chosen], json.dumps(message) + "\n")
-        result: Event = {}
+        result: ProgramEvent = {}
         for event in events_in(output.text):
             if event.get("subtype") == "init" and event.get("tools"):
                 raise self.unconfined(f"it offered {json.dumps(event['tools'])}")
@@ -48,7 +48,7 @@ class ClaudeCodeBackend(ProgramBackend):
         sent = count(usage, "input_tokens") + count(usage, "cache_creation_input_tokens") + cached
         return text, Tokens(sent, count(usage, "output_tokens"), cached) if sent else None
 
-    def cause_of_retry(self, event: Event) -> str | None:
+    def cause_of_retry(self, event: ProgramEvent) -> str | None:
         if event.get("subtype") != "api_retry":
             return None
         return f"{event.get('error_status') or 'connection failed'}: {event.get('error')}"

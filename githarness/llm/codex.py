@@ -8,7 +8,7 @@ from typing import Any
 
 from githarness.llm.backend import first_object
 from githarness.llm.budget import Budget, Tokens
-from githarness.llm.programs import Event, ProgramBackend, count, events_in
+from githarness.llm.programs import ProgramBackend, ProgramEvent, count, events_in
 from githarness.llm.routing import Model
 
 _OPTIONS = ("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-rules", "--sandbox=read-only")
@@ -82,7 +82,7 @@ class CodexBackend(ProgramBackend):
         sent, cached = count(usage, "input_tokens"), count(usage, "cached_input_tokens")
         return text, Tokens(sent, count(usage, "output_tokens"), cached) if sent else None
 
-    def cause_of_retry(self, event: Event) -> str | None:
+    def cause_of_retry(self, event: ProgramEvent) -> str | None:
         return str(event.get("message")) if event.get("type") == "error" else None
 
     def _confine(self, folder: Path) -> tuple[list[str], str]:

@@ -30,7 +30,7 @@ from githarness.settings import ProviderName
 from githarness.temporary import TemporaryFolder
 from githarness.text import decode, shorten
 
-Event = dict[str, Any]
+ProgramEvent = dict[str, Any]
 
 _RETRY_SECONDS = 120
 _LAST_BYTES = 8192
@@ -94,7 +94,7 @@ class ProgramBackend(ABC):
         """The model's reply, and what it used. `folder` is for the files that the program is given."""
 
     @abstractmethod
-    def cause_of_retry(self, event: Event) -> str | None:
+    def cause_of_retry(self, event: ProgramEvent) -> str | None:
         """What went wrong, if the event says that the program will try again."""
 
     def window(self) -> int:
@@ -207,7 +207,7 @@ class ProgramBackend(ABC):
                 self._idle.notify_all()
 
 
-def events_in(output: str) -> Iterator[Event]:
+def events_in(output: str) -> Iterator[ProgramEvent]:
     """The objects of one JSON document, or else of each line that is one."""
     try:
         value = json.loads(output)

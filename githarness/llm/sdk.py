@@ -103,10 +103,10 @@ def send(
 def _openai_client() -> "type[openai.OpenAI]":
     import openai
 
-    class Client(openai.OpenAI):
+    class OpenAIWithOwnHeaders(openai.OpenAI):
         @property
         def default_headers(self) -> dict[str, str | openai.Omit]:
             """Leaves out what the SDK reads from OPENAI_* variables, which is meant for OpenAI alone."""
             return dict(_HEADERS)
 
-    return Client
+    return OpenAIWithOwnHeaders

@@ -32,8 +32,8 @@ from githarness.review.intent import Intent
 from githarness.settings import SETTINGS_FILES, files_in
 from githarness.state.store import JsonFile, write_atomically
 
-Kind = Literal["review", "agents"]
-State = Literal["running", "done", "failed", "killed"]
+WorkKind = Literal["review", "agents"]
+WorkState = Literal["running", "done", "failed", "killed"]
 
 _KEPT_RUNS = 20  # besides those that are running or have failed
 _KEPT_SECONDS = 30 * 86_400
@@ -48,7 +48,7 @@ class QueuedRun:
     """A change to review, or a pushed one for the agents."""
 
     id: str
-    kind: Kind
+    kind: WorkKind
     root: str
     git_dir: str
     base: str
@@ -75,7 +75,7 @@ class QueuedRun:
         return report_from(self.result) if self.result else None
 
     @property
-    def state(self) -> State:
+    def state(self) -> WorkState:
         if self.result is None:
             return "running" if is_alive(self.process) else "killed"
         return "failed" if self.kind == "review" and self.paths else "done"
@@ -102,7 +102,7 @@ class RunQueue:
         """Oldest first."""
         return [QueuedRun(**fields) for fields in self._file.read().get("queue", [])]
 
-    def unfinished(self) -> list[tuple[QueuedRun, State]]:
+    def unfinished(self) -> list[tuple[QueuedRun, WorkState]]:
         """Those that are running, and the reviews that are still missing."""
         queue = self.all()
         # A process that ends just now has saved its result, which the first reading lacks.
@@ -119,7 +119,7 @@ class RunQueue:
 
     def start(
         self,
-        kind: Kind,
+        kind: WorkKind,
         job: Job,
         paths: Sequence[str],
         findings: Sequence[Finding] = (),

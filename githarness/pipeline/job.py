@@ -12,7 +12,7 @@ from githarness.policy.loading import LoadedPolicy, load_policy
 from githarness.policy.model import POLICY_FILE, Policy
 from githarness.prompt_library import load_prompt, read_override
 from githarness.review.intent import Intent
-from githarness.settings import ReadFile, Settings, files_in, load_settings
+from githarness.settings import FileReader, Settings, files_in, load_settings
 from githarness.state.decisions import LocalDecisions
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Job:
     change: Change
     loaded_policy: LoadedPolicy
     settings: Settings
-    read_repository_file: ReadFile
+    read_repository_file: FileReader
     fail_on: Threshold | None = None
     usual_deadline: float | None = None  # instead of the stage's
     uses_cache: bool = True
@@ -46,7 +46,7 @@ class Job:
         *,
         trusts_clone: bool = True,
         default_branch: str | None = None,
-        read: ReadFile | None = None,
+        read: FileReader | None = None,
     ) -> "Job":
         """`default_branch` is that branch's commit, where no tracking ref names it."""
         repository = change.repository

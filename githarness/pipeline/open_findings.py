@@ -13,7 +13,7 @@ from githarness.git import selectors
 from githarness.git.change import Change
 from githarness.git.remotes import BRANCHES, Remote, current_branch, default_tips, merge_base, shallow_commits
 from githarness.git.repository import Repository
-from githarness.pipeline.background import QueuedRun, RunQueue, State
+from githarness.pipeline.background import QueuedRun, RunQueue, WorkState
 from githarness.pipeline.decisions import Dismissals
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
@@ -132,7 +132,7 @@ def _in_order(found: Sequence[Located]) -> list[Finding]:
 
 
 def _add_reviews(
-    report: FindingsReport, job: Job, history: History, own: Sequence[tuple[QueuedRun, State]]
+    report: FindingsReport, job: Job, history: History, own: Sequence[tuple[QueuedRun, WorkState]]
 ) -> None:
     change = job.change
     report.reviews = [_described(queued, state) for queued, state in own]
@@ -171,7 +171,7 @@ def _how_to_make_up(missed: Sequence[QueuedRun], change: Change) -> str:
     return f"{'To review those files' if is_published else 'A push will review those files. To do so now'}: {command}"
 
 
-def _described(queued: QueuedRun, state: State) -> BackgroundRun:
+def _described(queued: QueuedRun, state: WorkState) -> BackgroundRun:
     reason = None if state == "running" else queued.failure
     started = datetime.fromtimestamp(queued.created, UTC).isoformat(timespec="seconds")
     return BackgroundRun(queued.kind, state, queued.paths, started, reason)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import starmap
 
-from githarness.checks.secret_in_message import Message, check_messages
+from githarness.checks.secret_in_message import PushedMessage, check_messages
 from githarness.git.pushing import Push, upcoming
 from githarness.git.remotes import merge_base
 from githarness.git.repository import Repository
@@ -35,7 +35,7 @@ class PushedRef(Pipeline):
         super().run_checks()
         with self.run.checking():
             results = pushed_secret_checks(self.push, self.job.policy.ignore)
-            results.run("secret", check_messages, starmap(Message, self.push.messages()))
+            results.run("secret", check_messages, starmap(PushedMessage, self.push.messages()))
         if self.push.commits and not self.job.change.files:
             self.report.notes.append(f"Scanned {plural(len(self.push.commits), 'commit')} for secrets.")
         in_history = {finding.id: finding for finding in results.findings}

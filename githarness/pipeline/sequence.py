@@ -17,7 +17,7 @@ from githarness.pipeline.verdict import decide
 from githarness.report.model import FileResult, GatesReport, Report
 from githarness.review.cache import LocalCache, ReviewCache
 
-Step = Literal["checks", "gates", "model"]
+RunStep = Literal["checks", "gates", "model"]
 
 _UNFINISHED = "The run ended first."
 
@@ -28,7 +28,7 @@ class Pipeline:
 
     job: Job
     run: Run
-    steps: tuple[Step, ...] = ("checks", "model")
+    steps: tuple[RunStep, ...] = ("checks", "model")
     gates_of: Literal["push", "pr"] | None = None  # None stands for every gate
     model_off_by: str | None = None
     approved: bool = False  # whether the code host has a person's approval of the whole change

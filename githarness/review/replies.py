@@ -35,11 +35,11 @@ _Line = Annotated[int | None, BeforeValidator(_first_line)]
 _Prose = Annotated[str, BeforeValidator(lambda given: _joined(given or ""))]
 
 
-class _Reply(BaseModel):
+class _ReplyModel(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
 
-class ReportedPlace(_Reply):
+class ReportedPlace(_ReplyModel):
     path: str
     line: _Line = None
     quote: str | None = None
@@ -56,7 +56,7 @@ def _places(given: object) -> list[object]:
     return places
 
 
-class ReportedFinding(_Reply):
+class ReportedFinding(_ReplyModel):
     path: str
     line: _Line = None
     quote: Annotated[str, BeforeValidator(_joined)]
@@ -68,13 +68,13 @@ class ReportedFinding(_Reply):
     suggestion: str | None = None
 
 
-class Critique(_Reply):
+class Critique(_ReplyModel):
     findings: list[ReportedFinding]
     overview: ReportedOverview = []
     need: list[str] | None = None  # symbols or paths, with which a team's own prompt may ask for code
 
 
-class Judgement(_Reply):
+class Judgement(_ReplyModel):
     finding: int
     reason: _Prose = ""  # before `keep`, so that a model held to the schema reasons first
     keep: bool
@@ -83,6 +83,6 @@ class Judgement(_Reply):
     fix_ok: bool | None = None
 
 
-class Reflection(_Reply):
+class Reflection(_ReplyModel):
     verdicts: list[Judgement]
     need: list[str] | None = None

@@ -30,14 +30,14 @@ _SENTENCE = r"\s*(?:[A-Z][a-z]+|[a-z]+ (?:an?|the))(?: [a-z]+){2}\b"
 
 
 @dataclass(frozen=True)
-class _Text:
+class _FileText:
     """A file's content with its byte order mark, its line ends and any bytes that are not text."""
 
     version: FileVersion
     content: str
 
     @classmethod
-    def of(cls, version: FileVersion) -> "_Text":
+    def of(cls, version: FileVersion) -> "_FileText":
         return cls(version, version.utf8.decode(errors="surrogateescape"))
 
     @property
@@ -48,7 +48,7 @@ class _Text:
     def data(self) -> bytes:
         return self.version.from_utf8(self.content.encode(errors="surrogateescape"))
 
-    def with_lines(self, span: range, new: Sequence[str]) -> "_Text":
+    def with_lines(self, span: range, new: Sequence[str]) -> "_FileText":
         """The new lines end as the old ones did, so a file with no final newline gains none."""
         mark = _BOM if self.content.startswith(_BOM) else ""
         rows = self.content.removeprefix(mark).split("\n")
@@ -81,7 +81,7 @@ def checked_suggestion(suggestion: str | None, quote: str, anchor: Anchor) -> st
         )
         if new == code:
             return None
-        if new and not _damage(_Text.of(version), span, new):
+        if new and not _damage(_FileText.of(version), span, new):
             return "\n".join(new)
     return None
 
@@ -91,7 +91,7 @@ def with_suggestions(version: FileVersion, findings: Iterable[Finding]) -> tuple
 
     Of two that overlap, the graver one is taken. Each is checked again, on the file as the others leave it.
     """
-    text, left_out = _Text.of(version), {}
+    text, left_out = _FileText.of(version), {}
     growth: dict[Finding, int] = {}  # how many lines each fix has added
     for finding in sorted(findings, key=lambda finding: (-RANK[finding.severity], finding.line)):
         new = (finding.suggestion or "").split("\n")
@@ -106,7 +106,7 @@ def with_suggestions(version: FileVersion, findings: Iterable[Finding]) -> tuple
     return text.data if growth else version.data, left_out
 
 
-def _obstacle(text: _Text, span: range, finding: Finding, new: list[str]) -> str | None:
+def _obstacle(text: _FileText, span: range, finding: Finding, new: list[str]) -> str | None:
     if not (finding.suggestion and finding.excerpt):
         return "it has no suggested fix"
     lines = text.lines
@@ -122,7 +122,7 @@ def _obstacle(text: _Text, span: range, finding: Finding, new: list[str]) -> str
     return damage and f"its suggested fix {damage}"
 
 
-def _damage(text: _Text, span: range, new: list[str]) -> str | None:
+def _damage(text: _FileText, span: range, new: list[str]) -> str | None:
     """What is wrong with putting `new` in place of these lines, as the end of a sentence."""
     path, lines = text.version.path, text.lines
     old = lines[span.start - 1 : span[-1]]

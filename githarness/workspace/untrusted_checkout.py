@@ -29,7 +29,7 @@ _BUILD_OUTPUT = (
 _RULE_FILES = (".gitignore", ".gitattributes")
 
 Changes = dict[str, tuple[str, bytes] | None]
-SubmoduleEdits = Mapping[str, trees.Entry | None]  # by path from the root; None leaves a file out
+SubmoduleEdits = Mapping[str, trees.ModeAndId | None]  # by path from the root; None leaves a file out
 
 
 class UntrustedCheckout(Checkout):

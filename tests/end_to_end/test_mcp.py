@@ -82,7 +82,7 @@ def test_review_covers_the_branch_with_its_edits_unless_told_otherwise(project):
     project.write({"edited.py": "y = 2\n"})
 
     def paths(**arguments):
-        report = anyio.run(mcp.Commands(project.root).call, "review", arguments)
+        report = anyio.run(mcp.CommandRunner(project.root).call, "review", arguments)
         return [file["path"] for file in json.loads(report)["files"]]
 
     assert paths() == ["committed.py", "edited.py"]
@@ -95,7 +95,7 @@ def test_a_run_that_outlasts_its_call_is_joined_unless_the_code_changed(
 ):
     model.finds("a.py", "x = 1 / 0")
     project.write({"a.py": "x = 1\n"})
-    commands = mcp.Commands(project.root)
+    commands = mcp.CommandRunner(project.root)
 
     async def steps():
         monkeypatch.setattr(mcp, "CALL_SECONDS", 0)

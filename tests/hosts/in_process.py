@@ -3,7 +3,7 @@
 import pytest
 
 from githarness.git import selectors
-from githarness.hosts.github.api import Api
+from githarness.hosts.github.api import GitHubApi
 from githarness.hosts.github.host import GitHubHost
 from githarness.hosts.review import Trigger, run_pull_request_review
 from githarness.pipeline.job import Job
@@ -18,7 +18,7 @@ def review(github, tmp_path):
     def run(pull, **trigger):
         clone.git("fetch", "-q", str(tmp_path / "github/remote.git"), "main", f"refs/pull/{pull.number}/head")
         job = Job.of(selectors.branch(clone.repository, github.tip(), pull.head), trusts_clone=False)
-        host = GitHubHost(Api(github.api_url, github.token(), github.full_name, BOT), pull.number)
+        host = GitHubHost(GitHubApi(github.api_url, github.token(), github.full_name, BOT), pull.number)
         result = run_pull_request_review(job, host, Trigger(**trigger))
         assert result.posted, result.report.notes
         return result

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from githarness.hosts.decisions import read_decisions
-from githarness.hosts.github.api import Api
+from githarness.hosts.github.api import GitHubApi
 from githarness.hosts.github.host import GitHubHost
 from githarness.hosts.passages import Passages
 from githarness.hosts.state import (
@@ -69,7 +69,9 @@ def test_a_summary_that_the_first_release_wrote_is_read_whole(github):
     pull.comment(BOT, body)
     pull.comment("writer", "/githarness dismiss d87a8235")["id"] = 5_000_000_007
     pull.comment("writer", "/githarness approve")["id"] = 5_000_000_008
-    discussion = Discussion(GitHubHost(Api(github.api_url, github.token(), github.full_name), pull.number))
+    discussion = Discussion(
+        GitHubHost(GitHubApi(github.api_url, github.token(), github.full_name), pull.number)
+    )
 
     state = discussion.state()
 

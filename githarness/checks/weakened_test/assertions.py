@@ -9,7 +9,7 @@ from githarness.checks.weakened_test.tokens import (
     BOOLEANS,
     NOTHING,
     ChainLink,
-    Tokens,
+    CodeTokens,
     is_constant,
     is_enclosed,
     is_literal,
@@ -21,7 +21,7 @@ from githarness.checks.weakened_test.tokens import (
     terms,
 )
 
-Resolve = Callable[[Tokens], Tokens]  # a variable's value; anything else as it is
+Resolve = Callable[[CodeTokens], CodeTokens]  # a variable's value; anything else as it is
 
 TAUTOLOGY = "is always true"
 _MAX_NESTING = 8
@@ -153,7 +153,7 @@ _STRENGTHS = [
 ]
 
 
-def of_condition(tokens: Tokens, holds: bool, resolve: Resolve, depth: int = 0) -> list[Assertion]:
+def of_condition(tokens: CodeTokens, holds: bool, resolve: Resolve, depth: int = 0) -> list[Assertion]:
     """The assertions made by requiring `tokens` to be true (`holds`) or false."""
     if depth > _MAX_NESTING or not tokens:
         return [assertion_of([tokens])]
@@ -200,7 +200,7 @@ def of_condition(tokens: Tokens, holds: bool, resolve: Resolve, depth: int = 0) 
     return [assertion_of([tokens], strength, about, tolerance(last.name, last.arguments or [], resolve))]
 
 
-def of_comparison(left: Tokens, operator: str, right: Tokens, resolve: Resolve) -> list[Assertion]:
+def of_comparison(left: CodeTokens, operator: str, right: CodeTokens, resolve: Resolve) -> list[Assertion]:
     sides = [left, right]
     if not (left and right):
         return [assertion_of(sides)]
@@ -247,7 +247,7 @@ def strength_of(name: str) -> Strength:
     return next((strength for strength, pattern in _STRENGTHS if re.search(pattern, name)), Strength.UNKNOWN)
 
 
-def tolerance(name: str, arguments: list[Tokens], resolve: Resolve) -> float | None:
+def tolerance(name: str, arguments: list[CodeTokens], resolve: Resolve) -> float | None:
     name = name.lower()
     in_digits = bool(re.search("almost|tobecloseto", name))
     for index, argument in reversed(list(enumerate(arguments))):
@@ -267,7 +267,7 @@ def tolerance(name: str, arguments: list[Tokens], resolve: Resolve) -> float | N
 
 
 def assertion_of(
-    operands: list[Tokens],
+    operands: list[CodeTokens],
     strength: Strength = Strength.UNKNOWN,
     about: str = "value",
     slack: float | None = None,
@@ -279,7 +279,7 @@ def assertion_of(
     return Assertion(terms(tokens) - NOTHING, strength, about, slack, frozenset(ignored_parts))
 
 
-def of_call(tokens: Tokens, resolve: Resolve) -> list[Assertion] | None:
+def of_call(tokens: CodeTokens, resolve: Resolve) -> list[Assertion] | None:
     """The assertions in a chain of calls, or None if it is an ordinary call."""
     chain = links(tokens)
     start = next((index for index, link in enumerate(chain) if _is_entry(chain, index, link)), None)
@@ -334,7 +334,7 @@ def _is_entry(chain: list[ChainLink], index: int, link: ChainLink) -> bool:
     )
 
 
-def _matchers(chain: list[ChainLink], subject: list[Tokens], resolve: Resolve) -> Iterator[Assertion]:
+def _matchers(chain: list[ChainLink], subject: list[CodeTokens], resolve: Resolve) -> Iterator[Assertion]:
     negated = False
     for link in chain:
         if link.name == "not" and link.arguments is None:
@@ -358,7 +358,7 @@ def _matchers(chain: list[ChainLink], subject: list[Tokens], resolve: Resolve) -
             )
 
 
-def _matcher(spelling: str, arguments: list[Tokens], negated: bool, resolve: Resolve) -> list[Assertion]:
+def _matcher(spelling: str, arguments: list[CodeTokens], negated: bool, resolve: Resolve) -> list[Assertion]:
     name = ("not" if negated else "") + re.sub("^(debug_|prop_)", "", spelling).lower().replace("_", "")
     if arguments[:1] == [("t",)] or (arguments[:1] and arguments[0][-3:] == ("T", "(", ")")):
         arguments = arguments[1:]
@@ -415,7 +415,7 @@ def _matcher(spelling: str, arguments: list[Tokens], negated: bool, resolve: Res
     return [replace(assertion, inert=TAUTOLOGY) if pointless else assertion]
 
 
-def _raises(arguments: list[Tokens]) -> list[Assertion]:
+def _raises(arguments: list[CodeTokens]) -> list[Assertion]:
     """One assertion for the error's type, and one for its message."""
     details = [
         argument
@@ -433,7 +433,7 @@ def _raises(arguments: list[Tokens]) -> list[Assertion]:
     return [*found, Assertion(frozenset(messages), Strength.PARTIAL, "message")] if messages else found
 
 
-def of_mark(tokens: Tokens) -> list[Assertion]:
+def of_mark(tokens: CodeTokens) -> list[Assertion]:
     """The assertions in `#[should_panic]` and `@Test(expected = ...)`."""
     expects = "should_panic" in tokens or (
         "Test" in tokens and any(token.startswith("expected") for token in tokens)

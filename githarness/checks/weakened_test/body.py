@@ -13,8 +13,8 @@ from githarness.checks.weakened_test.assertions import Assertion, Strength, of_c
 from githarness.checks.weakened_test.outline import MAX_DEPTH, TestItem
 from githarness.checks.weakened_test.tokens import (
     BOOLEANS,
+    CodeTokens,
     TokenizedCode,
-    Tokens,
     links,
     number,
     outermost,
@@ -69,7 +69,7 @@ class CallMade(NamedTuple):
     context: Reachability
 
 
-Step = tuple["Node", Reachability]
+ReachedNode = tuple["Node", Reachability]
 
 
 class FunctionBody:
@@ -78,8 +78,8 @@ class FunctionBody:
         self.assertions: list[Assertion] = []
         self.calls: list[CallMade] = []
         self.skips: list[tuple[int, int]] = []  # line and guards
-        self.tables: list[Tokens] = []  # what loops go through
-        self.values: dict[str, Tokens] = {}
+        self.tables: list[CodeTokens] = []  # what loops go through
+        self.values: dict[str, CodeTokens] = {}
         self._bound_at: dict[str, int] = {}
         self._last_call_at = -1
         self._uses = Counter(self.source.all)
@@ -94,7 +94,7 @@ class FunctionBody:
                 )
                 stack += reversed([step for step in steps if step[0].child_count])
 
-    def resolve(self, tokens: Tokens) -> Tokens:
+    def resolve(self, tokens: CodeTokens) -> CodeTokens:
         if len(tokens) < 8 and (name := "".join(tokens)) in self.values:
             return self.values[name]
         if len(tokens) != 1:
@@ -102,7 +102,7 @@ class FunctionBody:
         constant = self.item.file.support.get(tokens[0])
         return constant.source.of(constant.body) if constant and constant.kind == "data" else tokens
 
-    def _current(self, tokens: Tokens) -> Tokens:
+    def _current(self, tokens: CodeTokens) -> CodeTokens:
         """A variable's value, unless a call since it was set may have changed either."""
         value = self.resolve(tokens)
         is_stale = self._bound_at.get("".join(tokens), self._last_call_at) < self._last_call_at
@@ -125,10 +125,10 @@ class FunctionBody:
         code = " ".join(token for token in self.source.of(node) if token[:1] != '"')
         return bool(re.search(_CHECKS, code))
 
-    def _descend(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _descend(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         return ((child, context._replace(is_statement=False)) for child in node.named_children)
 
-    def _block(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _block(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         configured = False  # by a `#[cfg]` on the statement
         for child in node.named_children:
             yield child, context._replace(is_statement=False, guards=context.guards + configured)
@@ -156,7 +156,7 @@ class FunctionBody:
             for part in parts
         )
 
-    def _statement(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _statement(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         tokens = self.source.of(node)
         if self._starts(_SKIPS, node):
             self.skips.append((first_line(node), context.guards + tokens[0].lower().startswith("assum")))
@@ -192,7 +192,7 @@ class FunctionBody:
             for child in node.named_children:
                 yield child, context._replace(is_statement=True)
 
-    def _assert(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _assert(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         condition = self.source.of(node.named_children[0])
         if condition[0] == "all":
             for loop in split(condition[2:-1], ("for",))[1:]:
@@ -203,7 +203,7 @@ class FunctionBody:
             self.assertions[-1] = replace(self.assertions[-1], narrows=True)
         return iter(())
 
-    def _narrows(self, condition: Tokens) -> bool:
+    def _narrows(self, condition: CodeTokens) -> bool:
         """Whether it only narrows a type, like `assert crawler.stats` before `crawler.stats.get()`."""
         path = condition[:-3] if condition[-3:] == ("is", "not", "None") else condition
         if len(path) % 2 == 0 or set(path[1::2]) - {"."} or not path[0].isidentifier():
@@ -217,12 +217,12 @@ class FunctionBody:
     def _code(self) -> str:
         return " ".join(("", *self.source.all, ""))
 
-    def _return(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _return(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         if node.named_children and self._starts(_SKIPS, node.named_children[0]):
             self.skips.append((first_line(node), context.guards))
         return self._descend(node, context)
 
-    def _call(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _call(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         tokens = self.source.of(node)
         chain = links(tokens)
         line = first_line(node)
@@ -257,7 +257,7 @@ class FunctionBody:
                 self.tables.append(self.source.of(receiver))
         yield from self._descend(node, context)
 
-    def _property(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _property(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         return self._call(node, context) if context.is_statement else self._descend(node, context)
 
     def _constant(self, condition: "Node | None") -> bool | None:
@@ -267,7 +267,7 @@ class FunctionBody:
             return value if len(tokens) == 1 or value is False else None
         return False if tokens[-2:] in (("&&", "false"), ("and", "False")) else None
 
-    def _branch(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _branch(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         condition, taken = field(node, "condition"), field(node, "consequence")
         others = node.children_by_field_name("alternative")
         constant = self._constant(condition)
@@ -291,20 +291,20 @@ class FunctionBody:
         for other in others:
             yield other, inner._replace(inert=_DEAD) if constant else inner
 
-    def _loop(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _loop(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         clause = next((child for child in node.children if child.type == "range_clause"), node)
         context = self._over(self.source.of(field(clause, "right value")), context)
         if self._constant(field(node, "condition")) is False:
             context = context._replace(inert=_DEAD)
         return self._descend(node, context)
 
-    def _over(self, table: Tokens, context: Reachability) -> Reachability:
+    def _over(self, table: CodeTokens, context: Reachability) -> Reachability:
         """Note a table, and return the context of the code that runs for each of its rows."""
         self.tables.append(table)
         empty = "".join(table) in ("[]", "()", "range(0)", "0..0", "0") or "".join(table).endswith("[:0]")
         return context._replace(inert=_DEAD) if empty else context
 
-    def _try(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _try(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         inner = context
         for handler in (child for child in node.children if child.type in languages.HANDLERS):
             block = handler.named_children[-1]
@@ -318,7 +318,7 @@ class FunctionBody:
         for child in node.named_children:
             yield child, inner if child == body else context
 
-    def _with(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _with(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         clause = next((child for child in node.children if child.type == "with_clause"), None)
         if clause is None:  # JavaScript's `with (object)` has the same node type as Python's `with`.
             yield from self._descend(node, context)
@@ -336,7 +336,7 @@ class FunctionBody:
             self.values[name], self._bound_at[name] = value, node.end_byte
         return name
 
-    def _definition(self, node: "Node", context: Reachability) -> Iterator[Step]:
+    def _definition(self, node: "Node", context: Reachability) -> Iterator[ReachedNode]:
         name, value = self._remember(node), field(node, "value right")
         if value and value.type == "expression_list":
             value = value.children[0]
@@ -369,7 +369,7 @@ def _statements(node: "Node") -> list["Node"]:
     ]
 
 
-_READERS: dict[str, Callable[[FunctionBody, "Node", Reachability], Iterator[Step]]] = {
+_READERS: dict[str, Callable[[FunctionBody, "Node", Reachability], Iterator[ReachedNode]]] = {
     **dict.fromkeys(languages.BLOCKS, FunctionBody._block),
     **dict.fromkeys(languages.CALLS, FunctionBody._call),
     **dict.fromkeys(languages.BRANCHES, FunctionBody._branch),
@@ -387,7 +387,7 @@ _READERS: dict[str, Callable[[FunctionBody, "Node", Reachability], Iterator[Step
 }
 
 
-def cases_of(body: FunctionBody) -> list[Tokens]:
+def cases_of(body: FunctionBody) -> list[CodeTokens]:
     found, tables = [], list(body.tables)
     for scope in body.item.scopes[:-1]:
         for mark in (TokenizedCode(node).all for node in scope.marks):
@@ -408,7 +408,7 @@ def cases_of(body: FunctionBody) -> list[Tokens]:
     return found
 
 
-def counted_by(body: FunctionBody) -> list[Tokens]:
+def counted_by(body: FunctionBody) -> list[CodeTokens]:
     """The numbers that its loops count through, as far as they are written out."""
     bounds = (re.fullmatch(r"range\((?:(\d{1,2}),)?(\d{1,2})\)", "".join(table)) for table in body.tables)
     return [
@@ -416,7 +416,7 @@ def counted_by(body: FunctionBody) -> list[Tokens]:
     ]
 
 
-def _table_named(body: FunctionBody, name: str) -> Tokens:
+def _table_named(body: FunctionBody, name: str) -> CodeTokens:
     value = body.resolve((name,))
     provider = body.item.file.support.get(value[0] if value[1:] == ("(", ")") else name)
     if provider and provider.kind == "helper" and "return" in (tokens := provider.source.all):
@@ -424,7 +424,7 @@ def _table_named(body: FunctionBody, name: str) -> Tokens:
     return value
 
 
-def _rows(tokens: Tokens) -> list[Tokens]:
+def _rows(tokens: CodeTokens) -> list[CodeTokens]:
     """The items of the first list written out in `tokens`."""
     resume = 0
     for index, token in enumerate(tokens[:_MAX_LEAD]):
@@ -455,7 +455,7 @@ def _rows(tokens: Tokens) -> list[Tokens]:
     return []
 
 
-def _is_skipped(row: Tokens) -> bool:
+def _is_skipped(row: CodeTokens) -> bool:
     return (
         "marks" in row and bool({"skip", "skipif", "xfail"}.intersection(row))
     ) or "skip : true" in " ".join(row)

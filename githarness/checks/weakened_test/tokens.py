@@ -10,7 +10,7 @@ from githarness.languages.nodes import text as text_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-Tokens = tuple[str, ...]
+CodeTokens = tuple[str, ...]
 
 OPENING, CLOSING = frozenset("([{"), frozenset(")]}")
 NOTHING = frozenset({"None", "null", "nil", "undefined"})
@@ -24,7 +24,7 @@ class ChainLink(NamedTuple):
     """One step of `a.b(c).d`. A step that is not called has no arguments at all."""
 
     name: str
-    arguments: list[Tokens] | None
+    arguments: list[CodeTokens] | None
 
 
 class TokenizedCode:
@@ -48,13 +48,13 @@ class TokenizedCode:
             self._starts.append(node.start_byte)
         self.all = tuple(found)
 
-    def of(self, node: "Node | None") -> Tokens:
+    def of(self, node: "Node | None") -> CodeTokens:
         if node is None:
             return ()
         return self.all[bisect_left(self._starts, node.start_byte) : bisect_left(self._starts, node.end_byte)]
 
 
-def outermost(tokens: Tokens) -> Iterator[tuple[int, str]]:
+def outermost(tokens: CodeTokens) -> Iterator[tuple[int, str]]:
     """The tokens that no bracket encloses, and the outermost brackets themselves."""
     depth = 0
     for index, token in enumerate(tokens):
@@ -64,17 +64,17 @@ def outermost(tokens: Tokens) -> Iterator[tuple[int, str]]:
         depth += token in OPENING
 
 
-def split(tokens: Tokens, separators: Container[str] = (",",)) -> list[Tokens]:
+def split(tokens: CodeTokens, separators: Container[str] = (",",)) -> list[CodeTokens]:
     cuts = [index for index, token in outermost(tokens) if token in separators]
     parts = (tokens[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, len(tokens)], strict=True))
     return [part for part in parts if part]
 
 
-def is_enclosed(tokens: Tokens) -> bool:
+def is_enclosed(tokens: CodeTokens) -> bool:
     return bool(tokens) and tokens[0] in OPENING and sum(1 for _ in outermost(tokens)) == 2
 
 
-def links(tokens: Tokens) -> list[ChainLink]:
+def links(tokens: CodeTokens) -> list[ChainLink]:
     found: list[ChainLink] = []
     opened = 0
     for index, token in outermost(tokens):
@@ -95,7 +95,7 @@ def is_literal(token: str) -> bool:
     return token[:1] == '"' or token[:1].isdigit()
 
 
-def is_constant(tokens: Tokens) -> bool:
+def is_constant(tokens: CodeTokens) -> bool:
     return bool(tokens) and not any(is_name(token) or (token[:1] == '"' and "{" in token) for token in tokens)
 
 
@@ -108,7 +108,7 @@ def literals(tokens: Iterable[str]) -> frozenset[str]:
     return frozenset(filter(is_literal, tokens))
 
 
-def number(tokens: Tokens) -> float | None:
+def number(tokens: CodeTokens) -> float | None:
     try:
         return float(re.sub(r"_?(f32|f64|[fFdL])$", "", "".join(tokens)))
     except ValueError:

@@ -23,7 +23,7 @@ from githarness.threads import in_background
 
 
 @dataclass
-class _Question:
+class _KeyChoice:
     lines: Sequence[str]  # already styled
     keys: Mapping[str, str]  # none: the answer is typed
     answer: Future[str] = field(default_factory=Future)
@@ -54,7 +54,7 @@ class TaskApp(App[None]):
         self._worker_id: int | None = None
         self._ending = threading.Lock()
         self._was_interrupted = False
-        self._question: _Question | None = None
+        self._question: _KeyChoice | None = None
 
     def compose(self) -> ComposeResult:
         yield Static("starting", id="agent")
@@ -125,7 +125,7 @@ class TaskApp(App[None]):
     def show_diff(self, diff: str) -> None:
         self.query_one("#diff", Static).update(_text(diff_lines(diff)))
 
-    def show_question(self, question: _Question | None) -> None:
+    def show_question(self, question: _KeyChoice | None) -> None:
         self._question = question
         keys, is_typed = question.keys if question else {}, bool(question and not question.keys)
         labels = (f"{styled(key, bold=True, fg='yellow')} {label}" for key, label in keys.items())
@@ -185,7 +185,7 @@ class TextualUI(UserInterface):
         return choice_for(key, partial(self._ask, ["What should change?"], {}))
 
     def _ask(self, lines: Sequence[str], keys: Mapping[str, str]) -> str:
-        question = _Question(lines, keys)
+        question = _KeyChoice(lines, keys)
         self._view.call_later(self._view.show_question, question)
         while not wait([question.answer], 0.05).done:  # A wait without end could not be interrupted.
             self._view.stop_if_interrupted()

@@ -10,7 +10,7 @@ from githarness.git.repository import Repository
 from githarness.hosts.actions import REQUIRED_JOB, ActionsJob
 from githarness.hosts.base import CodeHost, Json
 from githarness.hosts.ci import variable
-from githarness.hosts.gitea.api import Api, ApiError
+from githarness.hosts.gitea.api import GiteaApi, GiteaError
 from githarness.hosts.gitea.host import REVIEW_MARKER, GiteaHost, is_built_in, is_outsider
 from githarness.hosts.review import PullRequestResult
 
@@ -26,11 +26,11 @@ class GiteaJob(ActionsJob):
             self.has_work = False
 
     @cached_property
-    def _api(self) -> Api:
+    def _api(self) -> GiteaApi:
         url = os.environ.get("GITHUB_API_URL") or f"{variable('GITHUB_SERVER_URL').rstrip('/')}/api/v1"
         # A runner can put the job's own token in one variable while the workflow puts the bot's in another.
         tokens = dict.fromkeys([variable(*_TOKENS), *filter(None, map(os.environ.get, _TOKENS))])
-        apis = [Api(url, token, variable("GITHUB_REPOSITORY")) for token in tokens]
+        apis = [GiteaApi(url, token, variable("GITHUB_REPOSITORY")) for token in tokens]
         return next(filter(_has_account, apis), apis[0])
 
     def check_token(self) -> None:
@@ -64,10 +64,10 @@ class GiteaJob(ActionsJob):
                 self._api.write("POST", f"statuses/{head}", kept | update)
 
 
-def _has_account(api: Api) -> bool:
+def _has_account(api: GiteaApi) -> bool:
     try:
         return not is_built_in(api.user)
-    except ApiError as error:
+    except GiteaError as error:
         if error.may_have_landed:  # an outage, rather than a refusal
             raise
         return False

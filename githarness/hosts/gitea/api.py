@@ -20,11 +20,11 @@ _RETRY = Retry(
 )
 
 
-class ApiError(RequestError):
+class GiteaError(RequestError):
     host = "Gitea"
 
 
-class Api:
+class GiteaApi:
     """A client for one repository, to which all paths are relative."""
 
     def __init__(self, url: str, token: str, repository: str) -> None:
@@ -65,7 +65,7 @@ class Api:
                 method, self._url + path, timeout=30, allow_redirects=method == "GET", **content
             )
             if reply.status_code >= 300:
-                raise ApiError(reply.status_code, reply.text)
+                raise GiteaError(reply.status_code, reply.text)
             return reply.json()
         except RequestException as error:
-            raise ApiError(0, type(error).__name__) from None
+            raise GiteaError(0, type(error).__name__) from None

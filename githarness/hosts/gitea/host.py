@@ -25,7 +25,7 @@ from githarness.hosts.base import (
     if_offered,
     place,
 )
-from githarness.hosts.gitea.api import Api, ApiError
+from githarness.hosts.gitea.api import GiteaApi, GiteaError
 
 REVIEW_MARKER = "<!-- githarness:review -->"
 _SIGNED = re.compile(r"(?s)(?P<body>.*)\n\n<!-- githarness:signed (?P<editor>nobody|bot) \w+ -->")
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 class GiteaHost(CodeHost):
     write_permission = "write:issue, write:repository"
 
-    def __init__(self, api: Api, number: int) -> None:
+    def __init__(self, api: GiteaApi, number: int) -> None:
         self.api, self.number = api, number
         self._stored: dict[int, Json] = {}  # each comment as it was last read, by id
 
@@ -109,7 +109,7 @@ class GiteaHost(CodeHost):
             return "none"
         try:
             level = self.api.get(f"collaborators/{quote(login, safe='')}/permission")["permission"]
-        except ApiError as error:
+        except GiteaError as error:
             if error.status not in (403, 404):
                 raise
             return self._inferred_permission(login) if error.status == 403 else "none"
@@ -221,7 +221,7 @@ class GiteaHost(CodeHost):
     def _has_reading_team(self) -> bool:
         try:
             teams = self.api.get("teams")
-        except ApiError as error:
+        except GiteaError as error:
             if error.may_have_landed:
                 raise
             return error.status != 405  # the answer for a repository that a person owns

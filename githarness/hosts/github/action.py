@@ -14,7 +14,7 @@ from githarness.git.repository import Repository
 from githarness.hosts.actions import REQUIRED_JOB, ActionsJob
 from githarness.hosts.base import CodeHost, Json
 from githarness.hosts.ci import fetched_job, variable
-from githarness.hosts.github.api import Api
+from githarness.hosts.github.api import GitHubApi
 from githarness.hosts.github.host import GitHubHost
 from githarness.hosts.review import (
     PullRequestResult,
@@ -33,10 +33,10 @@ class GitHubJob(ActionsJob):
     verdict_permission = "`actions: write`"
 
     @cached_property
-    def _api(self) -> Api:
+    def _api(self) -> GitHubApi:
         url = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
         login = os.environ.get("GITHARNESS_BOT_LOGIN") or None
-        return Api(url, variable("GITHUB_TOKEN"), variable("GITHUB_REPOSITORY"), login)
+        return GitHubApi(url, variable("GITHUB_TOKEN"), variable("GITHUB_REPOSITORY"), login)
 
     def check_token(self) -> None:
         variable("GITHUB_TOKEN")
@@ -77,7 +77,7 @@ class GitHubJob(ActionsJob):
                     return
 
 
-def review_pull_request(job: Job, api: Api, number: int, trigger: Trigger) -> PullRequestResult:
+def review_pull_request(job: Job, api: GitHubApi, number: int, trigger: Trigger) -> PullRequestResult:
     return run_pull_request_review(job, GitHubHost(api, number), trigger)
 
 
@@ -92,7 +92,7 @@ def with_entries_ahead(job: Job, remote: Fetcher, head_ref: str) -> Job:
     return replace(job, queued_paths=frozenset(path for file in ahead.files for path in file.paths))
 
 
-def review_merge_group(job: Job, api: Api, head_ref: str, gates: Sequence[GateResult] | None) -> Report:
+def review_merge_group(job: Job, api: GitHubApi, head_ref: str, gates: Sequence[GateResult] | None) -> Report:
     # Each entry of the queue is built on the one before it, so it adds only the pull request in its name.
     entry = _QUEUE_REF.search(head_ref)
     return run_merge_queue_review(job, GitHubHost(api, int(entry["number"])) if entry else None, gates)

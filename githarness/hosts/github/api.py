@@ -16,11 +16,11 @@ _ATTEMPTS = 3
 _LONGEST_WAIT_SECONDS = 90
 
 
-class ApiError(RequestError):
+class GitHubError(RequestError):
     host = "GitHub"
 
 
-class Api:
+class GitHubApi:
     """A client for one repository, to which all paths are relative."""
 
     def __init__(self, url: str, token: str, repository: str, login: str | None = None) -> None:
@@ -39,7 +39,7 @@ class Api:
         """The account that the token posts as."""
         try:
             return self._login or str(self._send("GET", "/user")[1]["login"])
-        except ApiError as error:
+        except GitHubError as error:
             if error.status not in (401, 403, 404):
                 raise
             return ACTIONS_BOT  # its token may not ask who it is
@@ -73,9 +73,9 @@ def with_retries(request: Callable[[], tuple[Json, Any]], *, repeatable: bool) -
         try:
             return request()
         except GithubException as error:
-            failure, wait = ApiError(error.status, str(error.data)), _rate_limit_wait(error)
+            failure, wait = GitHubError(error.status, str(error.data)), _rate_limit_wait(error)
         except RequestException as error:
-            failure, wait = ApiError(0, type(error).__name__), None
+            failure, wait = GitHubError(0, type(error).__name__), None
         if wait is None and repeatable and failure.may_have_landed:
             wait = attempt / 2
         if wait is None or wait > _LONGEST_WAIT_SECONDS or attempt == _ATTEMPTS:

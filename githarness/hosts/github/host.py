@@ -23,7 +23,7 @@ from githarness.hosts.base import (
     patch_hunks,
     place,
 )
-from githarness.hosts.github.api import Api, ApiError
+from githarness.hosts.github.api import GitHubApi, GitHubError
 from githarness.pipeline.draft import Draft
 
 _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
@@ -45,7 +45,7 @@ _GITHUB_HOSTS = ("github.com", "www.github.com", "ssh.github.com")
 class GitHubHost(CodeHost):
     write_permission = "pull-requests: write"
 
-    def __init__(self, api: Api, number: int) -> None:
+    def __init__(self, api: GitHubApi, number: int) -> None:
         self.api, self.number = api, number
 
     def pull_request(self) -> PullRequest:
@@ -90,7 +90,7 @@ class GitHubHost(CodeHost):
         owner, name = self.api.repository.split("/")
         nodes: list[Json] = []
         page = {"hasNextPage": True, "endCursor": None}
-        with suppress(ApiError):
+        with suppress(GitHubError):
             while page.get("hasNextPage"):
                 data = self.api.graphql(
                     _THREADS, owner=owner, name=name, number=self.number, after=page["endCursor"]
@@ -134,7 +134,7 @@ class GitHubHost(CodeHost):
         # A later timestamp does not prove an edit, since submitting a review also updates its comments.
         try:
             node = self.api.graphql(_EDITOR, id=comment.handle).get("node")
-        except ApiError as error:
+        except GitHubError as error:
             if error.may_have_landed:  # an outage, rather than a refusal
                 raise
             return "unknown"
@@ -168,7 +168,7 @@ class GitHubHost(CodeHost):
         }
         try:
             self.api.write("POST", f"pulls/{self.number}/reviews", review)
-        except ApiError as error:
+        except GitHubError as error:
             if error.status != 422:
                 raise
             # GitHub's diff can differ from git's. For example, it shows no patch for a large file.
@@ -232,8 +232,10 @@ def open_draft(draft: Draft) -> str:
         )
     request = {"title": draft.title, "body": draft.body, "head": draft.branch, "base": draft.base}
     try:
-        return str(Api(url, token, repository).write("POST", "pulls", request | {"draft": True})["html_url"])
-    except ApiError as error:
+        return str(
+            GitHubApi(url, token, repository).write("POST", "pulls", request | {"draft": True})["html_url"]
+        )
+    except GitHubError as error:
         if error.may_have_landed:
             raise OSError(
                 f"{error}\nIt may have been opened. Running this again makes no second one."
@@ -241,7 +243,7 @@ def open_draft(draft: Draft) -> str:
         raise UsageError(_explained(error, draft, repository)) from None
 
 
-def _explained(error: ApiError, draft: Draft, repository: str) -> str:
+def _explained(error: GitHubError, draft: Draft, repository: str) -> str:
     if "already exists" in str(error):
         return f"`{draft.branch}` already has an open pull request in {repository}. It was left as it is."
     if "'field': 'head'" in str(error):

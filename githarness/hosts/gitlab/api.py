@@ -12,11 +12,11 @@ from requests import RequestException
 from githarness.hosts.base import Json, RequestError
 
 
-class ApiError(RequestError):
+class GitLabError(RequestError):
     host = "GitLab"
 
 
-class Api:
+class GitLabApi:
     """A client for one project, to which all paths are relative."""
 
     def __init__(self, url: str, token: str, project: str, authority: str | None = None) -> None:
@@ -69,6 +69,6 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except GitlabError as error:
-        raise ApiError(error.response_code or 0, str(error.error_message)) from None
+        raise GitLabError(error.response_code or 0, str(error.error_message)) from None
     except RequestException as error:
-        raise ApiError(0, type(error).__name__) from None
+        raise GitLabError(0, type(error).__name__) from None

@@ -22,7 +22,7 @@ from githarness.hosts.base import (
     patch_hunks,
     place,
 )
-from githarness.hosts.gitlab.api import Api, ApiError
+from githarness.hosts.gitlab.api import GitLabApi, GitLabError
 
 _EDITOR = "query($id: NoteID!) { note(id: $id) { lastEditedBy { username } } }"
 _DEVELOPER, _OWNER = 30, 50
@@ -37,7 +37,7 @@ class GitLabHost(CodeHost):
     write_permission = "api"
     comment_hint = "A comment starts no job on GitLab: run a new pipeline to have it read."
 
-    def __init__(self, api: Api, number: int, change: Change) -> None:
+    def __init__(self, api: GitLabApi, number: int, change: Change) -> None:
         self.api, self._path, self._change = api, f"merge_requests/{number}", change
         self._user_ids: dict[str, int] = {}  # of the people in the discussions, by username
 
@@ -120,7 +120,7 @@ class GitLabHost(CodeHost):
         # Resolving a thread also updates its notes, and only GraphQL names an editor.
         try:
             note = self.api.graphql(_EDITOR, id=f"gid://gitlab/Note/{comment.id}").get("note")
-        except ApiError as error:
+        except GitLabError as error:
             if error.may_have_landed:  # an outage, rather than a refusal
                 raise
             return "unknown"
@@ -163,7 +163,7 @@ class GitLabHost(CodeHost):
             position = {"position_type": "text", **commits, **paths, **numbers}
             try:
                 self._write("post", "discussions", comment.body, position=position)
-            except ApiError as error:
+            except GitLabError as error:
                 if error.status != 400:
                     raise
                 log.debug("a comment was refused, and is in the summary only: %s", error)

@@ -12,7 +12,7 @@ from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts.base import CodeHost, HostError
 from githarness.hosts.ci import CiJob, fetched_job, variable
-from githarness.hosts.gitlab.api import Api
+from githarness.hosts.gitlab.api import GitLabApi
 from githarness.hosts.gitlab.host import GitLabHost
 from githarness.hosts.review import PullRequestResult, Trigger
 from githarness.pipeline.job import Job
@@ -36,9 +36,9 @@ class GitLabJob(CiJob):
             )
 
     @cached_property
-    def _api(self) -> Api:
+    def _api(self) -> GitLabApi:
         url = variable("CI_API_V4_URL", "CI_SERVER_URL").rstrip("/").removesuffix("/api/v4")
-        return Api(url, self._token, self._project, os.environ.get("CI_SERVER_TLS_CA_FILE"))
+        return GitLabApi(url, self._token, self._project, os.environ.get("CI_SERVER_TLS_CA_FILE"))
 
     def check_token(self) -> None:
         if not self._token:

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from githarness.server.api import Admin, Caller, CurrentService, json_body
 from githarness.server.db import members
-from githarness.server.db.schema import Member, Role, storable
+from githarness.server.db.schema import Member, MemberRole, storable
 
 Stage = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$")]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/api")
 
 
 class _MemberBody(BaseModel, extra="forbid"):
-    role: Role = "member"
+    role: MemberRole = "member"
     monthly_budget: float | None = Field(default=None, alias="monthlyBudget")
 
 

@@ -17,7 +17,7 @@ from githarness.server.config import PREFIX, WEB_ADDRESS
 from githarness.server.db import advisory_lock, findings, queue
 from githarness.server.db.schema import Delivery, RunRow
 
-_Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
+_CommitId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
 _WEBHOOK_KINDS = ("pull_request", "merge_group")
 _NEW_CODE = ("opened", "synchronize", "reopened", "ready_for_review")
 LARGEST_BODY = 2 * 2**20  # the events that are read hold a few texts of at most 65,536 characters
@@ -32,7 +32,7 @@ def _at(*path: str, default: Any = None) -> Any:
 class _IssuePayload(BaseModel):
     number: int = Field(gt=0, lt=2**31)
     title: str = ""
-    head: _Commit | None = _at("head", "sha")
+    head: _CommitId | None = _at("head", "sha")
     pull_request: object = None  # what makes an issue a pull request
 
 
@@ -42,13 +42,13 @@ class _CommentPayload(BaseModel):
 
 
 class _MergeGroupPayload(BaseModel):
-    base_sha: _Commit
-    head_sha: _Commit
+    base_sha: _CommitId
+    head_sha: _CommitId
     head_ref: str
 
 
 class _CheckPayload(BaseModel):
-    head_sha: _Commit
+    head_sha: _CommitId
     external_id: str | None = None
 
 

@@ -15,7 +15,7 @@ from githarness.server.api import runs as run_api
 from githarness.server.dashboard.pages import members_page
 from githarness.server.dashboard.rendering import COOKIE, CurrentView, form_key, own_address, sign_in_page
 from githarness.server.db import members
-from githarness.server.db.schema import Member, Role, storable
+from githarness.server.db.schema import Member, MemberRole, storable
 
 PREFIX = "/forms"
 _LONGEST_FORM = 4096
@@ -78,7 +78,7 @@ def decide(view: CurrentView, run_id: str, action: Literal["accept", "reject", "
 
 
 class _Terms(BaseModel):
-    role: Role
+    role: MemberRole
     monthly_budget: member_api.Dollars | None
     stage_budgets: dict[member_api.Stage, member_api.Dollars]
 

@@ -16,7 +16,15 @@ from githarness.server.dashboard.period import Period
 from githarness.server.dashboard.rendering import PAGE_SIZE, CurrentView, View
 from githarness.server.dashboard.reports import obstacles, unreviewed_files
 from githarness.server.dashboard.setup import needs
-from githarness.server.dashboard.stats import AREA, FROM_SOURCE, NO_AUTHOR, CostTotal, Grouping, Source, total
+from githarness.server.dashboard.stats import (
+    AREA,
+    FROM_SOURCE,
+    NO_AUTHOR,
+    CostSource,
+    CostTotal,
+    Grouping,
+    total,
+)
 from githarness.server.db import members
 from githarness.server.db.findings import branch_of
 from githarness.server.db.schema import (
@@ -153,7 +161,11 @@ def cost(view: CurrentView, by: Grouping = "repository") -> Response:
 
 @router.get("/calls")
 def calls(
-    view: CurrentView, member: str = "", author: str = "", agent: str = "", source: Literal[Source, ""] = ""
+    view: CurrentView,
+    member: str = "",
+    author: str = "",
+    agent: str = "",
+    source: Literal[CostSource, ""] = "",
 ) -> Response:
     conditions = [
         column == storable(value) for column, value in ((Spend.member, member), (Spend.stage, agent)) if value

@@ -23,7 +23,7 @@ from githarness.server.db.schema import (
 )
 
 Grouping = Literal["repository", "member", "agent"]
-Source = Literal["runs", "gateway"]
+CostSource = Literal["runs", "gateway"]
 
 # Trimming every character but the slash from a path's end leaves its folder, in SQLite and PostgreSQL alike.
 AREA = func.rtrim(FindingRow.path, func.replace(FindingRow.path, "/", ""))
@@ -139,7 +139,7 @@ class Stats:
             costs[name] += CostTotal(*sums)
         return dict(costs)
 
-    def cost_by_source(self, whole: CostTotal) -> dict[Source, CostTotal]:
+    def cost_by_source(self, whole: CostTotal) -> dict[CostSource, CostTotal]:
         """Split the period's cost. Subtracting saves adding up every run's calls again."""
         gateway = self.cost(FROM_SOURCE["gateway"])
         usd = round(whole.usd - gateway.usd, 8)

@@ -15,7 +15,7 @@ _NO_VERDICT = {"error", "dependency-failed", "interrupted", "superseded"}
 _CHECKS_UNFINISHED = {"check-crashed", "limit-passed"}
 
 
-class Coverage:
+class ReportedCoverage:
     """What a run's JSON report shows about the findings that it does not repeat."""
 
     def __init__(self, report: Mapping[str, Any], is_same_base: bool = True) -> None:
@@ -63,7 +63,7 @@ def record(session: Session, run: RunRow, decided: Mapping[str, str]) -> None:
     advisory_lock(session, "findings")
     branch = branch_of(run.kind, run.payload)
     is_closed = bool(run.number and _record_verdict(session, run, run.number).is_closed)
-    if not (run.number or branch) or not Coverage(run.report).has_verdict:
+    if not (run.number or branch) or not ReportedCoverage(run.report).has_verdict:
         return
     subject = {"repository": run.repository, "number": run.number, "branch": branch}
     query = select(FindingRow).filter_by(**subject).join(RunRow).add_columns(RunRow.head, RunRow.payload)
@@ -77,7 +77,7 @@ def record(session: Session, run: RunRow, decided: Mapping[str, str]) -> None:
         row.path, row.title = storable(finding["path"]), storable(finding["title"])
         row.needs_approval, row.outcome, row.fixed_in = finding["needsApproval"], None, None
         row.state = "closed" if is_closed else "open"
-    coverage = {is_same_base: Coverage(run.report, is_same_base) for is_same_base in (True, False)}
+    coverage = {is_same_base: ReportedCoverage(run.report, is_same_base) for is_same_base in (True, False)}
     for row, head, payload in earlier.values():
         if row.finding_id in decided:
             row.state, row.outcome, row.fixed_in = "dismissed", decided[row.finding_id], None

@@ -40,8 +40,10 @@ _Name = Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
 _GitRef = Annotated[
     str, Field(max_length=255, pattern=r"^[^-\x00-\x20\x7f~^:?*\[\\][^\x00-\x20\x7f~^:?*\[\\]*$")
 ]
-_Path = Annotated[str, Field(max_length=1024, pattern=r"^[^\x00-\x1f]+$"), AfterValidator(_inside_repository)]
-_Prose = Annotated[str, Field(max_length=100_000), AfterValidator(lambda text: storable(mask(text)))]
+_UploadedPath = Annotated[
+    str, Field(max_length=1024, pattern=r"^[^\x00-\x1f]+$"), AfterValidator(_inside_repository)
+]
+_UploadedProse = Annotated[str, Field(max_length=100_000), AfterValidator(lambda text: storable(mask(text)))]
 
 
 class _RunRequest(BaseModel):
@@ -60,12 +62,12 @@ class ReviewRequest(_RunRequest):
 
 class TaskRequest(_RunRequest):
     kind: Literal["task"]
-    goal: _Prose = Field(pattern=r"\S")
-    spec: _Prose = ""
+    goal: _UploadedProse = Field(pattern=r"\S")
+    spec: _UploadedProse = ""
     head: _GitRef | None = None
     agents: list[_Name] = Field(default=[], max_length=10)
-    files: list[_Path] = Field(default=[], max_length=100)
-    allowed_paths: list[_Path] | None = Field(default=None, min_length=1, max_length=100)
+    files: list[_UploadedPath] = Field(default=[], max_length=100)
+    allowed_paths: list[_UploadedPath] | None = Field(default=None, min_length=1, max_length=100)
     required_checks: list[Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")]] | None = None
     max_attempts: int | None = Field(default=None, ge=1, le=10)
     timeout_ms: int | None = Field(default=None, ge=1, le=7_200_000)

@@ -8,7 +8,7 @@ from uuid import uuid4
 from sqlalchemy import JSON, ForeignKey, Index, String, func
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-Role = Literal["admin", "member"]
+MemberRole = Literal["admin", "member"]
 State = Literal["queued", "running", "finished"]
 FindingState = Literal["open", "fixed", "dismissed", "closed"]
 # Only in rows of the first release: a branch's repeats, and the findings of tasks and merge groups.
@@ -34,7 +34,7 @@ class Member(Base):
     __tablename__ = "members"
 
     name: Mapped[str] = mapped_column(primary_key=True)
-    role: Mapped[Role] = mapped_column(String, default="member")
+    role: Mapped[MemberRole] = mapped_column(String, default="member")
     monthly_budget: Mapped[float | None]  # USD; None is no limit
     stage_budgets: Mapped[dict[str, Any] | None]  # USD a month, by stage
     created_at: Mapped[datetime] = mapped_column(default=now)

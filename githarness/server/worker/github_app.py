@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from githarness.errors import UsageError
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import GitError
-from githarness.hosts.github.api import Api, ApiError, with_retries
+from githarness.hosts.github.api import GitHubApi, GitHubError, with_retries
 from githarness.report.model import Status
 from githarness.secrets import mask
 from githarness.server.config import PREFIX, Config
@@ -35,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Installation:
-    api: Api
+    api: GitHubApi
     app_id: int
     token: str = field(repr=False)  # good for an hour, and for this repository alone
 
@@ -70,11 +70,13 @@ def installation_on(config: Config, repository: str) -> Installation:
         found = ask("GET", f"/repos/{repository}/installation")
         limits = {"repositories": [repository.partition("/")[2]]}
         token = ask("POST", f"/app/installations/{found['id']}/access_tokens", input=limits)["token"]
-    except ApiError as error:
+    except GitHubError as error:
         if error.status not in (401, 404, 422):
             raise
         raise UsageError(f"Install the App on {repository}, and check its id and key. {error}") from None
-    return Installation(Api(url, token, repository, f"{found['app_slug']}[bot]"), found["app_id"], token)
+    return Installation(
+        GitHubApi(url, token, repository, f"{found['app_slug']}[bot]"), found["app_id"], token
+    )
 
 
 class CheckRun:
@@ -119,7 +121,7 @@ def follow_closed_pulls(config: Config, database: Database) -> None:
         asked = now()
         try:
             numbers = {pull["number"] for pull in installation_on(config, repository).api.pages("pulls")}
-        except (UsageError, ApiError) as error:
+        except (UsageError, GitHubError) as error:
             _log.warning("The pull requests of %s cannot be listed. %s", repository, error)
             continue
         with database.begin() as session:
@@ -137,7 +139,7 @@ def follow_deleted_branches(config: Config, database: Database) -> None:
                 origin = Fetcher(clone, config.github_url, token)
                 # `tip` hides an error, and `default_tip` raises it.
                 gone = [branch for _, branch in pairs if not origin.tip(branch) and origin.default_tip()]
-        except (UsageError, ApiError, GitError) as error:
+        except (UsageError, GitHubError, GitError) as error:
             _log.warning("The branches of %s cannot be listed. %s", repository, mask(str(error)))
             continue
         with database.begin() as session:
@@ -163,8 +165,8 @@ def finish_abandoned(config: Config, database: Database) -> None:
             run = session.get_one(RunRow, check.run_id)
         try:
             _finish(config, run, check.head)
-        except (UsageError, ApiError) as error:
-            if isinstance(error, ApiError) and error.status not in (404, 422):
+        except (UsageError, GitHubError) as error:
+            if isinstance(error, GitHubError) and error.status not in (404, 422):
                 raise
             _log.warning("The check of run %s cannot be finished. %s", run.id, error)
         with database.begin() as session:

@@ -4,7 +4,7 @@ import pytest
 import requests
 import yaml
 
-from githarness.hosts.gitea.api import Api
+from githarness.hosts.gitea.api import GiteaApi
 from githarness.hosts.gitea.host import GiteaHost
 from tests.hosts.bot import BUG, PAY
 from tests.hosts.scenario import expect, finding_id, run_job
@@ -21,7 +21,7 @@ def repository(gitea, tmp_path):
 
 
 def host_of(repository, token, number=1):
-    return GiteaHost(Api(f"{repository.gitea.url}/api/v1", token, repository.name), number)
+    return GiteaHost(GiteaApi(f"{repository.gitea.url}/api/v1", token, repository.name), number)
 
 
 def registered_runner(repository):

@@ -11,7 +11,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from githarness.hosts.gitlab.api import Api, ApiError
+from githarness.hosts.gitlab.api import GitLabApi, GitLabError
 from githarness.hosts.gitlab.host import GitLabHost, _line_numbers
 from githarness.policy.loading import parse_policy
 from tests.hosts.bot import BUG, FIXED, NO_MODEL, PAY, gate, numbered, policy
@@ -23,7 +23,7 @@ INCLUDED = ".gitlab/ci/githarness.yml"
 
 
 def api(gitlab):
-    return Api(gitlab.url, TOKEN, "7")
+    return GitLabApi(gitlab.url, TOKEN, "7")
 
 
 def test_a_suggestion_covers_its_lines_and_no_text_becomes_a_quick_action(gitlab, model):
@@ -56,7 +56,7 @@ def test_the_stand_in_refuses_a_bad_position(gitlab, wrong):
     }
     position |= {"old_path": "a.py", "new_path": "a.py", "old_line": 1, "new_line": 2}
     api(gitlab).write("post", "merge_requests/1/discussions", {"body": "Yes", "position": position})
-    with pytest.raises(ApiError, match=r"400.*line_code"):
+    with pytest.raises(GitLabError, match=r"400.*line_code"):
         api(gitlab).write(
             "post", "merge_requests/1/discussions", {"body": "No", "position": position | wrong}
         )

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from githarness.server.db.findings import Coverage, branch_of, decides_check, is_newer_code
+from githarness.server.db.findings import ReportedCoverage, branch_of, decides_check, is_newer_code
 from githarness.server.db.outcomes import outcome_of
 from githarness.server.db.schema import UNTRACKED
 
@@ -61,7 +61,7 @@ def upgrade() -> None:
         sa.Column("author", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
     )
-    history = _History()
+    history = _FinishedRuns()
     history.replay()
     history.save(pulls)
     op.drop_index("findings_by_pull_request", "findings")
@@ -69,7 +69,7 @@ def upgrade() -> None:
         op.execute(f"CREATE INDEX {name} ON {table} ({columns})")
 
 
-class _History:
+class _FinishedRuns:
     """The finished runs, gone through in order. Of a branch's copies of one finding, the first is tracked."""
 
     def __init__(self) -> None:
@@ -108,7 +108,7 @@ class _History:
                 row |= {"id": known[row["finding_id"]]["id"]}
             seen = {"state": "open", "branch": branch, "head": run.head, "base": base}
             known[row["finding_id"]] = row | seen
-        if not Coverage(run.report).has_verdict:
+        if not ReportedCoverage(run.report).has_verdict:
             return
         reported = {finding["id"] for finding in run.report["findings"]}
         for finding_id, row in known.items():
@@ -117,7 +117,7 @@ class _History:
             elif (
                 row["state"] == "open"
                 and is_newer_code(branch, run.head, row["head"])
-                and Coverage(run.report, row["base"] == base).shows_fixed(row["path"], row["rule"])
+                and ReportedCoverage(run.report, row["base"] == base).shows_fixed(row["path"], row["rule"])
             ):
                 row |= {"state": "fixed", "fixed_in": run.head}
 
