@@ -46,22 +46,6 @@ def framework_lists(root: Path, hook: str) -> bool:
     return scripts.FRAMEWORK_IDS[hook] in framework_ids(root)
 
 
-def add_to_framework(root: Path, hook: str) -> list[str]:
-    if framework_lists(root, hook):
-        return []
-    entry = {
-        "id": scripts.FRAMEWORK_IDS[hook],
-        "name": "githarness",
-        "entry": f"sh -c '{scripts.command(hook)}'",
-        "language": "system",
-        "stages": [hook],
-        "pass_filenames": False,
-        "always_run": True,
-        "verbose": True,
-    }
-    return _add(root / FRAMEWORK_FILE, {"repos": [{"repo": "local", "hooks": [entry]}]}, hook)
-
-
 def lefthook_file(root: Path) -> Path | None:
     return next((root / name for name in _LEFTHOOK_FILES if (root / name).is_file()), None)
 
@@ -73,7 +57,7 @@ def lefthook_lists(root: Path, hook: str) -> bool:
 
 def add_to_lefthook(root: Path, file: Path, hook: str) -> list[str]:
     # On Windows, lefthook cuts a command at its double quotes. With splitting and globbing off, none is needed.
-    run = "IFS=; set -f; " + scripts.command(hook).replace('"', "")
+    run = "IFS=; set -f; " + scripts.command(hook, is_optional=True).replace('"', "")
     job: dict[str, Any] = {"run": run}
     if hook == "pre-push":
         # A command with no files of its own is skipped when HEAD equals its upstream, whatever is pushed.
@@ -82,26 +66,21 @@ def add_to_lefthook(root: Path, file: Path, hook: str) -> list[str]:
     addition = {hook: {"commands": {LEFTHOOK_JOB: job}}}
     if file.suffix not in (".yml", ".yaml"):
         raise _cannot_edit(file, addition)
-    return _add(file, addition, hook)
+    add_yaml_block(file, addition, f"githarness {hook}")
+    return [f"Added githarness to {file.name}. It runs for everyone who has githarness installed."]
 
 
 def remove_entries(root: Path, hook: str) -> list[str]:
     notes = []
+    # Version 0.1.0 also wrote an entry into the framework's file.
     for file, lists in ((root / FRAMEWORK_FILE, framework_lists), (lefthook_file(root), lefthook_lists)):
         if file is None or not scripts.contains(file, "githarness"):
             continue
         if remove_yaml_block(file, f"githarness {hook}"):
-            notes.append(f"Removed githarness from {file.name}.")
+            notes.append(f"Removed githarness from {file.name}. Stage that with `git add` before you commit.")
         if lists(root, hook):
             notes.append(f"{file.name} has a githarness entry of your own. Delete it to stop the review.")
     return notes
-
-
-def _add(file: Path, addition: dict[str, Any], hook: str) -> list[str]:
-    add_yaml_block(file, addition, f"githarness {hook}")
-    return [
-        f"Added githarness to {file.name}. Once that is committed, everyone who uses it needs githarness."
-    ]
 
 
 def _tables(value: object) -> list[dict[str, Any]]:

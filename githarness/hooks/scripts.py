@@ -18,11 +18,20 @@ _LAUNCHER = "githarness-launcher"
 _MARK = "Written by `githarness install`."
 
 
-def command(hook: str) -> str:
-    """One line of sh that is the same on every machine, and so may be committed."""
+def command(hook: str, *, is_optional: bool = False) -> str:
+    """One line of sh that is the same on every machine, and so may be committed.
+
+    With `is_optional`, it lets through those who never installed githarness, such as a colleague or a CI job.
+    """
+    from_path = f'githarness hook {hook} "$@"'
+    if is_optional:
+        from_path = (
+            f"if command -v githarness >/dev/null; then {from_path}; "
+            "else echo Not reviewed, since githarness is not installed here.; fi"
+        )
     return (
         f'launcher="$(git rev-parse --git-common-dir)/{_LAUNCHER}"; if [ -f "$launcher" ]; '
-        f'then sh "$launcher" {hook} "$@"; else githarness hook {hook} "$@"; fi'
+        f'then sh "$launcher" {hook} "$@"; else {from_path}; fi'
     )
 
 

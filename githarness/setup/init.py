@@ -100,8 +100,6 @@ def set_up(
         if models.provider and PROVIDERS[models.provider].hosting == "program":
             models = Models()  # a runner has nobody's login
         yield from workflow_file.write_workflows(repository, workflows, models)
-    if (root / managers.FRAMEWORK_FILE).is_file():
-        yield from managers.add_to_framework(root, "pre-commit")
     yield from installation.install(repository, "pre-commit")
     yield from ["", *_model_in_effect(load_settings(files_in(root)), choice)]
     yield from ["", *_next_steps(repository, choice)]
@@ -202,7 +200,7 @@ def _model_in_effect(settings: Settings, choice: ModelChoice | None) -> list[str
 
 
 def _next_steps(repository: Repository, choice: ModelChoice | None) -> list[str]:
-    files = [*SETTINGS_FILES, POLICY_FILE, *workflow_file.WORKFLOW_FILES, managers.FRAMEWORK_FILE]
+    files = [*SETTINGS_FILES, POLICY_FILE, *workflow_file.WORKFLOW_FILES]
     files += [
         path for agent in agent_install.AGENTS.values() for path in agent.installed_files(repository.root)
     ]

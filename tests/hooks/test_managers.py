@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -6,7 +7,7 @@ import yaml
 
 from githarness.errors import UsageError
 from githarness.hooks import managers
-from tests.support.hooks import FRAMEWORK_CONFIG, executable, snapshot, succeed
+from tests.support.hooks import FRAMEWORK_CONFIG, FRAMEWORK_ENTRY, executable, snapshot, succeed
 from tests.support.project import Project
 
 
@@ -97,8 +98,9 @@ def test_a_wrapped_commit_hook_does_not_double_the_push_hook(project, commit, pu
 
 @pytest.mark.skipif(not shutil.which("prek"), reason="needs prek")
 @pytest.mark.parametrize("order", ["prek first", "githarness first"])
-def test_prek_runs_it_once(project, commit, push, order):
-    project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG})
+@pytest.mark.parametrize("entry", ["", FRAMEWORK_ENTRY], ids=["unlisted", "listed"])
+def test_prek_runs_it_once(project, commit, push, order, entry):
+    project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG + entry})
     set_up = ("prek", "install", "-t", "pre-commit", "-t", "pre-push")
     if order == "prek first":
         project.execute(*set_up)
@@ -161,6 +163,27 @@ def test_real_hook_managers_run_it_once_after_their_reinstall(project, commit, p
     succeed(project, "uninstall")
     assert {name: (project.root / name).read_text() for name in files} == files
     assert commit().reviews == 0
+
+
+@pytest.mark.parametrize("hook", ["pre-commit", "pre-push"])
+def test_lefthooks_entry_stops_only_those_who_installed_githarness(project, tmp_path, hook):
+    project.commit({"lefthook.yml": "pre-commit:\n"})
+    succeed(project, "install", "--pre-push")
+    run = yaml.safe_load((project.root / "lefthook.yml").read_text())[hook]["commands"]["githarness"]["run"]
+    (programs := tmp_path / "programs").mkdir()
+    for name in ("git", "sh"):
+        os.symlink(shutil.which(name), programs / name)
+
+    def lefthook():
+        return project.execute("sh", "-c", run, env={"PATH": str(programs)})
+
+    launcher = executable(project.root / ".git/githarness-launcher", "exit 3\n")
+    assert lefthook().returncode == 3
+    launcher.unlink()
+    result = lefthook()
+    assert result.returncode == 0 and "Not reviewed" in result.stdout
+    executable(programs / "githarness", "#!/bin/sh\nexit 1\n")
+    assert lefthook().returncode == 1
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from githarness.hooks import environment as probe
-from tests.support.hooks import FRAMEWORK_CONFIG, executable, snapshot, succeed
+from tests.support.hooks import FRAMEWORK_CONFIG, FRAMEWORK_ENTRY, executable, snapshot, succeed
 from tests.support.model import Http
 
 
@@ -13,14 +13,15 @@ def broken(project, *arguments, **options):
 
 @pytest.mark.parametrize("set_up", ["plain", "hooksPath", "framework", "framework entry"])
 def test_proves_the_hook_without_spending_or_touching_anything(project, model, set_up):
-    project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG})
+    entry = FRAMEWORK_ENTRY if set_up == "framework entry" else ""
+    project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG + entry})
     folder = ".githooks" if set_up == "hooksPath" else ".git/hooks"
     executable(project.root / folder / "pre-commit", "#!/bin/sh\ntouch formatted\n")
     if set_up == "hooksPath":
         project.git("config", "core.hooksPath", folder)
     if set_up.startswith("framework"):
         project.execute("pre-commit", "install")
-    succeed(project, "init" if set_up == "framework entry" else "install")
+    succeed(project, "install")
     project.stage({"README.md": "Staged.\n"})
     project.write({"README.md": "Unstaged.\n"})
     before = snapshot(project.root), (project.root / "README.md").stat().st_mtime_ns

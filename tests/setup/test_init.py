@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from githarness.settings import user_settings_file
-from tests.support.hooks import FRAMEWORK_CONFIG, snapshot, succeed
+from tests.support.hooks import FRAMEWORK_CONFIG, FRAMEWORK_ENTRY, snapshot, succeed
 
 
 def own_models():
@@ -115,18 +115,29 @@ def test_asks_at_a_terminal(project):
     assert own_models() == {"provider": "ollama", "model": "qwen", "enabled": ["ollama"]}
 
 
-def test_joins_pre_commit_and_fires_once_before_and_after_it_is_installed(project, commit):
+def test_leaves_the_file_of_pre_commit_alone_so_that_nobody_else_needs_githarness(project, commit):
     project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG})
+    project.git("branch", "stable")
+    project.execute("pre-commit", "install")
     succeed(project, "init")
+    assert (project.root / ".pre-commit-config.yaml").read_text() == FRAMEWORK_CONFIG
+    project.git("add", ".")
+    assert commit().reviews == 1 and (project.root / "theirs-ran").exists()
+    project.git("switch", "-q", "stable")
+    assert commit().reviews == 1
+    succeed(project, "uninstall")
+    result = commit()
+    assert (result.returncode, result.reviews) == (0, 0), result.output
+
+
+def test_an_entry_from_the_first_version_fires_once_and_is_removed(project, commit):
+    project.commit({".pre-commit-config.yaml": FRAMEWORK_CONFIG + FRAMEWORK_ENTRY})
     succeed(project, "init")
-    config = (project.root / ".pre-commit-config.yaml").read_text()
-    assert config.startswith(FRAMEWORK_CONFIG) and config.count("githarness-review") == 1
-    assert sys.prefix not in config
     project.git("add", ".")
     result = commit()
     assert (result.returncode, result.reviews) == (0, 1), result.output
     project.execute("pre-commit", "install")
     result = commit()
     assert (result.returncode, result.reviews) == (0, 1), result.output
-    succeed(project, "uninstall")
+    assert "`git add`" in succeed(project, "uninstall")
     assert (project.root / ".pre-commit-config.yaml").read_text() == FRAMEWORK_CONFIG

@@ -15,6 +15,23 @@ repos:
         always_run: true
         pass_filenames: false
 """
+# What `init` added to that file in version 0.1.0.
+FRAMEWORK_ENTRY = """\
+  # githarness pre-commit: begin
+  - repo: local
+    hooks:
+    - id: githarness-review
+      name: githarness
+      entry: sh -c 'launcher="$(git rev-parse --git-common-dir)/githarness-launcher"; if [ -f "$launcher" ]; \
+then sh "$launcher" pre-commit "$@"; else githarness hook pre-commit "$@"; fi'
+      language: system
+      stages:
+      - pre-commit
+      pass_filenames: false
+      always_run: true
+      verbose: true
+  # githarness pre-commit: end
+"""
 
 
 def executable(path, text):
