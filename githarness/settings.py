@@ -60,6 +60,10 @@ class Project(Table):
     root: str = "."
     language: str | None = None
 
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Listings of settings leave out the keys that do nothing."""
+        yield "reply_language", self.reply_language
+
 
 class Models(Table):
     provider: ProviderName | None = None

@@ -93,6 +93,16 @@ def test_a_file_saved_on_windows_reads_the_same():
     assert (settings.project.name, settings.hooks.block_on_critical) == ("café", True)
 
 
+def test_keys_that_do_nothing_load_but_are_not_listed(project):
+    project.write(
+        {"context.toml": '[project]\nname = "a"\nroot = "."\nlanguage = "go"\nreply_language = "fr"\n'}
+    )
+    listed = [
+        line.split() for line in project.run("config").stdout.splitlines() if line.startswith("project.")
+    ]
+    assert listed == [["project.reply_language", '"fr"', "context.toml"]]
+
+
 def test_config_shows_origins_from_a_subfolder_and_outside_a_repository(project):
     project.write({"githarness.toml": "[context]\nmax_files = 3\n", "src/a.py": ""})
     shown = json.loads(project.run("config", "--format", "json", cwd="src").stdout)["settings"]

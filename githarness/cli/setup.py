@@ -95,7 +95,7 @@ def _ask_provider() -> ProviderName | None:
             click.echo(f"  {name:13}{about}")
     click.echo(f"  {'none':13}built-in checks only\n")
     names = click.Choice([*PROVIDERS, "none"], case_sensitive=False)
-    answer = click.prompt("Provider", "deepseek", type=names, show_choices=False)
+    answer = click.prompt("Provider", next(iter(ready), "deepseek"), type=names, show_choices=False)
     return next((name for name in PROVIDERS if name == answer), None)
 
 

@@ -126,7 +126,8 @@ def _models(settings: Settings, offline: bool, needs_model: bool) -> Iterator[Di
     except NoModel as problem:
         was_chosen = settings.own_models.provider or settings.own_models.base_url
         state: Literal["note", "broken"] = "broken" if was_chosen or needs_model else "note"
-        yield Diagnosis("model", state, f"{problem} Until then, only the built-in checks run.")
+        offer = "" if was_chosen else " `githarness init` helps you choose."
+        yield Diagnosis("model", state, f"{problem}{offer} Until then, only the built-in checks run.")
     except UsageError as problem:
         yield Diagnosis("model", "broken", str(problem))
     else:

@@ -4,12 +4,13 @@ Earlier choices and existing files are kept. Each step returns sentences that sa
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import tomlkit
 
+from githarness.checks.protected_path import is_protected
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.git.trees import unstaged_files
@@ -19,7 +20,8 @@ from githarness.llm.errors import NoModel
 from githarness.llm.programs import installed_programs
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import choose_route
-from githarness.policy.model import POLICY_FILE
+from githarness.policy.loading import parse_policy
+from githarness.policy.model import POLICY_FILE, Policy
 from githarness.resources import templates
 from githarness.settings import (
     PROGRAMS,
@@ -199,6 +201,16 @@ def _model_in_effect(settings: Settings, choice: ModelChoice | None) -> list[str
     return lines
 
 
+def _needs_approval(repository: Repository, paths: Iterable[str]) -> bool:
+    if (committed := repository.read_file("HEAD", POLICY_FILE)) is None:
+        return False
+    try:
+        policy = parse_policy(committed)
+    except UsageError:
+        policy = Policy.model_construct()
+    return any(is_protected(path, policy, set()) for path in paths)
+
+
 def _next_steps(repository: Repository, choice: ModelChoice | None) -> list[str]:
     files = [*SETTINGS_FILES, POLICY_FILE, *workflow_file.WORKFLOW_FILES]
     files += [
@@ -216,7 +228,7 @@ def _next_steps(repository: Repository, choice: ModelChoice | None) -> list[str]
         steps.insert(0, f"Install {PROGRAMS[choice.provider]} outside this repository, and log in to it")
     if unstaged:
         steps.append(f"git add {' '.join(prefix + name for name in unstaged)}")
-        if POLICY_FILE in unstaged and repository.read_file("HEAD", POLICY_FILE) is not None:
+        if _needs_approval(repository, unstaged):
             steps.append("githarness approve")
         steps.append('git commit -m "Set up githarness"')
     lines = ["Next:", *(f"  {step}" for step in steps)]

@@ -37,7 +37,11 @@ def write_first_policy(repository: Repository) -> list[str]:
     text = templates().get_template(f"{POLICY_FILE}.j2").render(gates=map(json.dumps, gates))
     file.write_bytes(text.encode())
     if not gates:
-        return [f"Wrote {POLICY_FILE} without gates: no test runner that reports a count was found."]
+        return [
+            f"Wrote {POLICY_FILE} without gates. Only Python, JavaScript, Go and Rust tests are looked for.",
+            "To require yours, add their command to it, as in:",
+            '  "gates": [{"id": "tests", "run": ["make", "test"]}]',
+        ]
     listed = [f"  {gate['id']}: {' '.join(gate['run'])}" for gate in gates]
     return [f"Wrote {POLICY_FILE}. Try its gates with `githarness gates --worktree`:", *listed]
 

@@ -102,7 +102,7 @@ def write_workflows(repository: Repository, workflows: Workflows, models: Models
             text = _render(repository, host, workflows.action, inputs)
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_bytes(text.encode())
-            yield f"Wrote {name}. Check the set-up steps of its gates job. Then, on {_NAMES[host]}:"
+            yield f"Wrote {name}. Have its gates job install what your tests need. Then, on {_NAMES[host]}:"
             yield from (f"  {step}" for step in _NEXT_STEPS[host])
             if "base-url" in inputs:
                 yield "  Add GITHARNESS_BASE_URL beside the key: an endpoint that the runner can reach."

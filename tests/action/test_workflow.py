@@ -129,6 +129,17 @@ def test_existing_files_keep_their_content(project):
     assert (project.root / "quality-gates.json").read_bytes() == policy.replace(b'"a]"', added)
 
 
+def test_writing_the_workflow_again_asks_for_the_approval_that_its_commit_needs(project):
+    project.commit(
+        {"quality-gates.json": f'{{"protectedPaths": ["{WORKFLOW_FILE}"]}}', WORKFLOW_FILE: "old\n"}
+    )
+    project.commit({"githarness.toml": ""})
+    project.write({WORKFLOW_FILE: None})
+    assert "githarness approve" in set_up(project).partition("Next:")[2]
+    project.git("add", "-A")
+    assert "protected-path" in [finding["rule"] for finding in project.report("--no-model")["findings"]]
+
+
 def test_a_broken_policy_is_left_alone(project):
     project.write({"quality-gates.json": "{,"})
     assert "yourself" in set_up(project)

@@ -46,7 +46,8 @@ def test_names_each_reason_why_the_hook_does_not_fire(project):
     project.git("config", "core.hooksPath", ".husky/_")
     assert ".husky/_/pre-commit does not run githarness" in broken(project)
     succeed(project, "install")
-    assert "only the built-in checks" in succeed(project, "doctor")
+    said = succeed(project, "doctor")
+    assert "only the built-in checks" in said and "`githarness init`" in said
 
 
 def test_sends_one_request_and_reports_a_refused_key(project, model):

@@ -105,14 +105,19 @@ def test_an_unusable_choice_changes_nothing(project, arguments, remedy):
     assert snapshot(project.root) == before and not user_settings_file().exists()
 
 
-def test_asks_at_a_terminal(project):
+@pytest.mark.parametrize(
+    ("typed", "chosen"),
+    [(b"ollama\nqwen\n", {"provider": "ollama", "model": "qwen"}), (b"\n", {"provider": "openai"})],
+)
+def test_asks_at_a_terminal_and_offers_the_provider_whose_key_is_set(project, monkeypatch, typed, chosen):
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
     keyboard, terminal = pytest.importorskip("pty").openpty()
-    os.write(keyboard, b"ollama\nqwen\n")
+    os.write(keyboard, typed)
     command = [sys.executable, "-m", "githarness", "init"]
     subprocess.run(command, cwd=project.root, stdin=terminal, stdout=terminal, check=True, timeout=60)
     os.close(keyboard)
     os.close(terminal)
-    assert own_models() == {"provider": "ollama", "model": "qwen", "enabled": ["ollama"]}
+    assert own_models() == chosen | {"enabled": [chosen["provider"]]}
 
 
 def test_leaves_the_file_of_pre_commit_alone_so_that_nobody_else_needs_githarness(project, commit):

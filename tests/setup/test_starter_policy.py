@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from githarness.setup.starter_policy import propose_gates
+from githarness.policy.loading import parse_policy
+from githarness.setup.starter_policy import propose_gates, write_first_policy
 
 
 @pytest.mark.parametrize(
@@ -20,3 +21,9 @@ def test_proposes_a_package_only_if_its_tests_can_be_counted(project, scripts, i
     manifest = json.dumps({"scripts": scripts})
     project.write({f"{folder}/package.json": manifest for folder in ("web", "examples/a", "vendor/b")})
     assert [gate["id"] for gate in propose_gates(project.repository)] == (["npm:web"] if is_proposed else [])
+
+
+def test_without_a_known_runner_it_shows_a_gate_that_is_valid(project):
+    project.write({"Gemfile": "", "spec/a_spec.rb": ""})
+    example = write_first_policy(project.repository)[-1]
+    assert parse_policy(f"{{{example}}}".encode()).gates[0].run == ["make", "test"]
