@@ -9,7 +9,7 @@ import click
 from githarness.errors import UsageError
 
 if TYPE_CHECKING:
-    from githarness.hooks.agent_turn import Session
+    from githarness.hooks.agent_turn import HookAnswer, Session
 
 _agent_option = click.option("--agent", metavar="NAME", help="Whose settings file holds this hook.")
 
