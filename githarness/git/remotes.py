@@ -3,7 +3,6 @@
 import os
 from base64 import b64encode
 from collections.abc import Container, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -112,9 +111,8 @@ class Fetcher:
                 self._env[f"GIT_CONFIG_VALUE_{number}"] = value
 
     def tip(self, branch: str) -> str | None:
-        with suppress(GitError):
-            return self._listed(BRANCHES + branch)
-        return None
+        """None if origin has no such branch. Raises `GitError` if it cannot be asked."""
+        return self._listed(BRANCHES + branch)
 
     def branch_tip(self, name: str) -> str:
         if commit := self.tip(name):

@@ -137,8 +137,7 @@ def follow_deleted_branches(config: Config, database: Database) -> None:
             with clone_of(config, repository, "members") as clone:
                 token = installation_on(config, repository).token if config.app_id else None
                 origin = Fetcher(clone, config.github_url, token)
-                # `tip` hides an error, and `default_tip` raises it.
-                gone = [branch for _, branch in pairs if not origin.tip(branch) and origin.default_tip()]
+                gone = [branch for _, branch in pairs if not origin.tip(branch)]
         except (UsageError, GitHubError, GitError) as error:
             _log.warning("The branches of %s cannot be listed. %s", repository, mask(str(error)))
             continue

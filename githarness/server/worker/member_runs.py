@@ -70,7 +70,7 @@ def _job(attempt: Attempt, request: ReviewRequest | TaskRequest, base: str | Non
     token = installation_on(config, run.repository).token if config.app_id else None
     with interruptible(), attempt.clone("members") as clone:
         origin = Fetcher(clone, config.github_url, token)
-        default = origin.default_tip()  # Asked first, since its error says why a repository cannot be read.
+        default = origin.default_tip()
         head = request.head or default
         if not re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", head):
             head = origin.branch_tip(head)
