@@ -4,14 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
 
 from githarness.errors import UsageError
 from githarness.findings import Finding
 from githarness.git.change import FileVersion
 from githarness.hosts.base import Comment
 from githarness.hosts.commands import DECIDING_VERBS, MARKER_START, addresses_bot, parse_commands, question_in
-from githarness.hosts.decisions import is_from_writer
+from githarness.hosts.decisions import may_write
 from githarness.hosts.publishing import line_url
 from githarness.hosts.state import AnswerRecord, Discussion, PullRequestState, mark
 from githarness.llm.errors import ModelError
@@ -39,29 +38,39 @@ class Replies:
     findings: Sequence[Finding]  # the dismissed ones too
     model_opted_out: bool
 
-    def post(self) -> None:
+    def post(self, trigger_id: int | None) -> None:
+        """The thread of the comment that started the run comes first, since others may have runs of their own."""
         host = self.discussion.host
         answered = sum(record.usage.calls > 0 for record in self.discussion.answers.values())
-        for comment in islice(self._waiting(), _MOST_REPLIES_PER_RUN):
-            usage = Usage()
+        due = {comment.id: comment.reply_to or comment.id for comment in self._waiting()}
+        own_thread = due.get(trigger_id or 0)
+        for _ in range(_MOST_REPLIES_PER_RUN):
+            if not (waiting := [comment for comment in self._waiting() if comment.id in due]):
+                return
+            comment, usage = min(waiting, key=lambda comment: due[comment.id] != own_thread), Usage()
             if not (question := question_in(comment.body)):
                 text = fill("pr_help.md.j2", unknown=_unknown_verb(comment), hint=host.comment_hint)
             elif self.discussion.pull.is_outsider and not ModelReview.of(self.job).route:
-                continue  # this run has no key, so the question is left to one that has
+                del due[comment.id]  # this run has no key, so the question is left to one that has
+                continue
             elif answered >= MOST_ANSWERS:
-                text = _refusal(f"This pull request has had its {MOST_ANSWERS} answers.")
+                text = _reply(comment, why=f"This pull request has had its {MOST_ANSWERS} answers.")
             elif self.model_opted_out:
-                text = _refusal("The workflow turns the model off.")
+                text = _reply(comment, why="The workflow turns the model off.")
             else:
                 before = self._spent()
                 text = self._answer(comment, question)
                 usage = self._spent() - before
                 answered += usage.calls > 0
-                if comment.id in Discussion(host).answers:  # another run was quicker
+                # Meanwhile the question may have been edited, deleted, or answered by another run.
+                self.discussion = Discussion(host)
+                if not any((now.id, now.body) == (comment.id, comment.body) for now in self._waiting()):
                     continue
+            del due[comment.id]
             host.reply(comment, f"{mark('answer', AnswerRecord(question=comment.id, usage=usage))}\n{text}")
 
     def _waiting(self) -> Iterator[Comment]:
+        """An edited comment counts too: only people with write access can edit it, and a reply decides nothing."""
         for comment in self.discussion.comments:
             verbs = {verb for verb, _ in parse_commands(comment.body)}
             only_decides = verbs and verbs <= set(DECIDING_VERBS) and not question_in(comment.body)
@@ -69,7 +78,8 @@ class Replies:
                 addresses_bot(comment.body)
                 and not only_decides
                 and comment.id not in self.discussion.answers
-                and is_from_writer(self.discussion, comment)
+                and not comment.is_bot
+                and may_write(self.discussion, comment.author)
             ):
                 yield comment
 
@@ -89,14 +99,12 @@ class Replies:
         try:
             answer = answer_in(self.run, self.job, question)
         except (UsageError, ModelError) as error:
-            return _refusal(str(error))
-        return fill(
-            "pr_answer.md.j2",
+            return _reply(comment, why=str(error))
+        return _reply(
+            comment,
             answer=answer,
             link_to=partial(self._link_to, answer),
             finding=next((other for other in still_open if finding and other.id == finding.id), None),
-            # Without a thread, nothing else shows what is being answered.
-            question=None if comment.is_inline or comment.reply_to else mask(text),
             head=self.job.change.head,
         )
 
@@ -168,5 +176,8 @@ def _unknown_verb(comment: Comment) -> str | None:
     return next((verb for verb in verbs if verb not in (*DECIDING_VERBS, "ask", "help")), None)
 
 
-def _refusal(why: str) -> str:
-    return fill("pr_answer.md.j2", answer=None, why=why)
+def _reply(to: Comment, answer: str | None = None, **values: object) -> str:
+    """The answer, or `why` there is none."""
+    # Without a thread, nothing else shows what is being answered.
+    question = None if to.is_inline or to.reply_to else mask(question_in(to.body) or "")
+    return fill("pr_answer.md.j2", question=question, answer=answer, **values)

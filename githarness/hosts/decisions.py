@@ -37,8 +37,8 @@ def _may_decide(discussion: Discussion, login: str) -> bool:
     return permission == "admin" or (permission == "write" and login != discussion.pull.author)
 
 
-def is_from_writer(discussion: Discussion, comment: Comment, seen: CommandSnapshot | None = None) -> bool:
-    """Whether a person with write access wrote these words. Others get no reply, and so no way to spend or post."""
+def _is_from_writer(discussion: Discussion, comment: Comment, seen: CommandSnapshot | None = None) -> bool:
+    """Whether a person with write access wrote these words."""
     if comment.is_bot or comment.body.startswith(MARKER_START) or not may_write(discussion, comment.author):
         return False
     # An editor may have put the words in. Where a host cannot tell of edits, words stand that were `seen` before.
@@ -49,7 +49,7 @@ def is_from_writer(discussion: Discussion, comment: Comment, seen: CommandSnapsh
 def _commands(discussion: Discussion, state: PullRequestState) -> Iterator[Command]:
     for comment in discussion.comments:
         commands = [command for command in parse_commands(comment.body) if command[0] in DECIDING_VERBS]
-        if commands and is_from_writer(discussion, comment, state.bindings.get(comment.id)):
+        if commands and _is_from_writer(discussion, comment, state.bindings.get(comment.id)):
             yield from (Command(verb, argument, comment) for verb, argument in commands)
 
 
@@ -214,7 +214,7 @@ def _last_reply(discussion: Discussion, first: Comment, author: str) -> str:
         for comment in discussion.comments
         if (comment.reply_to, comment.author) == (first.id, author)
         and not addresses_bot(comment.body)
-        and is_from_writer(discussion, comment)
+        and _is_from_writer(discussion, comment)
     ]
     return replies[-1] if replies else ""
 

@@ -164,8 +164,9 @@ class _PullRequestPipeline(Pipeline):
     def _reply(self) -> None:
         """This comes last, so that no answer delays the verdict or spends what the review needs."""
         opted_out = self.trigger.model_opted_out
+        replies = Replies(self.job, self.run, self.discussion, self.state, self.before_decisions, opted_out)
         try:
-            Replies(self.job, self.run, self.discussion, self.state, self.before_decisions, opted_out).post()
+            replies.post(self.trigger.comment_id)
         except HostError as error:
             self.report.notes.append(f"Could not reply to a comment; the next run tries again. {error}")
 

@@ -109,7 +109,11 @@ def _in_brief(finding: Finding) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    return [line for line in split_lines(shorten(mask(text), _LONGEST_TEXT)) if line.strip()]
+    """A long text loses its middle, since a question often follows a pasted log."""
+    text, half = mask(text), _LONGEST_TEXT // 2
+    if len(text) > _LONGEST_TEXT:
+        text = f"{text[:half]}…{text[-half:]}"
+    return [line for line in split_lines(text) if line.strip()]
 
 
 def _diffs(files: Sequence[FileChange], room: int) -> list[str]:

@@ -72,15 +72,61 @@ def test_an_order_changes_nothing_even_if_the_model_obeys_it(reviewed, review, m
     assert not re.search(rf"(?m)^/|{key}|@\w|<!--|<img|://|```suggestion", answer)
 
 
-def test_bots_edits_and_readers_get_nothing_and_spend_nothing(reviewed, review, model, github):
+def test_bots_and_readers_get_nothing_and_spend_nothing(reviewed, review, model, github):
     github.roles["helper[bot]"] = "write"
     for login in ("reader", "stranger", "helper[bot]"):
         reviewed.comment(login, "@githarness why?")
         reviewed.comment(login, "/githarness help")
-    reviewed.edit(reviewed.comment("writer", "Nice."), "writer", "@githarness why?")
+    reviewed.edit(reviewed.comment("reader", "Nice."), "writer", "@githarness why?")
     reviewed.comment("writer", "/githarness review")
     review(reviewed)
     assert not replies(reviewed) and not model.sent("answer")
+
+
+def test_a_question_that_changes_while_the_model_works_is_taken_as_it_now_is(reviewed, review, model):
+    deleted = reviewed.comment("writer", "@githarness does the customer Acme see this?")
+    edited = reviewed.comment("writer", "@githarness is it slow?")
+
+    def answer(request):
+        if request.text.endswith("see this?"):
+            reviewed.issue_comments.remove(deleted)
+        elif request.text.endswith("slow?"):
+            reviewed.edit(edited, "writer", "@githarness is it safe?")
+        return f"About: {request.text[-5:]}"
+
+    model.script["answer"] = answer
+    review(reviewed)
+    (reply,) = replies(reviewed)
+    assert reply.startswith("> is it safe?\n\nAbout: safe?")
+
+
+def test_runs_at_the_same_time_each_answer_their_own_question(reviewed, review, model):
+    first, second = (reviewed.comment("writer", f"@githarness {word}?") for word in ("why", "when"))
+
+    def meanwhile(_request):
+        model.script["answer"] = "Soon."
+        reviewed.issue_comments.remove(second)  # The other run is not to take it.
+        review(reviewed, comment_id=first["id"])
+        reviewed.issue_comments.append(second)
+        return "Later."
+
+    model.script["answer"] = meanwhile
+    review(reviewed, comment_id=second["id"])
+    assert [reply.split("\n")[:3:2] for reply in replies(reviewed)] == [
+        ["> why?", "Soon."],
+        ["> when?", "Later."],
+    ]
+    assert len(model.sent("answer")) == 2
+
+
+def test_a_question_after_a_long_log_reaches_the_model(reviewed, review, model):
+    reviewed.comment(
+        "writer", "@githarness I get this:\n" + "a line of the log\n" * 3000 + "Is it the same bug?"
+    )
+    review(reviewed)
+    (asked,) = model.sent("answer")
+    assert "> I get this:" in asked.text and asked.text.endswith("> Is it the same bug?")
+    assert asked.text.count("a line of the log") < 400
 
 
 def test_help_and_an_unknown_command_need_no_model(reviewed, review, model):
@@ -100,7 +146,8 @@ def test_answers_have_a_budget_and_a_failure_is_said(reviewed, review, model, mo
         reviewed.comment("writer", "@githarness why?")
         assert review(reviewed).report.reasons == ["critical-finding"]
     failed, answered, refused = replies(reviewed)
-    assert failed.startswith("I cannot answer that.") and "Because." in answered and "has had its" in refused
+    assert failed.startswith("> why?\n\nI cannot answer that.")
+    assert "Because." in answered and "has had its" in refused
     assert len(model.sent("answer")) == 2
 
 

@@ -117,3 +117,11 @@ def test_a_question_gets_one_answer_where_it_was_asked(pull, model):
     assert all("An empty order" in answer.body for answer in (thread.replies[-1], pull.general()[-1]))
     in_thread, _ = model.sent("answer")
     assert "Division by zero" in in_thread.text
+
+
+def test_a_question_is_answered_though_its_typing_error_was_corrected(pull, model):
+    model.script["answer"] = "An empty order has a count of zero."
+    pull.say("writer", "@githarness wyh?")
+    pull.edit(pull.general()[-1], "writer", "@githarness why?")
+    expect("FAILED", pull)
+    assert pull.general()[-1].body.partition("\n")[2].startswith("> why?\n\nAn empty order")
