@@ -20,7 +20,7 @@ from githarness.review.batches import Chunk
 from githarness.review.cache import LocalCache, names_in
 from githarness.review.candidates import alike, claim_of
 from githarness.review.code import statement_id, trace_of
-from githarness.review.coverage import Coverage, Step
+from githarness.review.coverage import Coverage, Step, dismissal_marks
 from githarness.review.overview import ChunkNote
 from githarness.review.replies import ReportedFinding
 
@@ -49,8 +49,10 @@ class TrackedReview(LocalCache):
 
     @cached_property
     def covered(self) -> set[FileChange]:
-        review, coverage = self._review, Coverage(self._history.steps)
+        review = self._review
         files = review.files if self._at_hook and review.route else []
+        # The reason of a dismissal that has since been withdrawn may have dropped a finding.
+        coverage = Coverage([step for step in self._history.steps if step.dismissals in self._marks])
         return {file for file in files if coverage.covers(file, review.plan.question(file.path))}
 
     @cached_property
@@ -109,6 +111,11 @@ class TrackedReview(LocalCache):
         super().put(
             key, chunk, [finding for finding in findings if finding.title not in old], context, read, notes
         )
+
+    @cached_property
+    def _marks(self) -> list[str]:
+        loaded = self._review.job.loaded_policy
+        return dismissal_marks([dismissal.id for dismissal in (loaded.proposed or loaded.policy).dismissed])
 
     @cached_property
     def _open(self) -> dict[str, Located]:
@@ -239,7 +246,7 @@ class TrackedReview(LocalCache):
             chunks = review.plan.chunks_in(file)
             is_settled = self._at_hook or self._doubts.keys().isdisjoint(chunks)
             if chunks and is_settled and self._complete.issuperset(chunks):
-                steps.append(Step.of(file, review.plan.question(file.path)))
+                steps.append(Step.of(file, review.plan.question(file.path), self._marks[-1]))
         moves = (file for file in self._change.files if file.keeps_content and file.paths[1:])
         return [*steps, *(Step.of(file, "") for file in moves)]
 

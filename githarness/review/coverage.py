@@ -7,6 +7,7 @@ base differs within three lines of the edit.
 
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
+from itertools import accumulate, combinations
 from typing import NamedTuple
 
 from githarness.git.change import FileChange, FileVersion
@@ -15,6 +16,7 @@ from githarness.text import split_lines
 _RUN = 4
 _MODULUS = 2**96
 _MOST_STEPS = 200  # of one file, since every chain of them is summed
+_MOST_CHOSEN = 10  # of the newest steps, since every choice among them is summed
 
 
 class Step(NamedTuple):
@@ -26,13 +28,21 @@ class Step(NamedTuple):
     new: str
     digest: int
     question: str  # a digest of the model, prompts and guidance; empty for a move, which needs no review
+    dismissals: str = ""  # the last of the `dismissal_marks` that it was reviewed under
 
     @classmethod
-    def of(cls, file: FileChange, question: str) -> "Step":
+    def of(cls, file: FileChange, question: str, dismissals: str = "") -> "Step":
         old, new = (version.id if version else "" for version in (file.old, file.new))
         made = _sum_of_runs(file.new, (edit.new for edit in file.edits))
         broken = _sum_of_runs(file.old, (edit.old for edit in file.edits))
-        return cls(file.path, file.paths[-1], old, new, (made - broken) % _MODULUS, question)
+        return cls(file.path, file.paths[-1], old, new, (made - broken) % _MODULUS, question, dismissals)
+
+
+def dismissal_marks(ids: Sequence[str]) -> list[str]:
+    """A digest of each start of the policy's dismissals. Adding one keeps the marks, and withdrawing one does not."""
+    return list(
+        accumulate(ids, lambda mark, id: sha256(ascii(mark + id).encode()).hexdigest()[:12], initial="")
+    )
 
 
 class Coverage:
@@ -42,16 +52,22 @@ class Coverage:
             self._by_path.setdefault(step.path, []).append((index, step))
 
     def covers(self, file: FileChange, question: str | None) -> bool:
-        """Whether one or two chains of steps make the file's edit. With no question, any review counts."""
+        """Whether reviewed steps add up to the file's edit. With no question, any review counts."""
         steps = [step for step in self._steps_of(file) if question is None or step.question in (question, "")]
         if not steps:
             return False
-        chains, wanted = list(_chains(steps[-_MOST_STEPS:])), Step.of(file, "")
+        steps = steps[-_MOST_STEPS:]
+        chains, wanted = list(_chains(steps)), Step.of(file, "")
         if any(chain[:2] == (wanted.old, wanted.new) for chain in chains):
             return True
+        # A rebase ends a chain, so steps that only follow each other in time are summed too.
+        totals = accumulate((step.digest for step in steps), initial=0)
+        sums = {0, *(chain[2] for chain in chains), *((b - a) % _MODULUS for a, b in combinations(totals, 2))}
+        chosen = {0}
+        for step in steps[-_MOST_CHOSEN:]:
+            chosen |= {digest + step.digest for digest in chosen}
+        rests = ((wanted.digest - digest) % _MODULUS for digest in sums | chosen)
         # Swapping two blocks between equal surroundings sums to nothing, as no edit does.
-        sums = {digest for _, _, digest in chains}
-        rests = ((wanted.digest - digest) % _MODULUS for digest in {0, *sums})
         return bool(wanted.digest) and not sums.isdisjoint(rests)
 
     def _steps_of(self, file: FileChange) -> list[Step]:

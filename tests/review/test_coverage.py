@@ -53,3 +53,21 @@ def test_the_same_line_in_another_place_is_not_covered():
 def test_a_base_that_differs_beside_the_edit_is_not_covered():
     steps = reviewed([TOP + BOTTOM, [*TOP, "use(x)", *BOTTOM]])
     assert not is_covered(edit([*TOP, "del x", *BOTTOM], [*TOP, "del x", "use(x)", *BOTTOM]), steps, None)
+
+
+def with_edits(numbers):
+    return [f"line {n}" + (" edited" if n / 5 in numbers else "") for n in range(250)]
+
+
+def test_edits_stay_covered_however_often_their_branch_is_rebased():
+    steps = []
+    for number in range(30):
+        upstream = [f"upstream {number}", *TOP]
+        steps += reviewed([upstream + with_edits(range(count)) for count in (number, number + 1)])
+    assert is_covered(edit(TOP + with_edits([]), TOP + with_edits(range(30))), steps, "question")
+    assert not is_covered(edit(TOP + with_edits([]), TOP + with_edits(range(31))), steps, "question")
+
+
+def test_what_is_left_after_dropping_commits_is_covered():
+    steps = reviewed([with_edits(range(count)) for count in range(9)])
+    assert is_covered(edit(with_edits([]), with_edits([0, 2, 4, 6])), steps, "question")
