@@ -123,7 +123,7 @@ def dismiss(finding_id: str, reason: str | None, team: bool, undo: bool) -> None
     entry |= {"statement": finding["statement"]} if finding.get("statement") else {}
     if team:
         write_atomically(repository.root / POLICY_FILE, policy_with(repository.root / POLICY_FILE, entry))
-    decisions.dismiss(finding["id"], finding["severity"], reason, finding.get("statement"))
+    decisions.dismiss(finding["id"], finding["severity"], reason, finding.get("statement"), team=team)
     click.echo(styled(f"Dismissed {finding['id']} ({finding['path']}:{finding['line']}) in this clone."))
     if team:
         click.echo(

@@ -1,18 +1,21 @@
 """Applying people's decisions to findings: dismissals and approvals."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from githarness.checks.protected_path import ProtectedEdit, protected_edits
 from githarness.errors import UsageError
 from githarness.findings import RANK, Finding, Severity
-from githarness.git.change import FileChange
+from githarness.git.change import Change, FileChange
 from githarness.pipeline.job import Job
+from githarness.policy.loading import parse_policy
+from githarness.policy.model import POLICY_FILE
 from githarness.prompt_library import library_in_repository
 from githarness.report.model import Report
 from githarness.review.code import statement_id
-from githarness.settings import load_settings
+from githarness.settings import files_in, load_settings
 from githarness.state.decisions import LocalDecisions
 
 
@@ -33,12 +36,25 @@ def unapproved_edits(job: Job, files: Sequence[FileChange] | None = None) -> lis
     ]
 
 
+def local_decisions(change: Change) -> LocalDecisions:
+    """The clone's decisions. One made for the team lasts while the policy on disk or in the change lists it."""
+    repository, listed = change.repository, set[str]()
+    decisions = LocalDecisions(repository.state_dir)
+    readers = (files_in(repository.root), partial(repository.read_file, change.head))
+    for read in readers if decisions.for_team else ():
+        with suppress(UsageError):  # a broken policy is reported where it is loaded
+            if content := read(POLICY_FILE):
+                listed |= {dismissal.id for dismissal in parse_policy(content).dismissed}
+    decisions.follow_policy(listed)
+    return decisions
+
+
 class Dismissals:
     """What has been dismissed in this clone, in the policy and on the code host."""
 
     def __init__(self, job: Job, on_host: Mapping[str, Severity] | None = None) -> None:
         self._change = job.change
-        local = LocalDecisions(job.change.repository.state_dir).covered if job.trusts_clone else []
+        local = local_decisions(job.change).covered if job.trusts_clone else []
         team = [
             (id, each.severity) for each in job.policy.dismissed for id in (each.id, each.statement) if id
         ]

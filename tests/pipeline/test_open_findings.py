@@ -203,3 +203,25 @@ def test_a_copy_of_a_defect_above_it_is_a_finding_of_its_own(loop):
     loop.model.defects[0] |= {"line": 2, "title": "The share divides by nothing"}
     assert "The share divides by nothing" in loop.commit({"shop.py": copied})
     assert loop.open() == [("shop.py", 2), ("shop.py", 9)]
+
+
+def test_a_dismissal_that_leaves_the_policy_ends_in_the_clone_that_gave_it(loop):
+    loop.commit({"shop.py": BUGGY})
+    (found,) = loop.listing()["findings"]
+    succeed(loop.project, "dismiss", found["id"], "--reason", "It must raise.", "--team")
+    assert loop.open() == []
+    loop.project.write({"quality-gates.json": None})
+    assert loop.open() == [("shop.py", 5)]
+
+
+def test_a_push_asks_again_once_a_dismissal_that_reflection_saw_is_withdrawn(loop):
+    loop.git("switch", "-q", "main")
+    loop.pusher.set_policy(dismissed=[{"id": "0123abcd", "reason": "In shop.py, division may raise."}])
+    loop.git("rebase", "-q", "main", "feature")
+    loop.model.script["reflection"] = [REFUTED, loop.model.keep_all]
+    assert "No findings" in loop.commit({"shop.py": BUGGY})
+    assert "division may raise" in loop.model.sent("reflection")[0].text
+    loop.git("switch", "-q", "main")
+    loop.pusher.set_policy(dismissed=[])
+    loop.git("rebase", "-q", "main", "feature")
+    assert "Division by zero" in loop.pusher.stops()
