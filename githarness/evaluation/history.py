@@ -45,7 +45,7 @@ class BlamedCommit:
 def fixes_in(repository: Repository) -> Iterator[str]:
     """The fixes that name the commit that caused the bug, then the others. Each kind comes newest first."""
     others = []
-    for commit, message in messages(repository) if repository.commit("HEAD") else ():
+    for commit, message in messages(repository, "HEAD") if repository.commit("HEAD") else ():
         subject = message.partition("\n")[0]
         if _CHORE.search(subject):
             continue

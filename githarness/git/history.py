@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
+from githarness.git.destination import as_lines
 from githarness.git.repository import Repository
 from githarness.text import decode
 
+_READ_AT_ONCE = 2000
 _BLAMED = re.compile(rb"(?ms)^([0-9a-f]{40,64}) (\d+) \d+.*?^filename ([^\n]*)")
 
 
@@ -19,25 +20,19 @@ def commits_in(repository: Repository, span: str) -> list[str]:
     return repository.text("rev-list", span).split()
 
 
-def messages(repository: Repository) -> Iterator[tuple[str, str]]:
-    """Each commit of HEAD that is no merge, with its message, newest first."""
-    with repository.stream("rev-list", "--no-merges", "--format=%w(0,1,1)%B", "HEAD") as log:
-        # Every line of a message is indented, so only a header starts with `commit`.
-        commit, lines = "", list[str]()
-        for line in map(decode, chain(log, [b"commit "])):
-            if not line.startswith("commit "):
-                lines.append(line.removeprefix(" "))
-                continue
-            if commit:
-                yield commit, "".join(lines)
-            commit, lines = line.removeprefix("commit ").strip(), []
+def messages_of(repository: Repository, commits: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each of these commits with its message. They are read in parts, since a caller may stop early."""
+    options = ("--no-walk=unsorted", "--format=%B%x00", "--encoding=UTF-8", "--stdin")
+    for start in range(0, len(commits), _READ_AT_ONCE):
+        listing = repository.run("rev-list", *options, stdin=as_lines(commits[start : start + _READ_AT_ONCE]))
+        for entry in decode(listing).split("\0")[:-1]:
+            header, _, message = entry.lstrip("\n").partition("\n")
+            yield header.removeprefix("commit "), message
 
 
-def messages_in(repository: Repository, span: str) -> list[tuple[str, str]]:
-    """Each commit of a range that is no merge, with its message, oldest first."""
-    options = ("--reverse", "--topo-order", "--no-merges", "--no-show-signature", "--encoding=UTF-8", "-z")
-    listing = decode(repository.run("log", *options, "--format=%H%n%B", span, "--"))
-    return [entry.partition("\n")[::2] for entry in listing.split("\0")[:-1]]
+def messages(repository: Repository, *selection: str) -> Iterator[tuple[str, str]]:
+    """Each commit that `git rev-list` selects and that is no merge, with its message."""
+    return messages_of(repository, repository.text("rev-list", "--no-merges", *selection, "--").split())
 
 
 def blame(
@@ -55,18 +50,14 @@ def messages_with_paths(
 ) -> list[tuple[str, list[str]]]:
     """The message and paths of each of the newest commits after `since`, oldest first and without merges."""
     span = [head, f"^{since}"] if since else [head]
-    commits = repository.text("rev-list", "--no-merges", "--reverse", f"--max-count={most}", *span).split()
+    commits = dict(messages(repository, "--reverse", f"--max-count={most}", *span))
     options = ("--stdin", "--root", "--always", "-r", "--no-renames", "--name-only", "-z")
     paths: dict[str, list[str]] = {commit: [] for commit in commits}
     touched: list[str] = []
-    listing = repository.run(
-        "diff-tree", *options, stdin="".join(f"{commit}\n" for commit in commits).encode()
-    )
+    listing = repository.run("diff-tree", *options, stdin=as_lines(commits))
     for entry in os.fsdecode(listing).split("\0")[:-1]:
         if entry in paths:
             touched = paths[entry]
         else:
             touched.append(entry)
-    return [
-        (decode(repository.blob(commit).partition(b"\n\n")[2]).strip(), paths[commit]) for commit in commits
-    ]
+    return [(message.strip(), paths[commit]) for commit, message in commits.items()]

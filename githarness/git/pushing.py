@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from githarness.git.change import Change
 from githarness.git.destination import Destination, as_lines, between
+from githarness.git.history import messages_of
 from githarness.git.remotes import BRANCHES, TAGS, Remote, current_branch, merge_base, shallow_commits
 from githarness.git.repository import GitError, Repository
 from githarness.git.selectors import merged_tree
@@ -68,11 +69,8 @@ class Push:
     def messages(self) -> Iterator[tuple[str, str]]:
         """The messages that it publishes, each after the name of its commit or tag."""
         repository = self.change.repository
-        options = ("--no-walk=unsorted", "--format=%B%x00", "--encoding=UTF-8", "--stdin")
-        listing = repository.run("rev-list", *options, stdin=as_lines(self.commits)) if self.commits else b""
-        for entry in decode(listing).split("\0")[:-1]:
-            header, _, message = entry.lstrip("\n").partition("\n")
-            yield header[: len("commit ") + 10], message
+        for commit, message in messages_of(repository, self.commits):
+            yield f"commit {commit[:10]}", message
         tag = self.tag
         while tag:
             header, _, message = decode(repository.blob(tag)).partition("\n\n")

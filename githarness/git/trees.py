@@ -16,7 +16,7 @@ from githarness.errors import UsageError
 from githarness.git.repository import Repository
 from githarness.temporary import TemporaryFolder
 
-ModeAndId = tuple[str, str]  # a mode and an object id
+ModeAndId = tuple[str, str]
 # Writing the scratch index must neither leave a shared index behind nor fire the user's hooks.
 SNAPSHOT = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
 _COMMITTER = {
@@ -95,15 +95,10 @@ def store_blob(repository: Repository, content: bytes) -> str:
 
 
 def edited_tree(repository: Repository, tree: str, entries: Mapping[str, ModeAndId | None]) -> str:
-    """`tree` with these paths set, or removed where the entry is None."""
-    removed = ("0", "0" * len(tree))
-    with _index_of(repository, tree) as index:
-        set_index_entries(index, {path: entry or removed for path, entry in entries.items()})
-        return write_tree(index)
+    """`tree` with these paths set, or removed where the entry is None.
 
-
-def restored_tree(repository: Repository, tree: str, entries: Mapping[str, ModeAndId | None]) -> str:
-    """As `edited_tree`, for paths that git has held before. It needs no index, so a partial clone fetches nothing."""
+    It reads only the folders on those paths and needs no index, so a partial clone fetches nothing.
+    """
     own: dict[str, ModeAndId | None] = dict(repository.folder_entries(tree, ""))
     folders: dict[str, dict[str, ModeAndId | None]] = {}
     for path, entry in entries.items():
@@ -115,8 +110,8 @@ def restored_tree(repository: Repository, tree: str, entries: Mapping[str, ModeA
     for name, inner in folders.items():
         known = own.get(name)
         start = known[1] if known and known[0] == "40000" else repository.empty_tree
-        if (restored := restored_tree(repository, start, inner)) != repository.empty_tree:
-            own[name] = ("40000", restored)
+        if (edited := edited_tree(repository, start, inner)) != repository.empty_tree:
+            own[name] = ("40000", edited)
         elif start != repository.empty_tree:
             own[name] = None
     kinds = {"40000": "tree", "160000": "commit"}

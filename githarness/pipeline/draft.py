@@ -10,9 +10,10 @@ from githarness.errors import UsageError
 from githarness.findings import Finding
 from githarness.git import selectors
 from githarness.git.change import Change
-from githarness.git.history import commits_in, messages_in
+from githarness.git.history import commits_in, messages
 from githarness.git.remotes import BRANCHES, Remote, current_branch
 from githarness.git.repository import Repository
+from githarness.pipeline.decisions import local_decisions
 from githarness.policy.comparison import loosenings
 from githarness.policy.loading import parse_policy
 from githarness.policy.model import POLICY_FILE, Policy
@@ -22,7 +23,6 @@ from githarness.report.model import GateResult, Report
 from githarness.report.pr_template import filled_in, without_instructions
 from githarness.review.overview import overview_of_branch
 from githarness.secrets import mask
-from githarness.state.decisions import LocalDecisions
 from githarness.state.store import Store
 from githarness.text import collapse_whitespace, printable, shorten, split_lines
 
@@ -73,8 +73,7 @@ def push_record_for(change: Change, commits: Iterable[str]) -> PushRecord | None
 
     A push is judged by what it adds, so the last one alone would leave those out.
     """
-    state_dir = change.repository.state_dir
-    store = Store(state_dir, _KIND)
+    store = Store(change.repository.state_dir, _KIND)
     last: PushRecord | None = store.get(change.head)
     if last is None:
         return None
@@ -83,7 +82,7 @@ def push_record_for(change: Change, commits: Iterable[str]) -> PushRecord | None
         for finding in _all_in(earlier):
             if finding["id"] not in findings and (line := _line_now(change, finding)):
                 findings[finding["id"]] = finding | {"line": line}
-    local = LocalDecisions(state_dir)
+    local = local_decisions(change)
     reasons = {
         dismissal.id: mask(dismissal.reason) for dismissal in _policy_in(change, change.trusted).dismissed
     }
@@ -160,7 +159,7 @@ def draft_for(repository: Repository, branch: str | None, base: str | None) -> D
 
 def _commits(repository: Repository, span: str) -> list[CommitMessage]:
     commits = []
-    for commit, message in messages_in(repository, span):
+    for commit, message in messages(repository, "--reverse", "--topo-order", span):
         subject, _, rest = mask(message).partition("\n")
         # An item of a list is a paragraph of its own.
         paragraphs = map(collapse_whitespace, re.split(r"\n\s*\n|\n(?=[-*] )", _TRAILER.sub("", rest)))

@@ -13,7 +13,7 @@ from pathlib import Path
 from githarness.checks.registry import CODE_CHECKS, CheckResults
 from githarness.findings import Excerpt, Finding, Place
 from githarness.git.change import Change, FileVersion
-from githarness.git.trees import restored_tree
+from githarness.git.trees import edited_tree
 from githarness.report.stored import Data, finding_data, finding_from
 from githarness.review.anchor import QuotedFile
 from githarness.review.code import Passage, Trace, code_reader, is_traced, passages_of, statement_id, trace_of
@@ -261,7 +261,7 @@ class Tracker:
             return None  # git has pruned the earlier content
         scratch = repository.scratch()
         change = Change(
-            scratch, restored_tree(scratch, tree_id(self._change, tree), before), tree, "commit", None
+            scratch, edited_tree(scratch, tree_id(self._change, tree), before), tree, "commit", None
         )
         results = CheckResults()
         results.run(finding.rule, lambda files: CODE_CHECKS[finding.rule](change, files), change.files)
