@@ -19,6 +19,7 @@ from githarness.context.outline import Outline
 from githarness.context.sources import OUTLINE_FORMAT, Source
 from githarness.context.syntax import language_of
 from githarness.file_kinds import is_lock_file, is_vendored_or_built
+from githarness.git.blobs import read_blobs
 from githarness.git.change import FileVersion
 from githarness.search.tokenize import terms_in
 from githarness.secrets import is_secret_file
@@ -28,7 +29,7 @@ T = TypeVar("T")
 
 INDEX_FORMAT = 1  # raise it whenever the same file would get other chunks or terms
 SPARE_DOCUMENTS = 1000  # kept for other branches, beyond as many again as the tree has
-_FILES_PER_WRITE = 200
+_FILES_PER_READ = 500
 _LOCK_SECONDS = 20
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS documents (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT UNIQUE, data BLOB);
@@ -88,21 +89,32 @@ class Index:
         self._database = database
         database.executescript(_SCHEMA)
 
-    def update(self, versions: Sequence[FileVersion]) -> dict[str, IndexedFile]:
-        """Read the files whose content is new, and return all that have text, by path."""
-        wanted = {_key(version): version for version in versions}
-        stored = {key for (key,) in self._database.execute("SELECT key FROM documents")}
-        missing = [version for key, version in wanted.items() if key not in stored]
-        if len(missing) > 5 * _FILES_PER_WRITE:
-            log.info("Indexing %d files for search. Later runs read only what changed.", len(missing))
-        for start in range(0, len(missing), _FILES_PER_WRITE):
-            self._add(missing[start : start + _FILES_PER_WRITE])
-        rows = self._database.execute("SELECT key, id, data FROM documents")
-        entries = {key: IndexedFile(number, _document(data)) for key, number, data in rows if key in wanted}
-        if len(stored - wanted.keys()) > len(wanted) + SPARE_DOCUMENTS:
-            self._keep_only(list(entries.values()))
-        found = ((version.path, entries.get(_key(version))) for version in versions)
-        return {path: entry for path, entry in found if entry and entry.document.chunks}
+    def look_up(self, versions: Sequence[FileVersion]) -> tuple[dict[str, IndexedFile], list[FileVersion]]:
+        """Of a whole tree: the indexed files that have text, by path, and the files that are not indexed."""
+        keys = {version.path: _key(version) for version in versions}
+        stored = self._stored(keys.values())
+        (count,) = self._database.execute("SELECT count(*) FROM documents").fetchone()
+        if count - len(stored) > len(keys) + SPARE_DOCUMENTS:
+            self._keep_only(list(stored.values()))
+        return _with_text(keys, stored), [version for version in versions if keys[version.path] not in stored]
+
+    def add(self, versions: Sequence[FileVersion]) -> dict[str, IndexedFile]:
+        """Index these files, and return those that have text, by path."""
+        distinct = list({_key(version): version for version in versions}.values())
+        # They are read before the lock is taken.
+        read = [(_key(version), *read_document(version)) for version in loaded(distinct)]
+        with self._database as database:
+            for key, document, postings in read:
+                data = zlib.compress(json.dumps(document).encode(), 1)
+                added = database.execute("INSERT OR IGNORE INTO documents VALUES (NULL, ?, ?)", (key, data))
+                if added.rowcount:  # else another run was quicker
+                    rows = (
+                        (term, added.lastrowid, array("I", chunk_numbers))
+                        for term, chunk_numbers in postings.items()
+                    )
+                    database.executemany("INSERT INTO postings VALUES (?, ?, ?)", rows)
+        keys = {version.path: _key(version) for version in versions}
+        return _with_text(keys, self._stored(keys.values()))
 
     def postings(self, term: str) -> Iterator[tuple[int, Sequence[int]]]:
         """The documents of any tree that hold a term, and the chunk of each occurrence."""
@@ -122,19 +134,10 @@ class Index:
         with self._database:
             self._database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
 
-    def _add(self, versions: Sequence[FileVersion]) -> None:
-        # Read before the lock is taken, and from copies, so that the lines of a whole tree are not kept.
-        read = [(_key(version), *read_document(replace(version))) for version in versions]
-        with self._database as database:
-            for key, document, postings in read:
-                data = zlib.compress(json.dumps(document).encode(), 1)
-                added = database.execute("INSERT OR IGNORE INTO documents VALUES (NULL, ?, ?)", (key, data))
-                if added.rowcount:  # else another run was quicker
-                    rows = (
-                        (term, added.lastrowid, array("I", chunk_numbers))
-                        for term, chunk_numbers in postings.items()
-                    )
-                    database.executemany("INSERT INTO postings VALUES (?, ?, ?)", rows)
+    def _stored(self, keys: Iterable[str]) -> dict[str, IndexedFile]:
+        query = "SELECT key, id, data FROM documents WHERE key IN (SELECT value FROM json_each(?))"
+        rows = self._database.execute(query, (json.dumps(list(keys)),))
+        return {key: IndexedFile(number, _document(data)) for key, number, data in rows}
 
     def _keep_only(self, entries: Sequence[IndexedFile]) -> None:
         ids = json.dumps([entry.id for entry in entries])
@@ -148,6 +151,19 @@ class Index:
 
 def _key(version: FileVersion) -> str:
     return f"{version.id}.{language_of(version.path)}"
+
+
+def _with_text(keys: Mapping[str, str], stored: Mapping[str, IndexedFile]) -> dict[str, IndexedFile]:
+    return {path: stored[key] for path, key in keys.items() if key in stored and stored[key].document.chunks}
+
+
+def loaded(versions: Sequence[FileVersion]) -> Iterator[FileVersion]:
+    """Copies that hold their content, which is read in bulk and not kept."""
+    for start in range(0, len(versions), _FILES_PER_READ):
+        batch = versions[start : start + _FILES_PER_READ]
+        ids = [version.id for version in batch]
+        contents = dict(zip(ids, read_blobs(batch[0].repository, ids), strict=True))
+        yield from (replace(version, preloaded=contents) for version in batch)
 
 
 def _document(data: object) -> Document:

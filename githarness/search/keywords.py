@@ -1,15 +1,19 @@
 """BM25 over files, chunks, defined names and paths, with the statistics of one tree alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import log
 from statistics import fmean
+from typing import NamedTuple
 
-from githarness.search.index import SYMBOL, Index, IndexedFile
-from githarness.search.tokenize import terms_in, terms_of, words_in
+from githarness.context.sources import Source
+from githarness.git.change import FileVersion
+from githarness.search.index import SYMBOL, Index, IndexedFile, loaded
+from githarness.search.tokenize import TermCounter, terms_in, terms_of, words_in
 
 MAX_TERMS = 200
+_BYTES_PER_TERM = 7
 _SATURATION = 1.2
 _LENGTH_EFFECT = 0.6
 _FIRST_LINE_WEIGHT = 3.0
@@ -25,16 +29,42 @@ class KeywordMatch:
     words: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # as the query spells them
 
 
-def match_keywords(index: Index, entries: Mapping[str, IndexedFile], query: str) -> dict[str, KeywordMatch]:
+class Skimmed(NamedTuple):
+    """A file that is not indexed. Its text was read unmasked, so this is never stored, and makes no hit."""
+
+    length: int  # in terms, estimated
+    counts: Counter[str]  # of the query's terms
+
+
+def skim(versions: Sequence[FileVersion], query: str) -> dict[str, Skimmed]:
+    """By path, for the files that indexing would not leave empty."""
+    counter = TermCounter(_weighted_terms(query).keys())
+    return {
+        source.path: Skimmed(1 + len(source.data) // _BYTES_PER_TERM, counter.count(source.data))
+        for source in map(Source, loaded(versions))
+        if source.is_handwritten
+    }
+
+
+def match_keywords(
+    index: Index, entries: Mapping[str, IndexedFile], skimmed: Mapping[str, Skimmed], query: str
+) -> dict[str, KeywordMatch]:
+    """A skimmed file is scored by its whole text and its path alone."""
     paths_by_id: dict[int, list[str]] = defaultdict(list)
     paths_by_term: dict[str, list[str]] = defaultdict(list)
     for path, entry in entries.items():
         paths_by_id[entry.id].append(path)
+    lengths = {path: sum(chunk.length for chunk in entry.document.chunks) for path, entry in entries.items()}
+    usual_chunk = sum(lengths.values()) / (sum(len(entry.document.chunks) for entry in entries.values()) or 1)
+    totals_by_term: dict[str, dict[str, int]] = defaultdict(dict)
+    for path, file in skimmed.items():
+        lengths[path] = file.length
+        for term, count in file.counts.items():
+            totals_by_term[term][path] = count
+    for path in lengths:
         for term in set(terms_in(path)):
             paths_by_term[term].append(path)
-    lengths = {path: sum(chunk.length for chunk in entry.document.chunks) for path, entry in entries.items()}
-    usual_file = fmean(lengths.values())
-    usual_chunk = sum(lengths.values()) / sum(len(entry.document.chunks) for entry in entries.values())
+    usual_file = fmean(lengths.values() or [1])
     matches: dict[str, KeywordMatch] = defaultdict(KeywordMatch)
 
     def holders(term: str) -> dict[str, Counter[int]]:
@@ -43,14 +73,16 @@ def match_keywords(index: Index, entries: Mapping[str, IndexedFile], query: str)
         }
 
     def idf(files: int) -> float:
-        return log(1 + (len(entries) - files + 0.5) / (files + 0.5))
+        return log(1 + (len(lengths) - files + 0.5) / (files + 0.5))
 
     for term, (word, weight) in _weighted_terms(query).items():
         gains: dict[str, float] = defaultdict(float)
         mentioning, defining, named = holders(term), holders(SYMBOL + term), paths_by_term.get(term, [])
-        worth = weight * idf(len(mentioning.keys() | named))
+        totals = totals_by_term[term] | {path: counts.total() for path, counts in mentioning.items()}
+        worth = weight * idf(len(totals.keys() | named))
+        for path, total in totals.items():
+            gains[path] += worth * _tf(total, lengths[path] / usual_file)
         for path, counts in mentioning.items():
-            gains[path] += worth * _tf(counts.total(), lengths[path] / usual_file)
             chunks, in_names = entries[path].document.chunks, defining.get(path, ())
             for number in filter(range(len(chunks)).__contains__, counts):
                 share = _tf(counts[number], chunks[number].length / usual_chunk)

@@ -1,25 +1,27 @@
 """One ranking from keywords, imports, recency and meaning."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import cached_property
 from heapq import nlargest
-from itertools import islice
+from itertools import filterfalse, islice
 from math import log1p
 from typing import NamedTuple
 
 from githarness.context.snippets import spans_of
 from githarness.context.sources import Snapshot
+from githarness.context.syntax import MAX_PARSED_BYTES
 from githarness.file_kinds import is_source_code, is_test_or_example
+from githarness.git.blobs import blob_sizes
 from githarness.git.change import Change, FileVersion
 from githarness.git.repository import GitError
 from githarness.git.search import recently_changed
 from githarness.languages import family_of
 from githarness.search import semantic
 from githarness.search.index import Index, IndexedFile, is_searchable, with_index
-from githarness.search.keywords import match_keywords
+from githarness.search.keywords import Skimmed, match_keywords, skim
 from githarness.secrets import mask
 from githarness.settings import Settings
 from githarness.text import printable
@@ -27,8 +29,11 @@ from githarness.threads import in_background
 
 _COMMITS = 200
 _HALF_LIFE_COMMITS = 60
+# One search indexes the most of these three. The share lets a tree of any size be indexed in ten searches.
+INDEXED_BYTES, INDEXED_FILES, INDEXED_SHARE = 700_000, 30, 0.1
 CHUNKS_PER_HIT = 3
 STANDING_CHUNKS = 600  # embedded whatever the query
+_STANDING_FILES = 150  # enough to hold those chunks
 CANDIDATE_FILES = 20  # whose best chunks are embedded as well
 _SEMANTIC_WEIGHT = 0.3
 _UNRELATED, _ALIKE = 0.2, 0.6  # cosines
@@ -76,6 +81,7 @@ class Search:
         self, change: Change, tree: str, may_send: Callable[[str], bool], settings: Settings
     ) -> None:
         self.change, self.tree, self.may_send, self.settings = change, tree, may_send, settings
+        self._found: dict[str, list[Hit]] = {}
 
     @cached_property
     def files(self) -> dict[str, FileVersion]:
@@ -86,50 +92,92 @@ class Search:
         """The best files, best first."""
         if limit < 1 or not query.strip():
             return []
-        return with_index(
-            self.change.repository.state_dir, lambda index: self._find(index, mask(query), limit)
-        )
+        if len(self._found.get(query, ())) < limit:
+            self._found[query] = with_index(
+                self.change.repository.state_dir, lambda index: self._find(index, mask(query), limit)
+            )
+        return self._found[query][:limit]
 
     def _find(self, index: Index, query: str, limit: int) -> list[Hit]:
         history = self._recency  # git reads it meanwhile
-        if not (entries := index.update(self._searchable)):
+        entries, unread = index.look_up(self._searchable)
+        chosen, skimmed = self._worth_indexing(index, unread, query)
+        if not (entries := entries | index.add(chosen)):
             return []
-        candidates = _by_keywords(index, entries, query)
+        candidates = _by_keywords(index, entries, skimmed, query)
         if self.settings.context.semantic and semantic.is_installed():
+            standing = self._standing(entries.keys() | skimmed.keys())[:_STANDING_FILES]
+            entries |= index.add([self.files[path] for path in standing if path in skimmed])
             self._add_semantic(index, entries, candidates, query)
-        self._add_imports(entries, candidates)
+        self._add_imports(entries, entries.keys() | skimmed.keys(), candidates)
         for path, candidate in candidates.items():
             heat = history.result().get(path, 0)
-            candidate.score *= 1 + _RECENCY_WEIGHT * heat
+            candidate.score = _weighed(candidate.score, heat)
             if heat >= _WORTH_MENTIONING:
                 candidate.reasons.append("changed lately")
+        best = _best(candidates, limit)
+        entries |= index.add([self.files[path] for path in best if path not in entries])
         return [
             Hit(self.files[path], _best_spans(entries[path], candidates[path]), _why(candidates[path]))
-            for path in _best(candidates, limit)
+            for path in best
+            if path in entries
         ]
+
+    def _worth_indexing(
+        self, index: Index, unread: list[FileVersion], query: str
+    ) -> tuple[list[FileVersion], dict[str, Skimmed]]:
+        """The files to index now, and the rest. Indexing is slow, so if there are many, the best matches go first."""
+        room = max(INDEXED_BYTES, INDEXED_SHARE * self._bytes_of(self._searchable))
+        if self._bytes_of(unread) <= room:
+            return unread, {}
+        skimmed = skim(unread, query)
+        scores = {path: match.score for path, match in match_keywords(index, {}, skimmed, query).items()}
+        heat = self._recency.result()
+        ranked = sorted(skimmed, key=lambda path: -_weighed(scores.get(path, 0), heat.get(path, 0)))
+        for rank, path in enumerate(ranked):
+            if room <= 0 and rank >= INDEXED_FILES:
+                break
+            room -= self._sizes[self.files[path].id]
+            del skimmed[path]
+        return [version for version in unread if version.path not in skimmed], skimmed
+
+    def _bytes_of(self, versions: Iterable[FileVersion]) -> int:
+        return sum(self._sizes[version.id] for version in versions)
+
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        """By blob id, for the plain files that this clone holds."""
+        repository = self.change.repository
+        ids = (version.id for version in self.files.values() if version.mode.startswith("100"))
+        return blob_sizes(repository, filterfalse(repository.is_missing, ids))
 
     @cached_property
     def _searchable(self) -> list[FileVersion]:
         return [
             version
             for path, version in self.files.items()
-            if version.mode.startswith("100") and is_searchable(path) and self.may_send(path)
-            if not self.change.repository.is_missing(version.id)
+            if version.mode.startswith("100") and 0 < self._sizes.get(version.id, 0) <= MAX_PARSED_BYTES
+            if is_searchable(path) and self.may_send(path)
         ]
 
     @cached_property
     def _recency(self) -> Future[dict[str, float]]:
         return in_background(lambda: recency(self.change))
 
+    def _standing(self, paths: Iterable[str]) -> list[str]:
+        """In the order in which they are embedded whatever the query."""
+        heat = self._recency.result()
+        return sorted(paths, key=lambda path: (-_share(path), -heat.get(path, 0), path))
+
     def _add_semantic(
         self, index: Index, entries: Mapping[str, IndexedFile], candidates: dict[str, _RankedFile], query: str
     ) -> None:
         if not (embed := semantic.embedder(self.change, self.settings)):
             return
-        heat = self._recency.result()
-        ordered = sorted(entries, key=lambda path: (-_share(path), -heat.get(path, 0), path))
         everything = (
-            (path, number) for path in ordered for number in range(len(entries[path].document.chunks))
+            (path, number)
+            for path in self._standing(entries)
+            for number in range(len(entries[path].document.chunks))
         )
         chunk_ids = list(islice(everything, STANDING_CHUNKS))
         for path in _best(candidates, CANDIDATE_FILES):
@@ -148,20 +196,29 @@ class Search:
                 candidate.chunks[number] = max(candidate.chunks.values(), default=0) + nearness
                 candidate.reasons.append("close in meaning")
 
-    def _add_imports(self, entries: Mapping[str, IndexedFile], candidates: dict[str, _RankedFile]) -> None:
+    def _add_imports(
+        self, entries: Mapping[str, IndexedFile], readable: Set[str], candidates: dict[str, _RankedFile]
+    ) -> None:
         snapshot = Snapshot(self.change, self.tree, {})
         lifted = set()
         for importer, score in [(path, candidates[path].score) for path in _best(candidates, _IMPORTERS)]:
-            for path in _imported(snapshot, importer, entries):
-                if path not in lifted and path != importer:
+            for path in _imported(snapshot, importer, entries[importer]):
+                if path in readable and path not in lifted and path != importer:
                     lifted.add(path)
                     candidate = candidates.setdefault(path, _RankedFile())
                     candidate.score += _IMPORT_WEIGHT * score
                     candidate.reasons.append(f"imported by {importer}")
 
 
-def _by_keywords(index: Index, entries: Mapping[str, IndexedFile], query: str) -> dict[str, _RankedFile]:
-    matches = match_keywords(index, entries, query)
+def _by_keywords(
+    index: Index, entries: Mapping[str, IndexedFile], skimmed: Mapping[str, Skimmed], query: str
+) -> dict[str, _RankedFile]:
+    """Skimmed files count towards how rare a term is, but only masked text may make a hit."""
+    matches = {
+        path: match
+        for path, match in match_keywords(index, entries, skimmed, query).items()
+        if path in entries
+    }
     top = max((match.score for match in matches.values()), default=1)
     return {
         path: _RankedFile(
@@ -173,12 +230,16 @@ def _by_keywords(index: Index, entries: Mapping[str, IndexedFile], query: str) -
     }
 
 
+def _weighed(score: float, heat: float) -> float:
+    return score * (1 + _RECENCY_WEIGHT * heat)
+
+
 def _share(path: str) -> float:
     return 1 if is_source_code(path) and not is_test_or_example(path) else _SECONDARY_SHARE
 
 
-def _imported(snapshot: Snapshot, importer: str, entries: Mapping[str, IndexedFile]) -> Iterator[str]:
-    for module, name in entries[importer].document.imports:
+def _imported(snapshot: Snapshot, importer: str, entry: IndexedFile) -> Iterator[str]:
+    for module, name in entry.document.imports:
         first, *inner = module.split("::")  # of a Rust path, only the first segment is located
         if target := snapshot.locate(importer, first):
             for segment in filter(None, (*inner, name)):
@@ -186,7 +247,7 @@ def _imported(snapshot: Snapshot, importer: str, entries: Mapping[str, IndexedFi
             package = (
                 member for member in snapshot.paths_in(target) if family_of(member) and _share(member) == 1
             )
-            yield from filter(entries.__contains__, (target, *package))
+            yield from (target, *package)
 
 
 def _best(candidates: Mapping[str, _RankedFile], limit: int) -> list[str]:

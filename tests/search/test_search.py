@@ -1,5 +1,6 @@
 import sqlite3
 import zlib
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -8,8 +9,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from githarness.git import selectors
-from githarness.search import Search, index
-from githarness.search.tokenize import terms_in
+from githarness.search import Search, index, ranking
+from githarness.search.tokenize import TermCounter, terms_in
 from githarness.settings import ContextSettings, Settings
 
 CLIENT = """\
@@ -123,6 +124,45 @@ def test_only_new_content_is_read_again(project, search, read):
     project.write({"a.py": None, "moved.py": CLIENT, "b.py": "journal = 1\n"})
     assert paths(search().find("ledger backoff")) == ["moved.py"]
     assert read == ["b.py"]
+
+
+@pytest.fixture
+def large_tree(project, monkeypatch):
+    """Forty files and the README, of which one search indexes five."""
+    monkeypatch.setattr(ranking, "INDEXED_BYTES", 0)
+    monkeypatch.setattr(ranking, "INDEXED_FILES", 1)
+    project.write({f"m{number}.py": f"ledger{number} = 1\n" for number in range(10, 50)})
+
+
+def test_a_large_tree_is_indexed_in_ten_searches_with_the_best_matches_first(large_tree, search, read):
+    for number in range(49, 39, -1):
+        before = len(read)
+        assert paths(search().find(f"ledger{number}", 1)) == [f"m{number}.py"]
+        assert len(read) - before <= 5
+    assert len(set(read)) == 41
+
+
+def test_the_same_query_again_indexes_nothing(large_tree, search, read):
+    same = search()
+    assert same.find("ledger", 3)[:2] == same.find("ledger", 2)
+    assert len(read) == 5
+
+
+def test_an_import_of_a_hit_is_found_before_it_is_indexed(large_tree, project, search):
+    project.write({"app.py": "import store\njournal = 1\n", "store.py": "kept = 2\n"})
+    assert paths(search().find("journal")) == ["app.py", "store.py"]
+
+
+def test_a_secret_in_a_file_that_is_not_indexed_makes_no_hit(large_tree, project, search):
+    password = "zq" + "xjvkwplmrt" + "7741"
+    project.write({f"z{n}.py": f'url{n} = "postgres://app:{password}@db.internal/x"\n' for n in range(9)})
+    assert search().find(password) == []
+
+
+@given(st.lists(st.sampled_from(["retry", "Limits", "ies", "_", " ", "é", "7", "HTTP", "stopped", "."])))
+def test_skimming_counts_terms_as_indexing_does(parts):
+    text, terms = "".join(parts), set(terms_in("retry_limit stop http7 é"))
+    assert TermCounter(terms).count(text.encode()) == Counter(filter(terms.__contains__, terms_in(text)))
 
 
 def test_old_content_is_dropped(project, search, monkeypatch):
