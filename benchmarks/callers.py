@@ -40,7 +40,8 @@ def measure(repository: Repository, case: dict[str, Any]) -> tuple[bool, bool, i
     path, line = case["leave_out"], case["line"]
     job = Job.of(incomplete_change(repository, case["commit"], path))
     flagged = any(
-        (each.rule, each.path, each.line) == ("broken-reference", path, line) for each in code_checks(job)
+        (each.rule, each.path, each.line) == ("broken-reference", path, line)
+        for each in code_checks(job).findings
     )
     planned = preview(job)
     sections = (section for request in planned.requests for section in re.split(r"(?m)^#+ ", request.text))

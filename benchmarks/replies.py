@@ -1,8 +1,9 @@
-"""The same finding and the same verdict, in the format that each tool asks for."""
+"""The same look-ups, finding and verdict, in the format that each tool asks for."""
 
 import json
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,9 @@ _SCENARIO = (
     "and the command returns a stale result instead of an error."
 )
 _REASON = "The scenario holds."
+_SUMMARY = "The change is sound, apart from how it handles empty input."
+TOOL_ROUNDS = 2
+_LINES_READ = 60
 _LARGEST_GROUP = 10  # that open-code-review allows; smaller groups cost it more tokens
 
 
@@ -24,13 +28,26 @@ class Asked:
     stage: str | None
     text: str
     line: Line | None
+    investigates: bool
+
+    @property
+    def look_up(self) -> tuple[dict[str, Any], str] | None:
+        """The lines to read and the word to search for, while this conversation has tool rounds left."""
+        done = sum(message["role"] == "assistant" for message in self.body["messages"])
+        if not (self.investigates and self.line and self.body.get("tools") and done < TOOL_ROUNDS):
+            return None
+        first = 1 if done else max(1, self.line.number - _LINES_READ // 2)
+        words = sorted(
+            dict.fromkeys(re.findall(r"\w+", f"{self.line.text} {self.line.path}")), key=len, reverse=True
+        )
+        return {"start_line": first, "end_line": first + _LINES_READ - 1}, words[done % len(words)]
 
 
 @dataclass
 class Reply:
-    kind: str  # "finding", "verdict" or "other"
+    kind: str  # "look-up", "finding", "verdict" or "other"
     content: object = None
-    tool: str | None = None  # if set, `content` holds its arguments
+    calls: Sequence[tuple[str, dict[str, Any]]] = ()  # each tool's name and arguments
 
 
 def githarness(asked: Asked) -> Reply:
@@ -40,9 +57,20 @@ def githarness(asked: Asked) -> Reply:
         return Reply("verdict", {"verdicts": kept})
     if not (line := asked.line):
         return Reply("other", {"findings": []})
+    if look_up := asked.look_up:
+        lines, word = look_up
+        return Reply(
+            "look-up", calls=[("read_file", {"path": line.path} | lines), ("grep", {"pattern": word})]
+        )
+    overview = [
+        {"kind": kind, "path": line.path, "line": line.number, "text": _SUMMARY} for kind in ("does", "look")
+    ]
+    return Reply("finding", {"findings": [finding_at(line)], "overview": overview})
+
+
+def finding_at(line: Line) -> dict[str, Any]:
     finding = {"path": line.path, "line": line.number, "quote": line.text.strip(), "severity": "major"}
-    finding |= {"title": _TITLE, "scenario": _SCENARIO, "suggestion": None}
-    return Reply("finding", {"findings": [finding]})
+    return finding | {"title": _TITLE, "scenario": _SCENARIO, "suggestion": None}
 
 
 def pr_agent(asked: Asked) -> Reply:
@@ -61,7 +89,7 @@ def pr_agent(asked: Asked) -> Reply:
 
 def gito(asked: Asked) -> Reply:
     if "--Issues Detected by You--" in asked.text:
-        return Reply("other", "The change is sound, apart from how it handles empty input.")
+        return Reply("other", _SUMMARY)
     if not (line := asked.line):
         return Reply("other", [])
     finding = {"title": _TITLE, "details": _SCENARIO, "tags": ["bug"], "severity": 2, "confidence": 1}
@@ -88,7 +116,7 @@ def open_code_review(asked: Asked) -> Reply:
     """An agent: it groups the files, plans, comments and finishes, and then filters its comments."""
     tools = {tool["function"]["name"] for tool in asked.body.get("tools", [])}
     if "approve_all_comments" in tools:
-        return Reply("verdict", {}, "approve_all_comments")
+        return Reply("verdict", calls=[("approve_all_comments", {})])
     if "Group the following changed files:" in asked.text:
         files = [int(index) for index in re.findall(r"^\[(\d+)\] ", asked.text, re.MULTILINE)]
         groups = [files[start : start + _LARGEST_GROUP] for start in range(0, len(files), _LARGEST_GROUP)]
@@ -96,6 +124,11 @@ def open_code_review(asked: Asked) -> Reply:
     if not tools:
         return Reply("other", f"Summary: A small change.\n\nIssues\n1. [high] {_SCENARIO}")
     if not (line := asked.line) or MARK in asked.text:  # its second round lists what the first one found
-        return Reply("other", {"state": "DONE"}, "task_done")
+        return Reply("other", calls=[("task_done", {"state": "DONE"})])
+    if look_up := asked.look_up:
+        lines, word = look_up
+        read, search = {"file_path": line.path} | lines, {"search_text": word, "case_sensitive": True}
+        return Reply("look-up", calls=[("file_read", read), ("code_search", search)])
     comment = {"path": line.path, "existing_code": line.text, "content": f"{_TITLE}. {_SCENARIO}"}
-    return Reply("finding", {"comments": [comment | {"category": "bug", "severity": "high"}]}, "code_comment")
+    comment |= {"category": "bug", "severity": "high"}
+    return Reply("finding", calls=[("code_comment", {"comments": [comment]})])

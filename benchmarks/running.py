@@ -13,7 +13,7 @@ from subprocess import PIPE, STDOUT, Popen
 import click
 import psutil
 from replies import MARK
-from scripted import Call, shared_model
+from scripted import BenchmarkModel, Call, shared_model
 from staging import GIT_VARIABLES, Staged
 from tools import Tool
 
@@ -28,6 +28,7 @@ class Run:
     output: str
     largest_mib: float = 0
     together_mib: float = 0
+    cpu_seconds: float = 0  # without what it left running in the background
     calls: list[Call] = field(default_factory=list)
 
     @property
@@ -54,15 +55,22 @@ def import_seconds(scratch: Path) -> float:
 
 
 def review(
-    tool: Tool, staged: Staged, *, cold: bool = True, paced: bool = False, memory: bool = False
+    tool: Tool,
+    staged: Staged,
+    model: BenchmarkModel | None = None,
+    *,
+    cold: bool = True,
+    memory: bool = False,
 ) -> Run:
     """Refuses a run unless the scripted finding came out of it, and a cold one unless it asked for that."""
-    run = start(tool, staged, cold=cold, paced=paced, memory=memory)
+    run = start(tool, staged, model, cold=cold, memory=memory)
     kinds = {call.kind for call in run.calls}
     faults = {
         f"it exited with {run.exit_code}": run.exit_code != 0,
         "it showed the model no added line": cold and "finding" not in kinds,
         "its second pass did not run": cold and tool.second_pass and "verdict" not in kinds,
+        "its tools did not show the code": "look-up" in kinds
+        and not any(call.saw_the_line for call in run.calls),
         "it did not print the finding": MARK not in run.output,
     }
     if found := [fault for fault, happened in faults.items() if happened]:
@@ -70,14 +78,21 @@ def review(
     return run
 
 
-def start(tool: Tool, staged: Staged, *, cold: bool = True, paced: bool = False, memory: bool = False) -> Run:
+def start(
+    tool: Tool,
+    staged: Staged,
+    model: BenchmarkModel | None = None,
+    *,
+    cold: bool = True,
+    memory: bool = False,
+) -> Run:
     home = staged.folder.with_name(f"{staged.folder.name}-home")
     for state in (home, staged.folder / ".git/githarness"):
         if cold and state.exists():
             shutil.rmtree(state)
     home.mkdir(exist_ok=True)
-    model = shared_model()
-    model.prepare(staged, tool.reply, paced)
+    model = model or shared_model()
+    model.prepare(staged, tool.reply)
 
     def filled(text: str) -> str:
         return text.replace("{url}", model.url).replace("{home}", str(home))
@@ -85,8 +100,17 @@ def start(tool: Tool, staged: Staged, *, cold: bool = True, paced: bool = False,
     variables = {name: filled(value) for name, value in tool.variables.items()} | {"HOME": str(home)}
     feed = staged.diff if tool.reads_diff else ""
     run = execute([*map(filled, tool.command)], staged.folder, variables, feed, memory)
+    await_background(staged.folder)
     run.calls = model.calls
     return run
+
+
+def await_background(folder: Path) -> None:
+    """What a hook left running in this repository would slow the next run."""
+    state = str(folder.resolve() / ".git/githarness")
+    psutil.wait_procs(
+        [each for each in psutil.process_iter(["cmdline"]) if state in (each.info["cmdline"] or ())]
+    )
 
 
 def execute(
@@ -94,7 +118,7 @@ def execute(
 ) -> Run:
     """Watching memory takes processor time, so the time of such a run is not to be reported."""
     environment = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8"} | GIT_VARIABLES | variables
-    began = time.perf_counter()
+    began, cpu_before = time.perf_counter(), sum(os.times()[2:4])
     with (
         Popen(command, cwd=folder, env=environment, stdin=PIPE, stdout=PIPE, stderr=STDOUT) as process,
         ThreadPoolExecutor() as pool,
@@ -103,7 +127,11 @@ def execute(
         output, _ = process.communicate(feed.encode())
         seconds = time.perf_counter() - began
     return Run(
-        seconds, process.returncode, output.decode(errors="replace"), *(peaks.result() if peaks else ())
+        seconds,
+        process.returncode,
+        output.decode(errors="replace"),
+        *(peaks.result() if peaks else (0, 0)),
+        sum(os.times()[2:4]) - cpu_before,
     )
 
 

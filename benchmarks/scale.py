@@ -20,7 +20,12 @@ from tools import GITHARNESS, Tool
 SMALL = 100
 NO_MODEL = replace(GITHARNESS, command=(*GITHARNESS.command, "--no-model"))
 INSTALL = replace(GITHARNESS, command=(GITHARNESS.command[0], "install", "--pre-push"))
-COMMIT = replace(GITHARNESS, name="The hook", command=("git", "commit", "--quiet", "--message", "Change"))
+COMMIT = replace(
+    GITHARNESS,
+    name="The hook",
+    command=("git", "commit", "--quiet", "--message", "Change"),
+    variables=GITHARNESS.variables | {"GITHARNESS_HOOKS_WAIT": "600"},
+)
 PUSH = replace(
     GITHARNESS,
     name="The push hook",

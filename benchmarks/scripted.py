@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from replies import Asked, Reply
@@ -14,7 +15,7 @@ from staging import Staged
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from tests.support.model import Http, Request, ScriptedModel
+from tests.support.model import Http, Request, ScriptedModel, calling
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Call:
     prompt: str
     prompt_tokens: int
     reply_tokens: int
+    saw_the_line: bool  # in a tool's result
 
     @property
     def seconds(self) -> float:
@@ -30,26 +32,33 @@ class Call:
 
 
 class BenchmarkModel(ScriptedModel):
-    def prepare(self, staged: Staged, reply: Callable[[Asked], Reply], paced: bool) -> None:
-        self.staged, self.reply, self.paced = staged, reply, paced
+    def __init__(self, *, paced: bool = False, investigates: bool = False) -> None:
+        super().__init__()
+        self.paced, self.investigates = paced, investigates
+        self.was_asked = Event()
+
+    def prepare(self, staged: Staged, reply: Callable[[Asked], Reply]) -> None:
+        self.staged, self.reply = staged, reply
         self.calls: list[Call] = []
 
     def answer(self, request: Request) -> Http:
+        self.was_asked.set()
         prompt = _prompt(request.body)
-        reply = self.reply(Asked(request.body, request.stage, prompt, self.staged.line_to_quote(prompt)))
-        text = reply.content if isinstance(reply.content, str) else json.dumps(reply.content)
-        call = Call(reply.kind, prompt, len(prompt) // 4, len(text) // 4)
+        line = self.staged.line_to_quote(prompt)
+        reply = self.reply(Asked(request.body, request.stage, prompt, line, self.investigates))
+        if reply.calls:
+            message = calling(*reply.calls)(request).body["choices"][0]["message"]
+            text = "".join(each["function"]["arguments"] for each in message["tool_calls"])
+        else:
+            text = reply.content if isinstance(reply.content, str) else json.dumps(reply.content)
+            message = {"role": "assistant", "content": text}
+        results = [each["content"] for each in request.body["messages"] if each["role"] == "tool"]
+        saw_the_line = bool(line) and any(line.text.strip() in result for result in results)
+        call = Call(reply.kind, prompt, len(prompt) // 4, len(text) // 4, saw_the_line)
         self.calls.append(call)
         if self.paced:
             time.sleep(call.seconds)
-        message: dict[str, Any] = {"role": "assistant", "content": text}
-        if reply.tool:
-            function = {"name": reply.tool, "arguments": text}
-            message |= {
-                "content": None,
-                "tool_calls": [{"id": "1", "type": "function", "function": function}],
-            }
-        choice = {"index": 0, "finish_reason": "tool_calls" if reply.tool else "stop", "message": message}
+        choice = {"index": 0, "finish_reason": "tool_calls" if reply.calls else "stop", "message": message}
         usage = {"prompt_tokens": call.prompt_tokens, "completion_tokens": call.reply_tokens}
         usage["total_tokens"] = sum(usage.values())
         envelope = {"id": "scripted", "object": "chat.completion", "model": request.body["model"]}

@@ -82,7 +82,7 @@ def install(peer: Tool, peers: Path) -> None:
     else:
         steps = [
             ["uv", "venv", "--quiet", "--allow-existing", "--python", _PEERS_PYTHON, folder],
-            ["uv", "pip", "install", "--quiet", "--python", folder, peer.package],
+            ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, peer.package],
         ]
     for step in steps:
         if not shutil.which(step[0]):
