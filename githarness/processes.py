@@ -320,6 +320,7 @@ def relative_to(folders: Sequence[Path], text: str) -> str:
     """This comes before masking, which can take a folder's generated name for a secret."""
     for folder in folders:
         text = text.replace(f"{folder}{os.sep}", "")
+        text = re.sub(rf"{re.escape(str(folder))}(?![\w-]|\.\w)", ".", text)
     return text
 
 

@@ -15,6 +15,8 @@ class TemporaryFolder(tempfile.TemporaryDirectory[str]):
     def __init__(self) -> None:
         remove_abandoned()
         super().__init__(prefix=_PREFIX, ignore_cleanup_errors=True)
+        # It lies in a working tree if TMPDIR does, or if Python finds no other folder that it may write to.
+        Path(self.name, ".gitignore").write_bytes(b"*\n")
         self._held = Path(self.name, _HELD).open("wb", buffering=0)  # noqa: SIM115
         with suppress(OSError):  # on a file system without locks it stays empty, and is never removed
             _lock(self._held)

@@ -14,6 +14,7 @@ from platformdirs import user_cache_path
 from githarness.file_kinds import is_prose
 from githarness.git.repository import Repository
 from githarness.processes import Finished, clean_environment, run_command
+from githarness.temporary import TemporaryFolder
 from githarness.workspace import node, python
 from githarness.workspace.checkout import Checkout
 from githarness.workspace.environments import Environments, modules_above
@@ -304,7 +305,14 @@ def claim_slot(working_tree: Path, kind: str = "copies") -> Iterator[Path]:
     It is outside the repository, because tools search parent folders for packages and settings.
     """
     home = cache_folder() / f"{kind}-1"
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(OSError):
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not os.access(home, os.W_OK):  # as in a coding agent's sandbox
+        with TemporaryFolder() as folder:
+            if (slot := Path(folder).resolve()).is_relative_to(working_tree):
+                raise OSError(f"Neither {home} nor a temporary folder outside the repository can be written.")
+            yield slot
+        return
     _prune(home)
     for number in count():
         slot = home / f"{short_hash(str(working_tree))}-{number}"

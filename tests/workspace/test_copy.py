@@ -122,3 +122,26 @@ def test_runs_before_the_first_commit(tmp_path):
     project = Project(tmp_path / "new", "--object-format=sha256")
     project.stage({"quality-gates.json": '{"gates": [{"id": "a", "run": ["git", "log"]}]}'})
     assert statuses(project) == ["passed"]
+
+
+def test_output_does_not_name_the_copy(project):
+    set_gates(project, script("import os; print('RUN', os.getcwd(), os.path.abspath('a.py'))"))
+    assert results(project)[0]["output"].strip() == "RUN . a.py"
+
+
+def test_gates_run_where_the_cache_folder_cannot_be_written(project, tmp_path):
+    set_gates(project, SHOW, files={"value": "head"})
+    (tmp_path / "file").touch()
+    (tmp_path / "tmp").mkdir()
+    env = {"XDG_CACHE_HOME": str(tmp_path / "file"), "TMPDIR": str(tmp_path / "tmp")}
+    (gate,) = results(project, env=env)
+    assert (gate["status"], gate["output"].strip()) == ("passed", "head")
+    assert not list((tmp_path / "tmp").iterdir())
+    (gate,) = results(project, env=env | {"TMPDIR": str(project.root)})
+    assert gate["status"] == "blocked" and "outside the repository" in gate["reason"]
+
+
+def test_temporary_files_in_the_working_tree_are_no_part_of_the_change(project):
+    project.write({"a.py": "x = 1\n"})
+    report = project.report("--worktree", "--no-model", env={"TMPDIR": str(project.root)})
+    assert [file["path"] for file in report["files"]] == ["a.py"]
