@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from githarness.gates.test_runners import program_name
+from githarness.gates.test_runners import names_javascript_runner, program_name
 from githarness.policy.model import Gate
 from githarness.workspace.files import is_plain_file
 
@@ -159,16 +159,21 @@ def _selecting_arguments(runner: str, names: list[str], run: list[str], programs
 
 
 def _script_of(gate: Gate, root: Path) -> list[str]:
-    """The gate's command or, for the likes of `npm test`, the one plain command that it stands for."""
+    """The gate's command or, for the likes of `npm test`, its script up to the one step that runs tests."""
     manifest = root / gate.cwd / "package.json"
     program, *words = gate.run
     if program_name(program) in ("npm", "pnpm", "yarn") and is_plain_file(manifest):
-        with suppress(ValueError, LookupError, TypeError):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
             name, *passed = (word for word in words if word not in ("run", "--", "--silent"))
             scripts = json.loads(manifest.read_bytes())["scripts"]
-            if not re.search(r"[;&|<>`$\n]", scripts[name]):
-                before = f"{program} run {shlex.quote('pre' + name)} && " if f"pre{name}" in scripts else ""
-                return ["sh", "-c", f'{before}exec env "$@"', "sh", *shlex.split(scripts[name]), *passed]
+            steps = [f"{program} run {shlex.quote('pre' + name)}"] if f"pre{name}" in scripts else []
+            steps += (own := scripts[name].split("&&"))
+            (tests,) = filter(names_javascript_runner, own) if own[1:] else own
+            if not re.search(r"[;&|<>`$\n]", "".join(own)):
+                # The steps before the runner are kept, since they may build what it needs.
+                script = " && ".join([*steps[: steps.index(tests)], 'exec env "$@"'])
+                passed = passed if tests == own[-1] else []
+                return ["sh", "-c", script, "sh", *shlex.split(tests), *passed]
     return list(gate.run)
 
 

@@ -62,6 +62,13 @@ def case(command, path, source, old, files=None, program=None):
             "old (1)",
             npm("node --test"),
         ),
+        case(
+            "npm run test",
+            "a.js",
+            f"const {{it}} = require('node:test')\n{SCRIPT}",
+            "old (1)",
+            npm("cp a.js built.test.js && node --test && echo done"),
+        ),
         case("npm test", "a.test.js", SUITE, "a.test.js \u203a a suite \u203a old (1)", npm("jest"), "jest"),
         case("vitest run --globals", "a.test.js", SUITE, "a.test.js > a suite > old (1)"),
         case("mocha", "test/a.js", SUITE, "a suite old (1)"),
