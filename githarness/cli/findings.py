@@ -40,7 +40,7 @@ def findings(finding_id: str | None, wait: bool, output: str) -> None:
     else:
         queue.mark(ended, is_seen=True)
     mark_seen(repository, {finding.id for finding in report.findings})
-    report.next_step = wording.next_step(report.findings)
+    report.next_step = wording.next_step(each for each in report.findings if each.id not in listing.edited)
     if output == "text":
         click.echo(brief.open_findings(report, listing.findings))
     else:

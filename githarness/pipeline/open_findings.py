@@ -21,6 +21,7 @@ from githarness.pipeline.tracking import History, Located, Tracker
 from githarness.report import wording
 from githarness.report.model import BackgroundRun, FileResult, FindingsReport, Report
 from githarness.review.coverage import Coverage
+from githarness.state.decisions import LocalDecisions
 from githarness.state.runs import past_runs
 from githarness.threads import in_background
 
@@ -34,6 +35,7 @@ _USUAL_DEFAULTS = ("main", "master")
 class OpenFindings:
     job: Job  # the branch with its uncommitted edits
     report: FindingsReport
+    edited: list[str]  # the ids of those whose code is no longer in the working tree
 
     @property
     def findings(self) -> list[Finding]:
@@ -42,6 +44,10 @@ class OpenFindings:
     def named(self, start: str) -> Finding:
         if finding := by_start(start, {finding.id: finding for finding in self.findings}):
             return finding
+        if id := by_start(
+            start, {id: id for id in LocalDecisions(self.job.change.repository.state_dir).dismissed}
+        ):
+            raise UsageError(f"{id} is dismissed. To open it again: githarness dismiss {id} --undo")
         raise UsageError(
             f"No open finding has an id that starts with `{start}`. `githarness findings` lists them."
         )
@@ -66,7 +72,7 @@ def open_findings(repository: Repository, *, worktree: bool = False) -> OpenFind
     history = History.read(repository.state_dir)
     committed = Change(view, base, head or base, "commit", head)
     found = _own(job, Tracker(job.change, history.records), uncommitted.head, start)
-    notes = []
+    notes, edited = [], []
     if not worktree:
         on_disk = {located.reported.id for located in found}
         for change in (committed, _staged(repository, base)):
@@ -88,7 +94,10 @@ def open_findings(repository: Repository, *, worktree: bool = False) -> OpenFind
         )
     ]
     _add_reviews(report, replace(job, change=committed), history, own)
-    return OpenFindings(job, report)
+    for queued in RunQueue(repository.state_dir).all():
+        if (result := agents_result(queued, committed, committed.head, uncommitted.head)) and result.proposal:
+            report.proposal = replace(result.proposal, diff="")
+    return OpenFindings(job, report, edited)
 
 
 def _branch_start(repository: Repository) -> tuple[str, str | None]:
@@ -159,9 +168,8 @@ def _add_reviews(
         report.status, report.reasons = "BLOCKED", ["unfinished"]
     if review.absence:
         report.notes.append(f"Only the built-in checks run here. {review.absence}")
-    for queued in RunQueue(change.repository.state_dir).all():
-        if (result := agents_result(queued, change, change.head)) and result.proposal:
-            report.proposal = replace(result.proposal, diff="")
+    elif any(file.reason == _NOT_REVIEWED for file in report.files) and change.repository.commit(change.base):
+        report.notes.append(f"To have a model review them: githarness review --base {change.base[:12]}")
 
 
 def _how_to_make_up(missed: Sequence[QueuedRun], change: Change) -> str:
@@ -177,8 +185,11 @@ def _described(queued: QueuedRun, state: WorkState) -> BackgroundRun:
     return BackgroundRun(queued.kind, state, queued.paths, started, reason)
 
 
-def agents_result(queued: QueuedRun, change: Change, tree: str) -> Report | None:
-    """What the agents made of a push that the tree holds, while their proposal is of use and undecided."""
+def agents_result(queued: QueuedRun, change: Change, tree: str, edited: str | None = None) -> Report | None:
+    """What the agents made of a push that the tree holds, while their proposal is of use and undecided.
+
+    `edited` is that tree with the uncommitted edits.
+    """
     report = queued.report if queued.kind == "agents" else None
     if not (report and report.proposal and queued.is_in(change, tree)):
         return None
@@ -189,7 +200,9 @@ def agents_result(queued: QueuedRun, change: Change, tree: str) -> Report | None
     records = [
         record for record in History.read(change.repository.state_dir).records if record.finding.id in tried
     ]
-    return None if is_decided or (records and not Tracker(change, records).open_in(tree)) else report
+    return (
+        None if is_decided or (records and not Tracker(change, records).open_in(edited or tree)) else report
+    )
 
 
 @dataclass

@@ -92,3 +92,32 @@ def test_nothing_is_written_through_a_link(project, model, run, reviewed, tmp_pa
     assert run("fix", id).exit_code == 1
     assert (project.root / "src/shop.py").read_text() == BROKEN
     assert (project.root / linked).is_symlink()
+
+
+def test_a_finding_that_is_fixed_in_the_files_gets_no_advice_to_fix_it(model, run, reviewed):
+    model.finds("shop.py", WRONG, suggestion=RIGHT)
+    reviewed({"shop.py": BROKEN})
+    assert "To fix:" in run("findings").output
+    run("fix")
+    shown = run("findings").output
+    assert ("Commit them to close it" in shown, "To fix:" in shown) == (True, False)
+
+
+@pytest.mark.parametrize("command", ["fix", "findings", "ask"])
+def test_a_dismissed_finding_is_called_so(project, model, reviewed, command):
+    model.finds("shop.py", WRONG)
+    (id,) = reviewed({"shop.py": BROKEN})
+    project.run("dismiss", id, "--reason", "The first is a heading.")
+    result = project.run(command, id[:3], *(["Why?"] if command == "ask" else []))
+    assert (result.returncode, f"githarness dismiss {id} --undo" in result.stderr) == (2, True)
+
+
+def test_findings_gives_the_command_that_reviews_what_no_model_has_seen(project, model, run):
+    model.finds("shop.py", WRONG)
+    project.git("switch", "-qc", "topic")
+    project.commit({"shop.py": BROKEN})
+    project.commit({"share.py": SHARE})
+    (note,) = project.report(command="findings")["notes"]
+    run(*note.partition(": githarness ")[2].split())
+    listing = project.report(command="findings")
+    assert (len(listing["findings"]), listing["notes"]) == (1, [])

@@ -14,7 +14,7 @@ from githarness.report.terminal import prose, styled
 from githarness.report.wording import follow_ups
 
 ACCEPTING = (
-    "Accepting writes these files to your working tree, unstaged. "
+    "Accepting writes the proposal to your working tree, unstaged. "
     "`git restore -p` undoes edits; delete new files by hand."
 )
 

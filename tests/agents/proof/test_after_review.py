@@ -221,5 +221,8 @@ def test_a_proof_made_in_the_background_is_shown_with_its_finding_and_in_the_dra
     assert (finding["evidence"], finding["proof"]["testPath"]) == ("reproduced", TEST_PATH)
     assert "reproduced" in project.run("draft").stdout
 
+    assert project.report(command="findings")["proposal"]
+    project.write({"shop.py": SOUND})
+    assert project.report(command="findings")["proposal"] is None
     project.commit({"shop.py": SOUND, "notes.txt": "Fixed by hand.\n"})
     assert project.report(command="findings")["proposal"] is None
