@@ -17,7 +17,14 @@ from githarness.agents import store
 from githarness.agents.proof import Fix, ProofAttempt, attempt_proof, propose_fix, run_stage
 from githarness.agents.proposal import Proposal, diff_of
 from githarness.agents.session import AgentSession
-from githarness.agents.stage import Inspection, inspect, review_proposal, reviews_local_code, set_status
+from githarness.agents.stage import (
+    Inspection,
+    inspect,
+    review_proposal,
+    reviews_local_code,
+    run_gate,
+    set_status,
+)
 from githarness.agents.task import plain_contract
 from githarness.agents.tools import AgentFiles
 from githarness.agents.user_interface import UserInterface
@@ -49,6 +56,9 @@ _SHARE_OF_PROOFS = 0.7
 _SHARE_OF_SUPERVISOR = 0.9
 _DIFF_CHARACTERS = 30_000
 _NO_SANDBOX = "there is no sandbox here to run a model's code in"
+_TESTS_FAIL_GATES = (
+    "The new tests make a gate fail. `githarness apply --only scaffolder` takes the fix alone."
+)
 _GOAL = "Finish the proposed fixes, tests and documentation for the latest change."
 
 
@@ -173,9 +183,16 @@ def _prove_and_fix(
     passes = None
     if fix.work:
         _join(proposal, fix.work, report)
+        # The proposal is judged as `apply` writes it, since a gate may also lint the new tests.
+        tests = [each.failing.written for each in attempts if each.failing and each.finding.id in fix.fixed]
         try:
             if session.sandbox:
-                passes = result_of(in_background(partial(passes_gates, session, fix.work)), budget)
+                passes = result_of(in_background(partial(passes_gates, session, fix.work, tests)), budget)
+                if passes is False and tests:
+                    passes = result_of(in_background(partial(passes_gates, session, fix.work, [])), budget)
+                    if passes is not False:
+                        report.notes.append(_TESTS_FAIL_GATES)
+                        verdict.reasons.append("gate-failed")
             else:
                 report.notes.append(f"The proposed fix is untested: {_NO_SANDBOX}.")
                 verdict.reasons.append("gate-blocked")
@@ -213,10 +230,12 @@ def _attempt_proofs(session: AgentSession, findings: Sequence[Finding]) -> list[
     return attempts
 
 
-def passes_gates(session: AgentSession, fix: Proposal) -> bool | None:
-    """Whether a fix passes the gates, or None if no gate applies. Raises `NoResult` if one did not finish."""
-    files = replace(AgentFiles.on_fork(session, "scaffolder"), proposal=fix)
-    gates = inspect(files, session.due_gates(fix)).gates
+def passes_gates(session: AgentSession, fix: Proposal, tests: Sequence[Proposal]) -> bool | None:
+    """Whether a fix with these tests passes the gates, or None if none applies. Raises `NoResult`."""
+    files = AgentFiles.on_fork(session, "scaffolder")
+    for work in (fix, *tests):
+        files.proposal.absorb("scaffolder", work)
+    gates = [run_gate(gate, files) for gate in session.due_gates(files.proposal)]
     if any(gate.status == "failed" and gate.exit_code is not None for gate in gates):
         return False
     if unfinished := next((gate for gate in gates if gate.status != "passed"), None):

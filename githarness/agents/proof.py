@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from posixpath import splitext
 
@@ -30,11 +30,8 @@ _TEST_CHARACTERS = 6000
 _OUTPUT_CHARACTERS = 4000
 _LINES_AROUND = 30
 _TESTS_NAMED = 15
-# This matches the sandbox's folder, node's own stack frames, and node's summary that repeats each failure.
-_NOISE = re.compile(
-    r"(?m)(?<![^\s(])[^\s(]*/sandboxed-\d+/[\w-]+/tree/[^/]+/"
-    r"|^ +at .*\bnode:.*\n|^\u2716 failing tests:[\s\S]*"
-)
+# This matches node's own stack frames, and node's summary that repeats each failure.
+_NOISE = re.compile(r"(?m)^ +at .*\bnode:.*\n|^\u2716 failing tests:[\s\S]*")
 _TASK = "Fix these findings, and nothing else. Leave one alone if it is wrong, and say why."
 _TEST_LINES = 120
 
@@ -197,28 +194,31 @@ class Fix:
 def propose_fix(session: AgentSession, findings: Sequence[Finding], attempts: Sequence[ProofAttempt]) -> Fix:
     tests = {attempt.finding.id: attempt.failing for attempt in attempts if attempt.failing}
 
-    def fixed_by(work: Proposal) -> set[str]:
-        return {id for id, test in tests.items() if test.passes_on(work, session)}
+    def fixed_by(work: Proposal, ids: Iterable[str]) -> set[str]:
+        return {id for id in ids if tests[id].passes_on(work, session)}
 
-    if all(finding.suggestion and finding.id in tests for finding in findings):
-        files = AgentFiles.on_fork(session, "scaffolder")
-        _apply_suggestions(findings, files.proposal)
-        is_allowed = not inspect(files).reason
-        if is_allowed and fixed_by(files.proposal) == tests.keys():
-            return Fix(files.proposal, set(tests))
+    suggested = [finding for finding in findings if finding.suggestion and finding.id in tests]
+    files, proven = _with_suggestions(session, suggested), set()
+    if suggested and not inspect(files).reason:
+        proven = fixed_by(files.proposal, (finding.id for finding in suggested))
+    if not (rest := [finding for finding in findings if finding.id not in proven]):
+        return Fix(files.proposal, proven)
 
+    work = _with_suggestions(session, [finding for finding in suggested if finding.id in proven]).proposal
     # The Scaffolder can run the tests, but they are no part of its work.
-    with_tests = session.start.fork()
+    with_tests = work.fork()
     for test in tests.values():
         with_tests.absorb("test_engineer", test.written)
-    files = replace(AgentFiles.on_fork(session, "scaffolder"), proposal=with_tests.fork())
-    task = [_TASK, described(findings, session.start), *map(_must_pass, tests.values())]
+    files = replace(files, proposal=with_tests.fork())
+    task = [
+        _TASK,
+        described(rest, work),
+        *(_must_pass(test) for id, test in tests.items() if id not in proven),
+    ]
     stage = run_stage(files, "\n\n".join(task), lambda: inspect(files))
-    if stage.reason or not files.proposal.change.files:
-        return Fix(stage=stage)
-    work = session.start.fork()
-    work.absorb("scaffolder", files.proposal)
-    return Fix(work, fixed_by(work), stage)
+    if not stage.reason:
+        work.absorb("scaffolder", files.proposal)
+    return Fix(work, fixed_by(work, tests), stage) if work.change.files else Fix(stage=stage)
 
 
 def run_stage(files: AgentFiles, task: str, check: Callable[[], Inspection]) -> StageResult:
@@ -232,8 +232,10 @@ def _must_pass(test: FailingTest) -> str:
     return "\n".join([heading, *test.file.lines[:_TEST_LINES]])
 
 
-def _apply_suggestions(findings: Sequence[Finding], proposal: Proposal) -> None:
-    for path in {finding.path for finding in findings} & proposal.files.keys():
-        version = proposal.files[path]
+def _with_suggestions(session: AgentSession, findings: Sequence[Finding]) -> AgentFiles:
+    files = AgentFiles.on_fork(session, "scaffolder")
+    for path in {finding.path for finding in findings} & files.proposal.files.keys():
+        version = files.proposal.files[path]
         data, _ = with_suggestions(version, (finding for finding in findings if finding.path == path))
-        proposal.write("scaffolder", {path: (version.mode, data)})
+        files.proposal.write("scaffolder", {path: (version.mode, data)})
+    return files

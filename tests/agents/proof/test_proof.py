@@ -160,3 +160,28 @@ def test_minor_findings_and_plain_reviews_call_no_agent(project, model):
     model.defects[0]["severity"] = "minor"
     assert prove(project, "--no-cache")[1]["severity"] == "minor"
     assert {request.stage for request in model.requests} == {"critique", "reflection"}
+
+
+def test_a_gate_that_only_the_new_test_fails_is_not_hidden(project, model):
+    new_code(project, policy(["sh", "-c", "! grep -rq untidy --include=*.py ."]))
+    script(model, {TEST_PATH: f"{TEST}# untidy\n"}, suggestion=RIGHT)
+    report, finding = prove(project)
+    assert finding["proof"]["fixPassesGates"] is True
+    assert any("The new tests make a gate fail" in note for note in report["notes"])
+    assert "is FAILED" in project.run("apply", "--dry-run").stdout
+    assert project.run("apply", "--only", "scaffolder").returncode == 0
+    assert ((project.root / "shop.py").read_text(), (project.root / TEST_PATH).exists()) == (SOUND, False)
+
+
+@pytest.mark.parametrize("fix", [{}, {"tax.py": "RATE = 0.2\n"}])
+def test_a_proven_suggestion_is_kept_and_the_scaffolder_gets_only_the_rest(project, model, fix):
+    project.stage({"shop.py": BROKEN, "tax.py": "RATE = 20\n"})
+    script(model, fix=fix, suggestion=RIGHT)
+    model.finds("tax.py", "RATE = 20", "major", title="The rate is a percentage")
+    proving = model.script["test_engineer"]
+    model.script["test_engineer"] = lambda each: proving(each) if "is left out" in each.text else "No test."
+    report, finding = prove(project)
+    assert finding["proof"]["note"] == NOTE.format("with the proposed fix")
+    assert set(report["proposal"]["files"]) == {"shop.py", TEST_PATH, *fix}
+    task = model.sent("scaffolder")[0].text
+    assert ("is a percentage" in task, "price is left out" in task) == (True, False)

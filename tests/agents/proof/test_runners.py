@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from githarness.workspace.create import cache_folder
 from tests.agents.proof.scenes import BROKEN, RIGHT, TEST, WRONG, policy, prove, script, writes
 from tests.support.gates import needs
 
@@ -66,7 +67,7 @@ def test_a_failure_is_proof_and_a_broken_test_is_not(project, model, case, comma
     proof = proves(project, model, *case)
     assert proof["command"].startswith(command)
     assert failure in proof["output"]
-    assert "sandboxed" not in proof["output"]
+    assert str(cache_folder()) not in proof["output"]
     assert "node:internal" not in proof["output"]
 
 
