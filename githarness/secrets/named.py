@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from githarness.secrets.comparisons import comparisons
 from githarness.secrets.names import KEYWORDS, Kind, kind_of
 from githarness.secrets.pairs import Link, Value, literals_from, values_of
 from githarness.secrets.values import (
@@ -100,6 +101,7 @@ def named_values(text: str, lowered: str) -> Iterator[SecretMatch]:
                 long_word = range(value.start, value.end - 300)
             if found := _judge(kind, name, text, value, end):
                 yield found
+    yield from _in_comparisons(text, lowered)
     yield from _in_login_calls(text, lowered)
     yield from _in_keyed_calls(text, lowered)
     yield from _in_clients(text)
@@ -279,6 +281,14 @@ def _is_weak_bare(kind: Kind, name: str, text: str, value: Value) -> bool:
     return (is_setting and name.isupper()) or (
         len(content) >= 8 and bool(pattern(r"\d.*\d").search(content[:80]))
     )
+
+
+def _in_comparisons(text: str, lowered: str) -> Iterator[SecretMatch]:
+    for start, end, value in comparisons(text, lowered):
+        # A getter's result is the value itself, whereas its argument only says where to look.
+        name = pattern(r"\Aget_?").sub("", text[start:end])
+        if (kind := kind_of(name)) and (found := _judge(kind, name, text, value, end)):
+            yield found
 
 
 def _in_login_calls(text: str, lowered: str) -> Iterator[SecretMatch]:

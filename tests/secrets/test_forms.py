@@ -140,7 +140,43 @@ TOKEN_FORMS = [
     ("a.sh", "gh secret set DEPLOY --body §"),
     ("keys.csv", "service,api_key,owner\nshop,§,ann"),
 ]
+COMPARISONS = [
+    'if "§" == password:',
+    'if ("§" === req.body.password) {',
+    "if ('§' != $user->password) {",
+    'if (pw ~= "§") then',
+    "WHERE password <> '§'",
+    "if ($password eq '§') {",
+    "if ('§' eq $password) {",
+    'if ($password -ne "§") {',
+    'if [ "$PASSWORD" = "§" ]; then',
+    'if [ "§" = "$PASSWORD" ]; then',
+    'if [[ "${PASSWORD}" != "§" ]]; then',
+    'if ("§".equals(password)) {',
+    'if ("§".equals(user.getPassword())) {',
+    'if (user.getPassword().equals("§")) {',
+    'if (password.equals("§")) {',
+    'if (Objects.equals("§", password)) {',
+    'if (strcmp("§", password) == 0) {',
+    'if (!strncmp(user->password, "§", 8)) {',
+    'if secrets.compare_digest(b"§", form.password.encode()):',
+    'if secrets.compare_digest(form.password.encode(), b"§"):',
+    "if (hash_equals('§', $_POST['password'])) {",
+    'if subtle.ConstantTimeCompare([]byte("§"), []byte(password)) == 1 {',
+    'if "§" == request.form["password"]:',
+    'if "§" == request.form.get("password"):',
+    "if '§' == params[:password]",
+    'if password.strip() == "§":',
+    'if password in ("§", "x"):',
+    'if password is "§":',
+    'self.assertEqual(user.password, "§")',
+    'assertEquals("§", user.getPassword());',
+    'expect(user.password).toBe("§")',
+    'if user == "bob" and "§" == password:',
+    'if password not in ["x", "§"]:',
+]
 PASSWORD_FORMS = [
+    *(("login.py", comparison) for comparison in COMPARISONS),
     ("Db.java", 'DriverManager.getConnection("jdbc:mysql://db.corp.net/shop", "shop", "§");'),
     ("Db.java", 'DriverManager.getConnection(\n    url,\n    user,\n    "§");'),
     ("Db.java", 'new PasswordAuthentication("shop", "§".toCharArray());'),
@@ -278,6 +314,27 @@ def test_keys_made_of_every_symbol(seed):
     key = fake.random_text(64, seed, fake.ALNUM + "!#$%&()*+,-./:;<=>?@[]^_`{|}~ ")
     assert_stopped_and_masked("wp-config.php", "define( 'AUTH_KEY', '§' );", key)
     assert key not in mask(f"define( 'NONCE_SALT', '{key}' );")
+
+
+@pytest.mark.parametrize("template", COMPARISONS, ids=short_id)
+def test_a_plain_word_that_a_password_is_compared_with_is_masked(template):
+    assert mask(template.replace("§", "sunflower")) == template.replace("§", MASK)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'if ("function" === typeof password) {',
+        'if "table" == type(password) then',
+        'if ("hidden" === password.type) {',
+        'if ("newline".equals(token)) {',
+        'if "password" == field and "colour" == key:',
+        'if mode == "sunflower" and password == stored:',
+        'assertEquals("sunflower", flowers.get(password).name);',
+    ],
+)
+def test_a_comparison_with_something_else_stays_readable(line):
+    assert mask(line) == line
 
 
 def test_a_phrase_that_may_name_a_secret_or_be_one_is_only_masked():
