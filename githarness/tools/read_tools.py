@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
 from itertools import accumulate, islice
 from posixpath import commonpath
+from time import thread_time
 from typing import NamedTuple
 
 from pydantic import Field
@@ -24,7 +25,7 @@ from githarness.text import plural, printable, split_lines
 from githarness.tools.listing import heading_of, render, unified_rows
 from githarness.tools.reader import Refused, RepoReader
 from githarness.tools.toolbox import Tool
-from githarness.tools.tree_text import compile_pattern
+from githarness.tools.tree_text import LinePattern
 
 MOST_LISTED = 300
 _LINES_PER_READ = 400
@@ -33,6 +34,7 @@ _MOST_MATCHES = 40
 _MOST_COUNTED = 120
 _MOST_DEFINITIONS = 4
 _MOST_PARSED = 6
+_SEARCH_SECONDS = 10  # of processor time, so that a busy machine gives the same results
 _KEYWORDS = "class|def|define|enum|fn|fun|func|function|interface|struct|type"
 _SYMBOL = re.compile(r"(?:([\w$]+)(?:\.|::?|#|->))?([\w$]+)[?!]?(?:\(.*\))?$")
 
@@ -85,7 +87,7 @@ class Grep(Tool):
     path: str = "."
 
     def use(self, reader: RepoReader) -> str:
-        among = reader.select(self.path) if reader.resolve(self.path) else None
+        among = reader.select(self.path) if reader.locate(self.path) else None
         if among is not None and not among:
             return f"No match: no file is at `{printable(self.path)}`."
         matches = list(islice(_matches(reader, self.pattern, among), _MOST_COUNTED))
@@ -109,7 +111,7 @@ class FindSymbol(Tool):
             return f"`{name}` is nowhere in this repository.{_gap(reader)}"
         defining = _defining(matches, name)
         if owner and len(matches) == _MOST_COUNTED:
-            near_owner = set(reader.text.paths_matching(compile_pattern(re.escape(owner))))
+            near_owner = set(reader.text.paths_matching(_timed(reader, re.escape(owner))))
             found = list(islice(_matches(reader, word, near_owner, name), _MOST_COUNTED))
             defining = list(
                 dict.fromkeys(
@@ -147,11 +149,11 @@ class GitDiff(Tool):
     start_line: int = 1
 
     def use(self, reader: RepoReader) -> str:
-        changed, is_all = reader.change.files, not reader.resolve(self.path)
-        wanted = reader.select(self.path, (path for file in changed for path in file.paths))
+        changed = reader.changed_paths
+        wanted, is_all = reader.select(self.path, changed), not reader.locate(self.path, changed)
         files = [
             file
-            for file in changed
+            for file in reader.change.files
             if all(map(reader.may_read, file.paths))
             and not wanted.isdisjoint(file.paths)
             and not (is_all and is_lock_file(file.path))
@@ -191,6 +193,18 @@ def first_lines(lines: list[str], most: int) -> str:
     return "\n".join(lines if len(lines) <= most else [*lines[:most], "… and more: narrow it down."])
 
 
+def _timed(reader: RepoReader, pattern: str) -> LinePattern:
+    limit = thread_time() + _SEARCH_SECONDS
+
+    def check_time() -> None:
+        if not reader.seconds_left:
+            raise Refused("Time has run out.")
+        if thread_time() > limit:
+            raise Refused("That search takes too long. Use a simpler or more exact pattern.")
+
+    return LinePattern(pattern, check_time)
+
+
 def _matches(
     reader: RepoReader, pattern: str, among: Set[str] | None = None, holding: str = ""
 ) -> Iterator[LineMatch]:
@@ -198,7 +212,7 @@ def _matches(
 
     `holding` is a text that every match holds, by which files are found several times sooner.
     """
-    compiled, files, changed = compile_pattern(pattern), reader.files, reader.change.by_path
+    compiled, files, changed = _timed(reader, pattern), reader.files, reader.change.by_path
 
     def is_wanted(path: str) -> bool:
         return not is_lock_file(path) if among is None else path in among
@@ -211,22 +225,20 @@ def _matches(
             path not in changed,
         )
 
-    filter_pattern = compile_pattern(re.escape(holding)) if holding else compiled
+    filter_pattern = _timed(reader, re.escape(holding)) if holding else compiled
     paths = reader.text.paths_matching(filter_pattern)
     for path in sorted(filter(is_wanted, paths), key=rank):
-        if not reader.seconds_left:
-            raise Refused("Time has run out.")
         if reader.may_read(path):
             version = files[path]
             # A large file is masked only where it is read, so its matches are found first and checked after.
             lines = split_lines(version.text) if version.is_large else version.lines
             text, position, line = "\n".join(lines).encode(errors="replace"), 0, 1
-            while position < len(text) and (match := compiled.search(text, position)):
-                line += text.count(b"\n", position, match.start())
+            while (start := compiled.find(text, position)) is not None:
+                line += text.count(b"\n", position, start)
                 # Whether a pattern matches a masked line would tell what is under the mask, and so would a count.
                 if MASK not in version.lines[line - 1]:
                     yield LineMatch(version, line)
-                position, line = text.find(b"\n", match.start()) + 1 or len(text), line + 1
+                position, line = text.find(b"\n", start) + 1 or len(text), line + 1
 
 
 def _shown_matches(

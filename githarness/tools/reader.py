@@ -1,10 +1,12 @@
 """Reading one git tree on a model's behalf. Paths are resolved in the tree, never on disk."""
 
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import islice, product
 from pathlib import Path
 from posixpath import basename, dirname, join, normpath
 
@@ -15,6 +17,8 @@ from githarness.tools.listing import plain_rows, render
 from githarness.tools.tree_text import TreeText
 
 _MOST_LINKS = 16
+_MOST_SPELLINGS = 64
+_LINK_MODE = "120000"
 
 
 class Refused(Exception):
@@ -52,15 +56,35 @@ class RepoReader(ABC):
         return self.why_unreadable(path) is None
 
     def resolve(self, named: str) -> str:
-        return resolve(named, self.files, self.change.repository.root)
+        return resolve(named, self.files, self.change.repository.root, self._require_readable)
+
+    def locate(self, named: str, changed: Collection[str] = ()) -> str:
+        """Like `resolve`, but a file's name as the tools show it is taken as it is, however odd.
+
+        A link among the `changed` paths is not followed, since its own change is what is asked for.
+        """
+        names = [named]
+        if "\\" in named:
+            names += (path for path in (*self.files, *changed) if printable(path) == named)
+        for path in names:
+            if path in changed or (path in self.files and self.files[path].mode != _LINK_MODE):
+                return path
+        return self.resolve(named)
+
+    @property
+    def changed_paths(self) -> set[str]:
+        return {path for file in self.change.files for path in file.paths}
+
+    def _require_readable(self, path: str) -> None:
+        if reason := self.why_unreadable(path):
+            raise Refused(f"Refused: {printable(path)}: {reason}.")
 
     def readable(self, named: str, *, before: bool = False) -> FileVersion:
-        path = self.resolve(named)
+        path = self.locate(named, self.changed_paths if before else ())
         # A renamed file has the same content under both names, so both must be readable.
         changed = next((file for file in self.change.files if path in file.paths), None) if before else None
-        for name in changed.paths if changed else [path]:
-            if reason := self.why_unreadable(name):
-                raise Refused(f"Refused: {printable(path)}: {reason}.")
+        for name in [path, *(changed.paths if changed else ())]:
+            self._require_readable(name)
         if changed and not changed.old:
             raise Refused(f"{path} is new in this change.")
         version = changed.old if changed else self.files.get(path)
@@ -89,24 +113,45 @@ class RepoReader(ABC):
     def visible(self, named: str) -> list[str]:
         return sorted(self.select(named))
 
-    def select(self, named: str, among: Iterable[str] = ()) -> set[str]:
+    def select(self, named: str, changed: Collection[str] = ()) -> set[str]:
         """The readable files that a path or a pattern names. One that is not at the root is sought in any folder."""
-        place, paths = self.resolve(named), {*self.files, *among}
-        before, _, rest = place.partition("{")
-        choices, _, after = rest.partition("}")
-        spellings = [f"{before}{choice}{after}".replace("**/", "*") for choice in choices.split(",")]
-        if {"*", "{"}.isdisjoint(place):
-            at_root = {path for path in paths if f"{path}/".startswith(f"{place}/") or not place}
-            chosen = set(filter(self.may_read, at_root))
-            return chosen or {path for path in paths if f"/{place}/" in f"{path}/" and self.may_read(path)}
-        wanted = [spelling for plain in spellings for spelling in (plain, f"*/{plain}")]
-        return {
-            path for path in paths if any(fnmatchcase(path, each) for each in wanted) and self.may_read(path)
-        }
+        place, paths = self.locate(named, changed), {*self.files, *changed}
+
+        def readable(fits: Callable[[str], bool]) -> set[str]:
+            return {path for path in paths if fits(path) and self.may_read(path)}
+
+        def matching(glob: str) -> set[str]:
+            wanted = [each for plain in _spellings(glob) for each in (plain, f"*/{plain}")]
+            return readable(lambda path: any(fnmatchcase(path, each) for each in wanted))
+
+        # Names such as `{{project}}` and `[id]` are common, so the plain reading comes first.
+        found = readable(lambda path: f"{path}/".startswith(f"{place}/") or not place)
+        found = found or readable(lambda path: f"/{place}/" in f"{path}/")
+        if found or {"*", "?", "{"}.isdisjoint(place):
+            return found
+        return matching(place.replace("[", "[[]")) or matching(place)
 
 
-def resolve(named: str, files: Mapping[str, FileVersion], root: Path) -> str:
-    """The real path inside the repository, with links followed. It is empty for the root."""
+def _spellings(glob: str) -> list[str]:
+    """The pattern for `fnmatch`, once for each choice among its braces."""
+    parts = re.split(r"(?<!\{)\{([^{}]*)\}", glob)
+    choices = (part.split(",") if index % 2 else [part] for index, part in enumerate(parts))
+    spellings = ["".join(each).replace("**/", "*") for each in islice(product(*choices), _MOST_SPELLINGS + 1)]
+    if len(spellings) > _MOST_SPELLINGS:
+        raise Refused("That pattern has too many alternatives.")
+    return spellings
+
+
+def resolve(
+    named: str,
+    files: Mapping[str, FileVersion],
+    root: Path,
+    check_link: Callable[[str], None] = lambda _: None,
+) -> str:
+    """The real path inside the repository, with links followed. It is empty for the root.
+
+    `check_link` may refuse a link before it is followed: where it leads is its content.
+    """
     path = named.strip().replace("\\", "/")
     if path != printable(path) or len(path) > 1024:
         raise Refused("That is not a usable path.")
@@ -114,9 +159,10 @@ def resolve(named: str, files: Mapping[str, FileVersion], root: Path) -> str:
         path = _inside(path, root)
         parts = path.split("/")
         above = (files.get("/".join(parts[:depth])) for depth in range(1, len(parts) + 1))
-        link = next((version for version in above if version and version.mode == "120000"), None)
+        link = next((version for version in above if version and version.mode == _LINK_MODE), None)
         if link is None:
             return path
+        check_link(link.path)
         path = join(dirname(link.path), link.text) + path[len(link.path) :]
     raise Refused("Too many symbolic links.")
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from githarness.git.repository import GitError
 from githarness.llm.backend import ToolSchema
@@ -23,6 +23,14 @@ class Tool(BaseModel):
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
     per_minute: ClassVar[int] = 120
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: object) -> object:
+        """Many models send null for each argument that they mean to leave out, or for all at once."""
+        if isinstance(given, dict):
+            return {name: value for name, value in given.items() if value is not None}
+        return {} if given is None else given
 
     def use(self, reader: Any) -> str:
         raise NotImplementedError
@@ -46,7 +54,7 @@ class Toolbox(Generic[R]):
                 raise Refused(
                     f"You have no tool `{shorten(name, 60)}`. You have: {', '.join(self.described)}."
                 )
-            text, failed = self.carry_out(name, arguments or "{}"), False
+            text, failed = self.carry_out(name, arguments.strip() or "{}"), False
         except (Refused, GitError) as error:
             text, failed = f"Error: {error}", True
         except ValueError as error:
@@ -54,6 +62,8 @@ class Toolbox(Generic[R]):
                 f"Error: {_problem(error)}. Expected arguments: {json.dumps(self.described[name][1])}",
                 True,
             )
+        # A name that is not UTF-8 holds surrogates, which no request can carry.
+        text = text.encode(errors="backslashreplace").decode()
         return ToolResult(shorten(mask(text), _LONGEST_RESULT), failed)
 
     def carry_out(self, name: str, arguments: str) -> str:

@@ -1,14 +1,14 @@
 """The text of a tree, kept in memory so that a search takes milliseconds.
 
 `git grep` would inflate every object again for each search, and the files on disk may change during a review.
-RE2 takes time in proportion to the text, whatever pattern a model writes.
+RE2 takes time in proportion to the text, but a long pattern makes that minutes, so a search goes in steps.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, chain
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from githarness.file_kinds import is_notebook
 from githarness.git.blobs import blob_sizes, read_blobs
@@ -17,6 +17,7 @@ from githarness.git.repository import Repository
 from githarness.text import PROBE_BYTES, wide_encoding
 
 _SEGMENT_BYTES = 4 << 20
+_STEP_BYTES = 64 << 10
 _KEPT_SEGMENTS = 16  # the rest of a larger tree is read again for each search
 
 
@@ -27,16 +28,35 @@ class _Segment(NamedTuple):
     encoded: list[str]  # files whose bytes say little about their lines, such as notebooks
 
 
-def compile_pattern(pattern: str) -> Any:
-    """A pattern for bytes, whose matches stay within one line. Raises ValueError."""
-    import re2
+class LinePattern:
+    """A pattern for bytes, whose matches stay within one line. Raises ValueError.
 
-    options = re2.Options()
-    options.never_nl, options.log_errors = True, False
-    try:
-        return re2.compile(f"(?m){pattern}".encode(errors="replace"), options)
-    except re2.error as error:
-        raise ValueError(f"RE2 cannot read the pattern: {error.args[0].decode(errors='replace')}") from None
+    `check_time` is called before each step of a search, and ends it by raising.
+    """
+
+    def __init__(self, source: str, check_time: Callable[[], None]) -> None:
+        import re2
+
+        options = re2.Options()
+        options.never_nl, options.log_errors = True, False
+        try:
+            self._compiled = re2.compile(f"(?m){source}".encode(errors="replace"), options)
+        except re2.error as error:
+            raise ValueError(
+                f"RE2 cannot read the pattern: {error.args[0].decode(errors='replace')}"
+            ) from None
+        self._check_time = check_time
+
+    def find(self, text: bytes, position: int) -> int | None:
+        """Where the next match starts. In a line longer than a step, one longer than a step may be missed."""
+        while position < len(text):
+            self._check_time()
+            middle = position + _STEP_BYTES
+            line_end = text.find(b"\n", middle, middle + _STEP_BYTES) + 1
+            if match := self._compiled.search(text, position, line_end or middle + _STEP_BYTES):
+                return int(match.start())
+            position = line_end or middle
+        return None
 
 
 class TreeText:
@@ -53,14 +73,14 @@ class TreeText:
                 groups = list(self._grouped())
                 self._kept, self._groups = list(map(self._read, groups[:_KEPT_SEGMENTS])), groups
 
-    def paths_matching(self, pattern: Any) -> Iterator[str]:
+    def paths_matching(self, pattern: LinePattern) -> Iterator[str]:
         """The files that may have a matching line. Their raw text is searched, so this is not for a model to see."""
         self.load()
         for segment in chain(self._kept, map(self._read, self._groups[_KEPT_SEGMENTS:])):
             yield from segment.encoded
             position = 0
-            while position < len(segment.text) and (match := pattern.search(segment.text, position)):
-                index = min(bisect_right(segment.ends, match.start()), len(segment.ends) - 1)
+            while (start := pattern.find(segment.text, position)) is not None:
+                index = min(bisect_right(segment.ends, start), len(segment.ends) - 1)
                 yield segment.paths[index]
                 position = segment.ends[index]
 

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -103,3 +105,70 @@ def test_a_long_diff_is_paged(project, tools):
     rows = call("git_diff", path="a.py", start_line=start).split("\n")
     assert (rows[1].partition("+")[0], rows[-1].partition("+")[0]) == (str(start), "900")
     assert call("read_file", path="a.py", start_line=899, end_line=-1).count("value_") == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        *((name, name) for name in ("~a.py", "a:b.py", "a.py ", "a\\b.py", "{{name}}/a.py", "{a,b}.py")),
+        ("a\nb.py", "a\\nb.py"),
+        ("\udcff.py", "\\udcff.py"),
+    ],
+)
+def test_a_file_is_found_by_the_name_that_is_listed(project, tools, name, shown):
+    project.stage({name: "needle = 1\n"})
+    call = tools()
+    assert shown in call("list_files").split("\n")
+    assert call("read_file", path=shown).endswith("1 needle = 1")
+    assert call("grep", pattern="needle", path=shown).endswith("1 needle = 1")
+    assert call("git_diff", path=shown).endswith("1+needle = 1")
+
+
+@pytest.mark.parametrize("path", ["app/[id]/*.tsx", "{app,lib}/**/*.{ts,tsx}", "pag?.tsx", "*/[o-q]age.tsx"])
+def test_patterns_of_paths(project, tools, path):
+    project.stage({"app/[id]/page.tsx": "a\n", "app/d/other.css": "a\n"})
+    assert tools()("list_files", path=path) == "app/[id]/page.tsx"
+
+
+def test_null_stands_for_an_argument_left_out(project, tools):
+    project.stage({"a.py": "needle = 1\n"})
+    call = tools()
+    assert call("read_file", path="a.py", start_line=None, before=None) == call("read_file", path="a.py")
+    assert call("grep", pattern="needle", path=None) == call("grep", pattern="needle")
+
+
+def test_an_error_that_repeats_a_broken_character_can_be_sent(tools):
+    assert b"no tool `a\\ud83d`" in tools()("a\ud83d").encode()
+
+
+def test_a_file_that_became_a_link_shows_its_own_change(project, tools):
+    project.commit({"a.py": "old = 1\n", "b.py": "other = 1\n"})
+    (project.root / "a.py").unlink()
+    (project.root / "a.py").symlink_to("b.py")
+    project.git("add", "-A")
+    call = tools()
+    assert call("git_diff", path="a.py") == "## a.py\n-old = 1\n1+b.py"
+    assert call("read_file", path="a.py", before=True).endswith("1 old = 1")
+    assert call("read_file", path="a.py").endswith("1 other = 1")
+
+
+def test_a_withheld_link_does_not_tell_where_it_leads(project, tools):
+    (project.root / "private").symlink_to("customer-name")
+    project.git("add", "-A")
+    project.commit({"quality-gates.json": '{"version": 1, "localOnly": ["private"]}'})
+    assert tools()("read_file", path="private").startswith("Error: Refused: private: localOnly")
+
+
+def test_a_costly_search_is_ended(project, tools, monkeypatch):
+    monkeypatch.setattr("githarness.tools.read_tools._SEARCH_SECONDS", 0.1)
+    project.commit({"a.txt": "".join(random.Random(0).choices("ab ", k=4_000_000))})
+    assert "takes too long" in tools()("grep", pattern="a.{200}b.{200}QQ")
+
+
+@pytest.mark.parametrize("filler", ["a\n", "a "])
+def test_a_match_is_found_wherever_a_step_of_the_search_ends(project, tools, filler):
+    steps = (1 << 16, 1 << 17, 3 << 16)
+    project.commit({f"{size}.txt": filler * (size // 2 - 1) + "needle" + filler * 9 for size in steps})
+    call = tools()
+    assert call("grep", pattern="needle").count("## ") == len(steps)
+    assert call("grep", pattern="^edle|ne$") == "No match."
