@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +79,7 @@ def init(
     if may_ask and not (provider or model or base_url) and needs_provider(settings):
         provider = _ask_provider()
     choice = choose_model(settings, provider, model, base_url, click.prompt if may_ask else None)
-    _say(set_up(repository, choice, workflows, agents))
+    _say(set_up(repository, choice, workflows, agents, click.confirm if may_ask else None))
 
 
 def _say(lines: Iterable[str]) -> None:
@@ -112,12 +113,13 @@ def install(pre_push: bool) -> None:
 def uninstall() -> None:
     """Remove the hooks of git and of coding agents.
 
-    Earlier hooks are put back. Settings, the policy, the workflow and saved runs stay.
+    Earlier hooks are put back. Settings, the policy, the workflow, committed hooks of coding agents and
+    saved runs stay.
     """
     repository = Repository.find()
     notes = [note for hook in scripts.FRAMEWORK_IDS for note in installation.uninstall(repository, hook)]
     _say(notes)
-    agent_notes = agent_install.uninstall(repository.root)
+    agent_notes = agent_install.uninstall(repository.root, partial(repository.read_file, "HEAD"))
     _say(agent_notes if notes or agent_notes else ["No githarness hook is installed."])
 
 

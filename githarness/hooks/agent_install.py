@@ -13,6 +13,8 @@ from typing import Any
 from githarness.errors import UsageError
 from githarness.hooks import scripts
 from githarness.resources import templates
+from githarness.settings import FileReader
+from githarness.text import decode
 
 STOP_SECONDS = 600
 _SECONDS = {"agent-start": 30, "agent-stop": STOP_SECONDS}
@@ -68,9 +70,19 @@ def install(root: Path, names: Iterable[str]) -> list[str]:
     return notes
 
 
-def uninstall(root: Path) -> list[str]:
-    installed = {agent: _read_settings(root, agent) for agent in AGENTS.values() if agent.has_hook(root)}
-    notes = []
+def uninstall(root: Path, read_committed: FileReader = lambda _: None) -> list[str]:
+    """Remove the hooks and skills, except those that are committed, which are the team's."""
+    shared = [
+        agent
+        for agent in AGENTS.values()
+        if agent.has_hook(root) and _OUR_COMMAND.search(decode(read_committed(agent.settings_file) or b""))
+    ]
+    own = [agent for agent in AGENTS.values() if agent not in shared]
+    installed = {agent: _read_settings(root, agent) for agent in own if agent.has_hook(root)}
+    notes = [
+        f"Kept the committed hooks in {agent.settings_file}. They run only where githarness is installed."
+        for agent in shared
+    ]
     for agent, settings in installed.items():
         if (remaining := _without_hooks(settings)) == settings:
             notes.append(
@@ -82,7 +94,7 @@ def uninstall(root: Path) -> list[str]:
         else:
             _write_settings(root, agent, remaining)
         notes.append(f"Removed {agent.title}'s hooks from {agent.settings_file}.")
-    for agent in AGENTS.values():
+    for agent in own:
         if not (skill := root / agent.skill_file).is_file() or not skill.resolve().is_relative_to(root):
             continue
         if skill.read_text("utf-8", "replace") == _skill():
@@ -103,7 +115,7 @@ def _with_hooks(root: Path, name: str) -> _Json:
         entries = hooks.setdefault(event, [])
         if f"githarness hook {hook}" not in json.dumps(entries):
             # Exit code 2, which a usage error has, would hold the agent up at every turn.
-            script = f"{scripts.command(hook)} || exit 1"
+            script = f"{scripts.command(hook, is_optional=True)} || exit 1"
             entry = {"command": shlex.join(["sh", "-c", script, "sh", f"--agent={name}"]), "timeout": seconds}
             entries.append(entry if name == "cursor" else {"hooks": [{"type": "command"} | entry]})
     return settings

@@ -77,7 +77,9 @@ def remove_entries(root: Path, hook: str) -> list[str]:
         if file is None or not scripts.contains(file, "githarness"):
             continue
         if remove_yaml_block(file, f"githarness {hook}"):
-            notes.append(f"Removed githarness from {file.name}. Stage that with `git add` before you commit.")
+            notes.append(
+                f"Removed githarness from {file.name}. `git add` that; once committed, it holds for everyone."
+            )
         if lists(root, hook):
             notes.append(f"{file.name} has a githarness entry of your own. Delete it to stop the review.")
     return notes

@@ -27,7 +27,7 @@ def command(hook: str, *, is_optional: bool = False) -> str:
     if is_optional:
         from_path = (
             f"if command -v githarness >/dev/null; then {from_path}; "
-            "else echo Not reviewed, since githarness is not installed here.; fi"
+            "else echo Not reviewed, since githarness is not installed here. >&2; fi"
         )
     return (
         f'launcher="$(git rev-parse --git-common-dir)/{_LAUNCHER}"; if [ -f "$launcher" ]; '

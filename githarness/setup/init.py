@@ -88,13 +88,14 @@ def set_up(
     choice: ModelChoice | None,
     workflows: workflow_file.Workflows | None,
     agents: Sequence[str] = (),
+    confirm: Callable[[str], bool] | None = None,
 ) -> Iterator[str]:
     """Run every step. That includes writing these workflows, and the hooks of these coding agents."""
     root = repository.root
     # This comes first, so that a settings file that is refused leaves everything as it was.
     yield from agent_install.install(root, agents)
     if choice:
-        yield from _enable_for_user(choice)
+        yield from _enable_for_user(choice, confirm)
     yield from _write_repository_settings(root, choice)
     yield from write_first_policy(repository)
     if workflows:
@@ -128,18 +129,25 @@ def _has_model(settings: Settings) -> bool:
     return True
 
 
-def _enable_for_user(choice: ModelChoice) -> list[str]:
+def _enable_for_user(choice: ModelChoice, confirm: Callable[[str], bool] | None) -> list[str]:
     file, document = user_settings_file(), _user_settings()
     models = document.setdefault("models", tomlkit.table())
+    chosen = {key: value for key, value in vars(choice).items() if value}
     # An endpoint or a key set earlier was meant for the earlier provider.
-    is_first = set(models) <= {"enabled", "privacy", "fallback", "proxy", "ca_file"}
+    earlier = set(models) - {"enabled", "privacy", "fallback", "proxy", "ca_file"}
+    is_same_provider = models.get("provider") == choice.provider
     notes = []
-    if is_first or models.get("provider") == choice.provider:
-        for key, value in vars(choice).items():
-            if value:
-                models.setdefault(key, value)
-    if any(value and models.get(key) != value for key, value in vars(choice).items()):
-        notes.append(f"Your default model is unchanged. To change it, edit [models] in {file}.")
+    if not earlier or is_same_provider:
+        for key, value in chosen.items():
+            models.setdefault(key, value)
+    if any(models.get(key) != value for key, value in chosen.items()):
+        may_replace = is_same_provider or earlier <= set(vars(choice))
+        if may_replace and confirm and confirm("Replace your default model, in all your repositories?"):
+            for key in () if is_same_provider else earlier - set(chosen):
+                del models[key]
+            models.update(chosen)
+        else:
+            notes.append(f"Your default model is unchanged. To change it, edit [models] in {file}.")
     if choice.provider not in models.setdefault("enabled", []):
         models["enabled"].append(choice.provider)
     if document == _user_settings():

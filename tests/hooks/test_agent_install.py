@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -97,3 +98,17 @@ def test_the_installed_command_never_exits_2_which_would_send_the_agent_back(pro
     command = json.loads((project.root / ".cursor/hooks.json").read_text())["hooks"]["stop"][0]["command"]
     assert project.execute("sh", "-c", command, stdin='{"loop_count": 0}').stdout.startswith("{")
     assert project.execute("sh", "-c", f"{command} --unknown").returncode == 1
+
+
+def test_committed_hooks_stay_for_the_team_and_are_harmless_without_githarness(project, tmp_path):
+    install(project.root, ["cursor"])
+    project.git("add", "-A")
+    project.commit()
+    install(project.root, ["claude"])
+    assert "Kept the committed hooks in .cursor/hooks.json" in project.run("uninstall").stdout
+    assert not project.git("status", "--porcelain")
+    for name in ("git", "sh"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    command = json.loads((project.root / ".cursor/hooks.json").read_text())["hooks"]["stop"][0]["command"]
+    result = project.execute("sh", "-c", command, env={"PATH": str(tmp_path)})
+    assert (result.returncode, result.stdout) == (0, "") and "Not reviewed" in result.stderr

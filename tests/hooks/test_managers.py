@@ -181,7 +181,7 @@ def test_lefthooks_entry_stops_only_those_who_installed_githarness(project, tmp_
     assert lefthook().returncode == 3
     launcher.unlink()
     result = lefthook()
-    assert result.returncode == 0 and "Not reviewed" in result.stdout
+    assert result.returncode == 0 and "Not reviewed" in result.stderr
     executable(programs / "githarness", "#!/bin/sh\nexit 1\n")
     assert lefthook().returncode == 1
 

@@ -5,6 +5,7 @@ import sys
 import tomllib
 
 import pytest
+import tomlkit
 
 from githarness.settings import user_settings_file
 from tests.support.hooks import FRAMEWORK_CONFIG, FRAMEWORK_ENTRY, snapshot, succeed
@@ -12,6 +13,15 @@ from tests.support.hooks import FRAMEWORK_CONFIG, FRAMEWORK_ENTRY, snapshot, suc
 
 def own_models():
     return tomllib.loads(user_settings_file().read_text())["models"]
+
+
+def init_at_a_terminal(project, typed, *arguments):
+    keyboard, terminal = pytest.importorskip("pty").openpty()
+    os.write(keyboard, typed)
+    command = [sys.executable, "-m", "githarness", "init", *arguments]
+    subprocess.run(command, cwd=project.root, stdin=terminal, stdout=terminal, check=True, timeout=60)
+    os.close(keyboard)
+    os.close(terminal)
 
 
 def test_a_key_in_the_environment_is_not_consent(project):
@@ -111,13 +121,27 @@ def test_an_unusable_choice_changes_nothing(project, arguments, remedy):
 )
 def test_asks_at_a_terminal_and_offers_the_provider_whose_key_is_set(project, monkeypatch, typed, chosen):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    keyboard, terminal = pytest.importorskip("pty").openpty()
-    os.write(keyboard, typed)
-    command = [sys.executable, "-m", "githarness", "init"]
-    subprocess.run(command, cwd=project.root, stdin=terminal, stdout=terminal, check=True, timeout=60)
-    os.close(keyboard)
-    os.close(terminal)
+    init_at_a_terminal(project, typed)
     assert own_models() == chosen | {"enabled": [chosen["provider"]]}
+
+
+FIRST = {"provider": "compatible", "model": "typo", "base_url": "http://127.0.0.1:1/v1"}
+
+
+@pytest.mark.parametrize(
+    ("more", "arguments", "typed", "expected"),
+    [
+        ({}, ["--model", "right"], b"y\n", FIRST | {"model": "right"}),
+        ({}, ["--model", "right"], b"\n", FIRST),
+        ({}, ["--provider", "openai"], b"y\n", {"provider": "openai"}),
+        ({"api_key_env": "MINE"}, ["--provider", "openai"], b"y\n", FIRST | {"api_key_env": "MINE"}),
+    ],
+)
+def test_replaces_the_default_model_only_if_a_person_agrees(project, more, arguments, typed, expected):
+    user_settings_file().parent.mkdir(parents=True)
+    user_settings_file().write_text(tomlkit.dumps({"models": FIRST | more}))
+    init_at_a_terminal(project, typed, *arguments)
+    assert {key: value for key, value in own_models().items() if key != "enabled"} == expected
 
 
 def test_leaves_the_file_of_pre_commit_alone_so_that_nobody_else_needs_githarness(project, commit):
