@@ -95,7 +95,7 @@ def _path_outside_repository() -> str:
     roots = [
         folder
         for folder in (here, *here.parents)
-        if os.path.lexists(folder / ".git") and not home.is_relative_to(folder)
+        if _is_working_tree(folder) and not home.is_relative_to(folder)
     ]
 
     def is_outside(folder: Path) -> bool:
@@ -103,6 +103,11 @@ def _path_outside_repository() -> str:
         return folder.is_absolute() and not any(step.is_relative_to(root) for step in steps for root in roots)
 
     return os.pathsep.join(folder for folder in os.get_exec_path() if is_outside(Path(folder))) or os.defpath
+
+
+def _is_working_tree(folder: Path) -> bool:
+    # An empty `.git`, which Codex's sandbox leaves in folders that it may write to, makes no repository.
+    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git/HEAD")
 
 
 def find_own_program(name: str) -> str:

@@ -32,6 +32,7 @@ def test_a_key_in_the_environment_is_not_consent(project):
 
 def test_an_installed_coding_agent_is_offered_and_stays_out_of_the_repository(project, tmp_path):
     (tmp_path / "claude").touch(0o755)
+    (tmp_path / ".git").mkdir()  # empty, so the program is in no repository
     path = os.pathsep.join([str(tmp_path), os.path.dirname(sys.executable), os.environ["PATH"]])
     assert "githarness init --provider claude-code" in succeed(project, "init", env={"PATH": path})
     assert not user_settings_file().exists()
