@@ -45,13 +45,14 @@ def comparisons(text: str, lowered: str) -> Iterator[tuple[int, int, Value]]:
 
 
 def _likely_lines(lowered: str) -> Iterator[tuple[int, int]]:
-    end = 0
-    while hint := pattern(_HINT).search(lowered, end):
-        start = lowered.rfind("\n", 0, hint.start()) + 1
-        end = lowered.find("\n", hint.start()) + 1 or len(lowered)
-        line = lowered[start:end]
-        if pattern("[\"'`]").search(line) and any(keyword in line for keyword in KEYWORDS):
-            yield start, end
+    lines = set()
+    for keyword in KEYWORDS:
+        end = 0
+        while (position := lowered.find(keyword, end)) >= 0:
+            end = lowered.find("\n", position) + 1 or len(lowered)
+            lines.add((lowered.rfind("\n", 0, position) + 1, end))
+    quoting = (line for line in sorted(lines) if pattern("[\"'`]").search(lowered, *line))
+    return (line for line in quoting if pattern(_HINT).search(lowered, *line))
 
 
 def _name_in(lowered: str, start: int, end: int) -> tuple[int, int] | None:
