@@ -56,7 +56,7 @@ class Inspection:
 def violations_of(job: Job, proposal: Proposal, permissions: AgentPermissions) -> Inspection:
     change, limits = proposal.change, job.settings.permissions
     refused = [path for file in change.files for path in file.paths if permissions.why_unwritable(path)]
-    links = [file.path for file in change.files if file.new and file.new.mode == "120000"]
+    links = [file.path for file in change.files if file.new and file.new.is_link]
     lines = sum(len(edit.old) + len(edit.new) for file in change.files for edit in file.edits)
     found = []
     if refused:

@@ -1,11 +1,11 @@
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import click
 
-from githarness.cli.options import format_option
+from githarness.cli.options import format_option, mode_option
 from githarness.cli.ui.output import progress_line
 from githarness.errors import UsageError
 from githarness.git.repository import Repository
@@ -37,9 +37,7 @@ _TAKEN_NAMES = (
 @click.option(
     "--judge", metavar="MODEL", help="The provider's model that judges findings. By default, the reviewer."
 )
-@click.option(
-    "--mode", type=click.Choice(get_args(Mode)), help="How long the model may think. By default, think."
-)
+@mode_option
 @click.option("--only", metavar="TEXT", multiple=True, help="Cases with this in their name, or as a tag.")
 @click.option(
     "--deadline",

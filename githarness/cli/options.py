@@ -4,18 +4,28 @@ import os
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from githarness.errors import UsageError
+from githarness.findings import Threshold
 from githarness.git import selectors
 from githarness.git.repository import Repository
+from githarness.settings import Mode
 
 CommandFunction = Callable[..., None]
 
 # What Claude Code, Codex and Cursor set for the commands that their agents run.
 AGENT_VARIABLES = ("CLAUDE_CODE_CHILD_SESSION", "CODEX_THREAD_ID", "CURSOR_AGENT", "CLAUDECODE")
+
+fail_on_option = click.option(
+    "--fail-on", type=click.Choice(get_args(Threshold)), help="Fail on findings of this severity or worse."
+)
+no_model_option = click.option("--no-model", is_flag=True, help="Run only the built-in checks.")
+mode_option = click.option(
+    "--mode", type=click.Choice(get_args(Mode)), help="How long the model may think. By default, think."
+)
 
 
 def selects_change(command: CommandFunction) -> CommandFunction:

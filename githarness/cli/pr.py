@@ -5,6 +5,7 @@ from typing import get_args
 
 import click
 
+from githarness.cli.options import fail_on_option, no_model_option
 from githarness.cli.ui.output import show
 from githarness.errors import UsageError
 from githarness.findings import Threshold
@@ -20,10 +21,8 @@ from githarness.report.model import EXIT_CODES
     show_default=True,
     help="The job: review the content, run the gates, or give the verdict on both.",
 )
-@click.option("--no-model", is_flag=True, help="Run only the built-in checks.")
-@click.option(
-    "--fail-on", type=click.Choice(get_args(Threshold)), help="Fail on findings of this severity or worse."
-)
+@no_model_option
+@fail_on_option
 def pr(part: Part, no_model: bool, fail_on: Threshold | None) -> None:
     """Review a pull request in GitHub Actions, GitLab CI, or Gitea or Forgejo Actions."""
     job = _current_job()

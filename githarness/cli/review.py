@@ -2,11 +2,17 @@
 
 import sys
 from dataclasses import replace
-from typing import get_args
 
 import click
 
-from githarness.cli.options import format_option, names_a_change, selects_change
+from githarness.cli.options import (
+    fail_on_option,
+    format_option,
+    mode_option,
+    names_a_change,
+    no_model_option,
+    selects_change,
+)
 from githarness.cli.ui.output import RENDERERS, progress_listener, show, show_review
 from githarness.errors import UsageError
 from githarness.findings import Threshold
@@ -30,14 +36,10 @@ _approved_option = click.option(
 @click.command()
 @selects_change
 @format_option(*RENDERERS)
-@click.option(
-    "--fail-on", type=click.Choice(get_args(Threshold)), help="Fail on findings of this severity or worse."
-)
-@click.option("--no-model", is_flag=True, help="Run only the built-in checks.")
+@fail_on_option
+@no_model_option
 @click.option("--no-cache", is_flag=True, help="Ask the model again about content that it has reviewed.")
-@click.option(
-    "--mode", type=click.Choice(get_args(Mode)), help="How long the model may think. By default, think."
-)
+@mode_option
 @click.option(
     "--deadline",
     type=click.FloatRange(0, 86_400, min_open=True),

@@ -57,6 +57,10 @@ class FileVersion:
     def is_submodule(self) -> bool:
         return self.mode == "160000"
 
+    @property
+    def is_link(self) -> bool:
+        return self.mode == "120000"
+
     @cached_property
     def size(self) -> int:
         if self.id in self.preloaded:

@@ -127,7 +127,7 @@ def _damage(text: _FileText, span: range, new: list[str]) -> str | None:
     path, lines = text.version.path, text.lines
     old = lines[span.start - 1 : span[-1]]
     above, below = _filled(lines[: span.start - 1]), _filled(lines[span[-1] :])
-    if is_notebook(path) or text.version.mode == "120000":
+    if is_notebook(path) or text.version.is_link:
         return "is for a file that is not edited by lines"
     # The model sees an escape in place of a control character, and cannot give the character back.
     if any(MASK in line or "\ufffd" in line for line in new) or any(

@@ -18,7 +18,6 @@ from githarness.tools.tree_text import TreeText
 
 _MOST_LINKS = 16
 _MOST_SPELLINGS = 64
-_LINK_MODE = "120000"
 
 
 class Refused(Exception):
@@ -67,7 +66,7 @@ class RepoReader(ABC):
         if "\\" in named:
             names += (path for path in (*self.files, *changed) if printable(path) == named)
         for path in names:
-            if path in changed or (path in self.files and self.files[path].mode != _LINK_MODE):
+            if path in changed or (path in self.files and not self.files[path].is_link):
                 return path
         return self.resolve(named)
 
@@ -159,7 +158,7 @@ def resolve(
         path = _inside(path, root)
         parts = path.split("/")
         above = (files.get("/".join(parts[:depth])) for depth in range(1, len(parts) + 1))
-        link = next((version for version in above if version and version.mode == _LINK_MODE), None)
+        link = next((version for version in above if version and version.is_link), None)
         if link is None:
             return path
         check_link(link.path)
