@@ -7,9 +7,10 @@ from githarness.secrets.pairs import Link, Value, literals_from
 from githarness.text import pattern
 
 _HINT = r"==|!=|~=|<>|\"\$|eq|cmp|compare|\.tobe| -?c?ne | is | in [(\[{]"
+_WRAPS = ("(", ",", "=", "(\r", ",\r", "=\r")
 _METHOD = r"\.(?:eq(?:ual\w*+|l\??)?|contentequals|compareto\w*+|to(?:be|equal))\("
 _OPERATOR = (
-    rf" *+(?:[=!]==?|~=|<>) *+|{_METHOD}| -?c?(?:eq|ne) | is (?:not )?(?=[\"'])"
+    rf" *+(?:[=!]==?|~=|<>)\s*+|{_METHOD}\s*+| -?c?(?:eq|ne) | is (?:not )?(?=[\"'])"
     r"|(?P<among> (?:not )?in [(\[{])| = (?=\"\$[^\n\"]*+\" \])"
 )
 _FUNCTION = r"(?:equals?|_eq!?|cmp|compare(?:_digest)?)\("
@@ -17,7 +18,7 @@ _STRING = r"\"[^\"\n]{0,200}+\"|'[^'\n]{0,200}+'|`[^`\n]{0,200}+`"
 _PART = rf"{_STRING}|[\w$@]++|->|::|\[\]|(?!{_METHOD})\??\."
 _OPERAND = rf"(?:{_PART})(?:{_PART}|[(\[]:?(?:{_PART}|\(\)){{0,12}}+[)\]]){{0,20}}+"
 _BY_OPERATOR = rf"(?<![\w$.])(?<!typeof )(?P<left>{_OPERAND})(?:{_OPERATOR})(?P<right>{_OPERAND})"
-_BY_FUNCTION = rf"{_FUNCTION}(?P<left>{_OPERAND}), *+(?P<right>{_OPERAND})"
+_BY_FUNCTION = rf"{_FUNCTION}\s*+(?P<left>{_OPERAND}),\s*+(?P<right>{_OPERAND})"
 # A string, perhaps turned into bytes, that is not a shell's variable.
 _LITERAL = rf"(?:\[\]byte\(|[bu@])?(?!\"\$(?:\{{|\w+\"))({_STRING})(?:\)|\.\w+\([^()]*\))?"
 # These give the same value in another form, so the name before them says what it is.
@@ -29,9 +30,9 @@ _CONVERSIONS = (
 
 def comparisons(text: str, lowered: str) -> Iterator[tuple[int, int, Value]]:
     """Where each name starts and ends, and a literal that it is compared with."""
-    for line in _likely_lines(lowered):
+    for span in _likely_spans(lowered):
         for source in (_BY_OPERATOR, _BY_FUNCTION):
-            for found in pattern(source).finditer(lowered, *line):
+            for found in pattern(source).finditer(lowered, *span):
                 sides = found.span("left"), found.span("right")
                 left, right = (pattern(_LITERAL).fullmatch(lowered, *side) for side in sides)
                 literal = left or right
@@ -44,15 +45,22 @@ def comparisons(text: str, lowered: str) -> Iterator[tuple[int, int, Value]]:
                     yield from ((*name, value._replace(link=Link.QUOTED)) for value in listed)
 
 
-def _likely_lines(lowered: str) -> Iterator[tuple[int, int]]:
-    lines = set()
+def _likely_spans(lowered: str) -> Iterator[tuple[int, int]]:
+    """The lines that name a credential and may compare it, with the lines that a formatter wraps them over."""
+    spans = set()
     for keyword in KEYWORDS:
         end = 0
         while (position := lowered.find(keyword, end)) >= 0:
+            start = position
+            for _ in range(3):
+                start = max(0, lowered.rfind("\n", 0, start))
+                if not lowered.endswith(_WRAPS, 0, start):
+                    break
             end = lowered.find("\n", position) + 1 or len(lowered)
-            lines.add((lowered.rfind("\n", 0, position) + 1, end))
-    quoting = (line for line in sorted(lines) if pattern("[\"'`]").search(lowered, *line))
-    return (line for line in quoting if pattern(_HINT).search(lowered, *line))
+            goes_on = lowered.endswith(_WRAPS, 0, end - 1)
+            spans.add((start, (lowered.find("\n", end) + 1 or len(lowered)) if goes_on else end))
+    quoting = (span for span in sorted(spans) if pattern("[\"'`]").search(lowered, *span))
+    return (span for span in quoting if pattern(_HINT).search(lowered, *span))
 
 
 def _name_in(lowered: str, start: int, end: int) -> tuple[int, int] | None:

@@ -141,6 +141,9 @@ TOKEN_FORMS = [
     ("keys.csv", "service,api_key,owner\nshop,§,ann"),
 ]
 COMPARISONS = [
+    'compare_digest(\n    "§",\n    form.password,\n)',
+    'compare_digest(\n    form.password,\n    "§",\n)',
+    '"§" ===\n  request.body.password',
     'if "§" == password:',
     'if ("§" === req.body.password) {',
     "if ('§' != $user->password) {",
