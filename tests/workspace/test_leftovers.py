@@ -95,8 +95,9 @@ def test_only_a_plain_file_is_a_report(project, sandbox, tmp_path, command):
 
 def test_shares_no_copy_with_unsandboxed_runs(project, run):
     with create_workspace(project.repository, "HEAD") as workspace:
-        gates = f"{workspace.root}\n"
-    assert len({gates, run(["pwd"]).output, run(["pwd"], None).output}) == 3
+        gates = f"{workspace.root.stat().st_ino} .\n"
+    where = ["ls", "-id", "."]  # a command's output has no path of the copy
+    assert len({gates, run(where).output.lstrip(), run(where, None).output.lstrip()}) == 3
 
 
 def test_runs_beside_others(run):
