@@ -1,5 +1,8 @@
 """Requests to Gitea's API, which Forgejo shares."""
 
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from itertools import count
 from typing import Any
@@ -10,6 +13,7 @@ from urllib3 import Retry
 
 from githarness.hosts.base import Json, RequestError
 
+TIMEOUT_SECONDS = 30
 # A POST is never repeated, since it may have been stored.
 _RETRY = Retry(
     total=2,
@@ -32,6 +36,11 @@ class GiteaApi:
         self._session = Session()
         self._session.mount(self._url, HTTPAdapter(max_retries=_RETRY))
         self._session.auth = self._authorize  # a plain header would lose to the runner's .netrc
+        self._server_ahead = 0.0
+
+    def now(self) -> int:
+        """The time by the server's clock, which may differ from the runner's."""
+        return round(time.time() + self._server_ahead)
 
     @cached_property
     def user(self) -> Json:
@@ -62,8 +71,12 @@ class GiteaApi:
         try:
             # A redirect would turn a POST into a GET, which then seems to succeed.
             reply = self._session.request(
-                method, self._url + path, timeout=30, allow_redirects=method == "GET", **content
+                method, self._url + path, timeout=TIMEOUT_SECONDS, allow_redirects=method == "GET", **content
             )
+            with suppress(ValueError):
+                self._server_ahead = (
+                    parsedate_to_datetime(reply.headers.get("Date", "")).timestamp() - time.time()
+                )
             if reply.status_code >= 300:
                 raise GiteaError(reply.status_code, reply.text)
             return reply.json()

@@ -1,6 +1,7 @@
 """A Gitea or Forgejo pull request as a `CodeHost`.
 
-Anyone with write access can edit any comment there, and the API names no editor. So the bot signs what it posts.
+Anyone with write access can edit any comment there, and the API names no editor. So the bot signs what it posts,
+with the time, since its own earlier words can be pasted back.
 """
 
 import hmac
@@ -25,10 +26,13 @@ from githarness.hosts.base import (
     if_offered,
     place,
 )
-from githarness.hosts.gitea.api import GiteaApi, GiteaError
+from githarness.hosts.gitea.api import TIMEOUT_SECONDS, GiteaApi, GiteaError
 
 REVIEW_MARKER = "<!-- githarness:review -->"
-_SIGNED = re.compile(r"(?s)(?P<body>.*)\n\n<!-- githarness:signed (?P<editor>nobody|bot) \w+ -->")
+_SIGNED = re.compile(
+    r"(?s)(?P<body>.*)\n\n<!-- githarness:signed (?P<editor>nobody|bot) (?P<time>\d{1,12}) \w+ -->"
+)
+_LONGEST_WRITE_SECONDS = TIMEOUT_SECONDS + 5
 _PERMISSIONS: dict[str, Permission] = {"owner": "admin", "admin": "admin", "write": "write"}
 
 log = logging.getLogger(__name__)
@@ -79,16 +83,18 @@ class GiteaHost(CodeHost):
 
     def threads(self) -> list[Thread]:
         """The resolved threads. Gitea marks the first comment of each."""
+        resolved = [stored for stored in self._inline_comments() if stored.get("resolver")]
+        # A push that moves a comment's line also updates it.
+        pushes = [_seconds(push["created_at"]) for push in self._pushes()] if resolved else []
         return [
             Thread(
                 id=str(stored["id"]),
                 first_comment=str(stored["id"]),
-                is_edited=self._verified(stored)[1] != "nobody",
+                is_edited=self._verified(stored, pushes)[1] != "nobody",
                 is_resolved=True,
                 resolved_by=_login(stored, "resolver"),
             )
-            for stored in self._inline_comments()
-            if stored.get("resolver")
+            for stored in resolved
         ]
 
     def approvals(self) -> list[Approval]:
@@ -179,30 +185,39 @@ class GiteaHost(CodeHost):
         ]
         return sorted(comments, key=lambda stored: stored["id"])
 
-    def _pushed_at(self, head: str) -> datetime:
+    def _pushes(self) -> list[Json]:
         events = if_offered(lambda: self.api.get(f"issues/{self.number}/timeline")) or []
-        pushes = [event for event in events if event and event["type"] == "pull_push"]
+        return [event for event in events if event and event["type"] == "pull_push"]
+
+    def _pushed_at(self, head: str) -> datetime:
+        pushes = self._pushes()
         # A push is recorded a moment after it moves the head.
         if pushes and head in pushes[-1]["body"]:
             return datetime.fromisoformat(pushes[-1]["created_at"])
         return datetime.now(UTC)
 
-    def _signed(self, body: str, at: Json, editor: str = "nobody") -> str:
+    def _signed(self, body: str, at: Json, editor: str = "nobody", time: int | None = None) -> str:
         """The signature covers the comment's commit and line, so that its text cannot be moved to another thread."""
         where = [self.api.repository, self.number, at.get("reviewed"), *_position(at)]
-        content = json.dumps([*where, editor, body])
+        time = self.api.now() if time is None else time
+        content = json.dumps([*where, editor, time, body])
         signature = hmac.digest(self.api.token.encode(), content.encode(), "sha256").hex()[:32]
-        return f"{body}\n\n<!-- githarness:signed {editor} {signature} -->"
+        return f"{body}\n\n<!-- githarness:signed {editor} {time} {signature} -->"
 
-    def _verified(self, stored: Json) -> tuple[str, Editor]:
-        """A comment's text without its signature, and who last edited it."""
+    def _verified(self, stored: Json, pushes: Sequence[float] = ()) -> tuple[str, Editor]:
+        """A comment's text without its signature, and who last edited it. One of `pushes` may explain an update."""
         text = stored["body"]
         if _login(stored) != self.api.user["login"] or not text.startswith("<!-- githarness:"):
             # A push that moves a comment's line also updates it.
             return text, "nobody" if stored["updated_at"] == stored["created_at"] else "unknown"
         found = _SIGNED.fullmatch(text)
-        if found and self._signed(found["body"], stored, found["editor"]) == text:
-            return found["body"], "bot" if found["editor"] == "bot" else "nobody"
+        if found and self._signed(found["body"], stored, found["editor"], int(found["time"])) == text:
+            text, updated = found["body"], _seconds(stored["updated_at"])
+            causes = (int(found["time"]), *pushes)
+            if stored["updated_at"] == stored["created_at"] or any(
+                abs(updated - cause) <= _LONGEST_WRITE_SECONDS for cause in causes
+            ):
+                return text, "bot" if found["editor"] == "bot" else "nobody"
         # The added line makes it differ from anything that the bot would write, so that it is written again.
         return f"{text}\n", "other"
 
@@ -241,6 +256,10 @@ def is_outsider(pull: Json) -> bool:
 
 def _login(item: Json, field: str = "user") -> str:
     return str((item.get(field) or {}).get("login", ""))
+
+
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
 
 
 def _position(stored: Json) -> tuple[str, int, int]:

@@ -1,13 +1,16 @@
 """What is Gitea's own, on a real server."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 import requests
 import yaml
 
 from githarness.hosts.gitea.api import GiteaApi
 from githarness.hosts.gitea.host import GiteaHost
-from tests.hosts.bot import BUG, PAY
-from tests.hosts.scenario import expect, finding_id, run_job
+from tests.hosts.bot import BUG, FIXED, PAY
+from tests.hosts.scenario import expect, finding_id, run_job, summary
 from tests.support.gitea import BOT, GiteaRepository
 from tests.support.server import wait_for
 
@@ -112,6 +115,64 @@ def test_a_signed_comment_cannot_be_moved_to_an_earlier_thread_on_its_line(repos
     pull.edit(minor, "author", critical.body)
     repository.api("DELETE", f"pulls/1/reviews/{critical.stored['pull_request_review_id']}")
     expect("FAILED", pull, "--part", "verdict")
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """A function that waits until the bot's last write, or a push, no longer explains an update."""
+    monkeypatch.setattr("githarness.hosts.gitea.host._LONGEST_WRITE_SECONDS", 4)
+    return lambda: time.sleep(6)
+
+
+def test_an_earlier_summary_that_is_pasted_back_is_not_believed(repository, model, later):
+    pull = repository.open({"pay.py": PAY})
+    expect("SUCCEEDED", pull)
+    clean = summary(pull)
+    model.finds("pay.py", BUG)
+    repository.api("DELETE", f"issues/comments/{clean.stored['id']}")
+    expect("FAILED", pull)
+    repository.api("DELETE", f"pulls/1/reviews/{pull.threads()[0].stored['pull_request_review_id']}")
+    later()
+    pull.edit(summary(pull), "author", clean.body)
+    expect("BLOCKED", pull, "--part", "verdict")
+
+
+def test_a_runners_wrong_clock_does_not_make_its_summary_an_earlier_one(repository, model, monkeypatch):
+    monkeypatch.setattr("githarness.hosts.gitea.api.time", SimpleNamespace(time=lambda: time.time() - 3600))
+    pull = repository.open({"pay.py": PAY})
+    expect("SUCCEEDED", pull)
+    pull.edit(summary(pull), "author", "<!-- githarness:summary damaged -->")
+    expect("SUCCEEDED", pull)
+    expect("SUCCEEDED", pull, "--part", "verdict")
+
+
+def test_a_thread_resolved_for_a_fix_dismisses_nothing_when_its_first_text_is_pasted_back(
+    repository, model, later
+):
+    model.finds("pay.py", BUG)
+    pull = repository.open({"pay.py": PAY})
+    expect("FAILED", pull)
+    (first,) = pull.threads()
+    pull.push({"pay.py": FIXED})
+    expect("SUCCEEDED", pull)
+    pull.resolve(first, "writer")
+    pull.push({"pay.py": PAY})
+    expect("FAILED", pull)
+    later()
+    pull.edit(first, "author", first.body)
+    expect("FAILED", pull, "--part", "verdict")
+
+
+def test_a_late_resolution_and_a_push_that_moves_the_line_are_no_edits(repository, model, later):
+    model.finds("pay.py", BUG)
+    pull = repository.open({"pay.py": PAY})
+    expect("FAILED", pull)
+    later()
+    pull.resolve(pull.threads()[0], "writer")
+    expect("SUCCEEDED", pull, "--part", "verdict")
+    pull.push({"pay.py": f'"""Payments."""\n\n\n{PAY}'})
+    wait_for(lambda: (stored := pull.threads()[0].stored)["updated_at"] != stored["created_at"])
+    expect("SUCCEEDED", pull)
 
 
 def test_the_owners_own_token_serves_and_the_owner_still_decides(gitea, tmp_path, model):
