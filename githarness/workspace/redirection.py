@@ -4,10 +4,10 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from githarness.workspace.files import is_plain_file, remove
@@ -43,9 +43,18 @@ class Redirection:
 
     def text(self, value: str) -> str:
         """The same for each absolute path in a variable, an argument or a script."""
-        if os.path.isabs(value) and os.path.lexists(value):
-            return self._one(value)
-        return self._absolute_path.sub(lambda match: self._one(match[0]), value)
+        return self.for_many_texts()(value)
+
+    def for_many_texts(self) -> Callable[[str], str]:
+        """A `text` that looks each path up only once, for use while no link changes."""
+        one = cache(self._one)
+
+        def text(value: str) -> str:
+            if os.path.isabs(value) and os.path.lexists(value):
+                return one(value)
+            return self._absolute_path.sub(lambda match: one(match[0]), value)
+
+        return text
 
     def rewrite(self, file: Path) -> None:
         """Redirect the paths in one of the copy's launchers or records."""
@@ -122,6 +131,7 @@ def replace_linked_commands(folder: Path, stand_ins: Path, redirect: Redirection
 
 def _linked_commands(folder: Path, redirect: Redirection, refusals: Path) -> Iterator[tuple[str, str]]:
     is_own = folder.is_absolute() and str(folder) not in _SYSTEM_FOLDERS and not redirect(folder)
+    redirect_text = redirect.for_many_texts()  # a version manager's many launchers all name the same paths
     for command in folder.glob("*") if is_own and os.access(folder, os.R_OK) else ():
         with suppress(OSError):  # a command that cannot be read cannot be a script
             if not shutil.which(command):
@@ -132,7 +142,7 @@ def _linked_commands(folder: Path, redirect: Redirection, refusals: Path) -> Ite
             elif (script := read_launcher(command)).startswith(("#!", "@")):
                 # Launchers from npm and pnpm name their target from their own folder.
                 script = script.replace("$basedir/", f"{folder}/").replace("%dp0%\\", f"{folder}\\")
-                if (redirected := redirect.text(script)) != script:
+                if (redirected := redirect_text(script)) != script:
                     yield command.name, redirected
 
 
