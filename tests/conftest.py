@@ -1,10 +1,13 @@
+import gc
 import os
+import sys
 
 import pytest
 from hypothesis import settings
 from platformdirs import user_cache_path
 
 from githarness.cli.options import AGENT_VARIABLES
+from tests.support import forking
 from tests.support.model import ScriptedModel
 from tests.support.project import Project
 
@@ -12,6 +15,34 @@ HOSTS = ("GITHUB_", "GITLAB_", "CI_", "GITEA_", "FORGEJO_")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fresh", action="store_true", help="start a new interpreter for every command")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "fresh: start a new interpreter for every command")
+    # Without bytecode, each process that a test starts would compile the product again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would visit every module and test again
+
+
+@pytest.fixture(scope="session")
+def fork_server():
+    with forking.running_fork_server() as folder:
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def forked_commands(request, monkeypatch):
+    is_fresh = request.config.getoption("fresh") or request.node.get_closest_marker("fresh")
+    if "tmp_path" in request.fixturenames and forking.is_supported() and not is_fresh:
+        monkeypatch.setattr(Project, "programs", [request.getfixturevalue("fork_server"), *Project.programs])
 
 
 @pytest.fixture(autouse=True)

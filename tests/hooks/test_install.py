@@ -25,6 +25,7 @@ def gui_path(tmp_path):
     return {"PATH": str(folder)}
 
 
+@pytest.mark.fresh
 def test_fires_without_githarness_on_path_and_imports_nothing_from_the_repository(project, commit, gui_path):
     trap = "raise SystemExit('imported from the repository')\n"
     project.commit({"git/__init__.py": trap, "githarness/__init__.py": trap, "click.py": trap})
@@ -33,6 +34,7 @@ def test_fires_without_githarness_on_path_and_imports_nothing_from_the_repositor
     assert (result.returncode, result.reviews) == (0, 1), result.output
 
 
+@pytest.mark.fresh
 def test_stops_the_commit_and_says_why_when_githarness_is_gone(project, commit, gui_path):
     succeed(project, "install")
     launcher = scripts.launcher(project.repository)

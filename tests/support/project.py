@@ -10,6 +10,8 @@ from githarness.git.repository import Repository
 
 
 class Project:
+    programs = [Path(sys.executable).parent]  # folders that come first on PATH
+
     def __init__(self, root, *init_options):
         self.root = Path(root)
         self.root.mkdir(parents=True, exist_ok=True)
@@ -21,7 +23,7 @@ class Project:
         return Repository.find(self.root)
 
     def execute(self, *command, env=None, stdin="", cwd="."):
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        path = os.pathsep.join([*map(str, self.programs), os.environ["PATH"]])
         return subprocess.run(
             command,
             cwd=self.root / cwd,

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import time
 from contextlib import contextmanager, suppress
 
@@ -14,6 +13,7 @@ import psutil
 from githarness.server.config import PREFIX, Config
 from githarness.server.db import open_database
 from githarness.server.db.schema import RunRow
+from tests.support.project import Project
 
 NOWHERE = "http://127.0.0.1:0"  # no server can have this port
 
@@ -67,7 +67,7 @@ class Server:
     def launch(self, *arguments, **settings):
         env = {PREFIX + name.upper(): str(value) for name, value in (self.settings | settings).items()}
         log = self.folder / f"{arguments[0]}-{len(self.processes)}.log"
-        self.processes.append(Process([sys.executable, "-m", "githarness", *arguments], log, env))
+        self.processes.append(Process([Project.programs[0] / "githarness", *arguments], log, env))
         return self.processes[-1]
 
     def start(self):

@@ -54,6 +54,7 @@ def test_a_members_terms_are_read_like_every_other_body(server):
     assert list(map(put, bodies)) == [200, 400, 400, 413]
 
 
+@pytest.mark.fresh
 def test_the_first_token_is_shown_once_and_the_command_line_makes_more(server):
     server.process.kill()
     server.start()

@@ -16,6 +16,7 @@ from tests.support.history import add_run, finding, on_branch
 from tests.support.server import wait_for
 
 
+@pytest.mark.fresh
 def test_the_check_of_a_run_superseded_after_a_kill_is_cancelled(start_server, app, model):
     server = start_server(**app.settings, lease_seconds=4)
     release, pull = hold_model(model), open_buggy(app)

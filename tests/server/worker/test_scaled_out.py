@@ -14,6 +14,7 @@ from tests.support.server import running_server, wait_for
     bool(MISSING), reason=f"Redis and PostgreSQL are needed; not on PATH: {', '.join(MISSING)}"
 )
 @pytest.mark.parametrize("redis_returns", [True, False])
+@pytest.mark.fresh
 def test_two_workers_lose_nothing_to_a_kill_and_the_loss_of_redis(app, model, tmp_path, redis_returns):
     settings = app.settings | {"concurrency": 1, "lease_seconds": 6}
     with (
