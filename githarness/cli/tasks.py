@@ -205,9 +205,8 @@ def apply(proposal_id: str | None, only: tuple[str, ...], dry_run: bool, reject:
         return
     click.echo("\n".join(diff_lines(diff_of(proposal.change))))
     if chosen.status != "SUCCEEDED":
-        click.echo(
-            styled(f"This proposal is {chosen.status}: the work may be incomplete or wrong.", fg="yellow")
-        )
+        doubt = " as a whole, so test this part" if only else ": the work may be incomplete or wrong"
+        click.echo(styled(f"This proposal is {chosen.status}{doubt}.", fg="yellow"))
     if chosen.decision == "rejected":
         click.echo(styled("You rejected this proposal earlier.", fg="yellow"))
     if not dry_run:

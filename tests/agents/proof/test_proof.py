@@ -169,7 +169,7 @@ def test_a_gate_that_only_the_new_test_fails_is_not_hidden(project, model):
     assert finding["proof"]["fixPassesGates"] is True
     assert any("The new tests make a gate fail" in note for note in report["notes"])
     assert "is FAILED" in project.run("apply", "--dry-run").stdout
-    assert project.run("apply", "--only", "scaffolder").returncode == 0
+    assert "is FAILED as a whole" in project.run("apply", "--only", "scaffolder").stdout
     assert ((project.root / "shop.py").read_text(), (project.root / TEST_PATH).exists()) == (SOUND, False)
 
 
