@@ -4,7 +4,8 @@ import os
 import shutil
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -24,7 +25,25 @@ class TemporaryFolder(tempfile.TemporaryDirectory[str]):
 
     def cleanup(self) -> None:
         self._held.close()
-        super().cleanup()
+        with _keeping_interrupt():
+            super().cleanup()
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove as much of a folder as can be removed."""
+    with _keeping_interrupt():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _keeping_interrupt() -> Iterator[None]:
+    """An interrupt can make `shutil.rmtree` close a folder twice, and the OSError of that would replace it."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise error.__context__ from None
+        raise
 
 
 def remove_abandoned() -> None:
@@ -34,7 +53,7 @@ def remove_abandoned() -> None:
                 with held.open("r+b") as file:
                     _lock(file)
                 os.unlink(held)  # Windows refuses this while the owner has it open
-                shutil.rmtree(held.parent, ignore_errors=True)
+                remove_tree(held.parent)
 
 
 def _lock(file: IO[bytes]) -> None:

@@ -1,7 +1,6 @@
 """The briefing: a folder that shows a person the code that a task's agents are first shown, and why."""
 
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from githarness.git.change import MAX_FILE_BYTES, FileVersion
 from githarness.globs import matches
 from githarness.search import Search
 from githarness.secrets import is_secret_file, mask
+from githarness.temporary import remove_tree
 from githarness.text import decode, plural, printable, shorten, split_lines
 
 CODE, DOCS = "02_CODE", "03_DOCS"
@@ -106,7 +106,7 @@ def write_briefing(
     named = _named_files(search, files, briefing)
     documents = _outside_documents(docs, search, briefing)
     for name in (CODE, DOCS):
-        shutil.rmtree(folder / name, ignore_errors=True)
+        remove_tree(folder / name)
         (folder / name).mkdir(parents=True, exist_ok=True)
 
     too_large = []

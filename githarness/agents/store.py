@@ -6,7 +6,6 @@ Only what the agents wrote is saved, so no secret beside it is copied.
 import io
 import json
 import os
-import shutil
 import signal
 import threading
 from base64 import b64decode, b64encode
@@ -29,6 +28,7 @@ from githarness.pipeline.job import Job
 from githarness.report.model import StageResult
 from githarness.report.wording import some_of
 from githarness.state.runs import add_event
+from githarness.temporary import remove_tree
 from githarness.threads import in_background
 
 KEPT_PROPOSALS = 50
@@ -153,7 +153,7 @@ def load(state_dir: Path, name: str | None) -> StoredProposal:
 
 def prune(state_dir: Path) -> None:
     for folder in sorted((state_dir / "proposals").glob("*"), reverse=True)[KEPT_PROPOSALS:]:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_tree(folder)
 
 
 def _stored_files(file: FileChange) -> list[StoredFile]:

@@ -22,7 +22,7 @@ from githarness.report.data import camel_keys
 from githarness.report.model import Report
 from githarness.settings import Settings
 from githarness.state.runs import RunRecord
-from githarness.threads import share_one_heap
+from githarness.threads import repeat_dropped_interrupts, share_one_heap
 
 
 @dataclass
@@ -65,6 +65,7 @@ def running(change: Change, command: str, listener: Listener = ignore) -> Iterat
     """Start a run. Ctrl-C ends the block and leaves a `CANCELED` report; an error is recorded and raised."""
     started = time.monotonic()
     share_one_heap()
+    repeat_dropped_interrupts()
     record = RunRecord(
         change.repository.state_dir, command, stage=change.stage, base=change.base, head=change.head
     )

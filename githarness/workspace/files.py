@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from githarness.temporary import remove_tree
+
 _LONGEST_PATH = 700  # bytes below a folder: with one more name, still a path that systems accept
 
 
@@ -109,7 +111,7 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
         return
     with suppress(RecursionError):
-        shutil.rmtree(path, ignore_errors=True)
+        remove_tree(path)
     if not path.exists():
         return
     path.chmod(0o700)
