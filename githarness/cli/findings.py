@@ -8,6 +8,7 @@ import click
 
 from githarness.cli.options import format_option
 from githarness.cli.ui.output import RENDERERS, progress_line, show
+from githarness.git.remotes import current_branch
 from githarness.git.repository import Repository
 from githarness.pipeline.background import RunQueue
 from githarness.pipeline.open_findings import mark_seen, open_findings
@@ -31,8 +32,11 @@ def findings(finding_id: str | None, wait: bool, output: str) -> None:
     if wait:
         with progress_line() as show_activity:
             show_activity("waiting for the work in the background")
-            queue.wait(lambda queued: queued.root == str(repository.root), math.inf)
-    ended = {queued.id for queued in queue.all() if queued.result and queued.root == str(repository.root)}
+            queue.wait(lambda queued: queue.working_tree(queued) == repository.root, math.inf)
+    branch = current_branch(repository)
+    ended = {
+        queued.id for queued in queue.all() if queued.result and queued.was_made_on(repository.root, branch)
+    }
     listing = open_findings(repository)
     report = listing.report
     if finding_id:

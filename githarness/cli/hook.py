@@ -234,5 +234,6 @@ def _outcome(jobs: list[Job], report: Report, action: str) -> tuple[int, str]:
 
 
 def _told_of(news: News) -> list[str]:
-    lines = [line for queued in news.failures for line in brief.missed_review(queued.paths, queued.failure)]
+    paths = [path for queued in news.failures for path in queued.paths]
+    lines = brief.missed_reviews(paths, [queued.failure for queued in news.failures])
     return lines + [line for result in news.agents for line in brief.agents_notice(result)]

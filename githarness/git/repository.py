@@ -252,9 +252,13 @@ class Repository:
             shutil.copytree(self._objects, folder)
 
     def commit_with_tree(self, tree: str) -> str | None:
-        """The newest of HEAD's last commits that has this tree."""
-        listing = self.text("rev-list", "--max-count=50", "--format=%T %H", "--ignore-missing", "HEAD", "--")
-        return next((line.split()[1] for line in listing.split("\n") if line.startswith(f"{tree} ")), None)
+        """The newest of HEAD's last commits that has this tree, or else of those that HEAD was lately at."""
+        options = ("--max-count=100", "--format=%T %H", "--ignore-missing")
+        listings = (
+            self.text("rev-list", *options, *walk, "HEAD", "--") for walk in ((), ("--walk-reflogs",))
+        )
+        lines = (line for listing in listings for line in listing.split("\n"))
+        return next((line.split()[1] for line in lines if line.startswith(f"{tree} ")), None)
 
     def _read_blob(self, blob_id: str) -> bytes:
         with self._reading:

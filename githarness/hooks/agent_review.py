@@ -16,7 +16,6 @@ from githarness.git.remotes import default_tips, merge_base
 from githarness.git.trees import edited_tree, store_blob
 from githarness.hooks.agent_install import STOP_SECONDS
 from githarness.hooks.environment import skipped_parts
-from githarness.pipeline.background import RunQueue
 from githarness.pipeline.checks import code_checks
 from githarness.pipeline.decisions import unapproved_edits
 from githarness.pipeline.exclusions import with_own_exclusions
@@ -153,20 +152,14 @@ class _TurnReview(Pipeline):
             ]
 
     def ask_model(self) -> None:
-        self._join_reviews_of_commits()
         super().ask_model()
         # This comes last, since the step above records the report's findings as the branch's difference.
         self._add_weakenings_of_turn()
         self._add_earlier_weakenings()
 
-    def _join_reviews_of_commits(self) -> None:
-        repository = self.job.change.repository
-        if not self.model_off_by:
-            with self.run.checking():
-                RunQueue(repository.state_dir).wait(
-                    lambda queued: queued.kind == "review" and queued.root == str(repository.root),
-                    self.job.deadline,
-                )
+    def join_reviews(self) -> None:
+        with self.run.checking():  # the agent's program limits the time of the whole hook
+            super().join_reviews()
 
     def _add_weakenings_of_turn(self) -> None:
         job = replace(self.job, change=self.in_turn)
@@ -180,14 +173,9 @@ class _TurnReview(Pipeline):
 
     def _record(self, job: Job, found: list[Finding]) -> None:
         """The default branch lacks these tests too, so only the branch's other edits tell the two apart."""
-        branch, ids = self.job.change, {finding.id for finding in found}
-        if not (found and (trace := trace_of(branch.files))):
+        if not (found and (trace := trace_of(self.job.change.files))):
             return
-        TrackedReview(ModelReview(job, None), at_hook=False).record(found)
-        with History.editing(branch.repository.state_dir) as history:
-            for record in history.records:
-                if record.finding.id in ids and record.judged_at == tree_id(branch, branch.head):
-                    record.cause = trace
+        TrackedReview(ModelReview(job, None), at_hook=False).record(found, cause=trace)
 
     def _add_earlier_weakenings(self) -> None:
         change = self.job.change

@@ -1,5 +1,6 @@
 """The background process. It does its runs in turn, tells the person what came of them, and ends."""
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import wait
 from contextlib import suppress
@@ -7,15 +8,17 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from githarness.errors import UsageError
+from githarness.findings import Finding
 from githarness.git.change import Change
-from githarness.git.remotes import Remote, merge_base
+from githarness.git.remotes import BRANCHES, Remote, current_branch, merge_base
 from githarness.git.repository import Repository
 from githarness.hooks.notice import tell
 from githarness.pipeline.background import QueuedRun, RunQueue
 from githarness.pipeline.checks import code_checks, limit_passed, secret_checks
 from githarness.pipeline.draft import note_reproduced
 from githarness.pipeline.job import Job
-from githarness.pipeline.open_findings import agents_result
+from githarness.pipeline.open_findings import agents_result, open_on
 from githarness.pipeline.run import running
 from githarness.pipeline.sequence import Pipeline, run_pipeline
 from githarness.pipeline.tracking import History
@@ -38,7 +41,10 @@ def work(state_dir: Path) -> None:
         last = current[-1]
         # The review is mostly a wait for the model, so this costs it no time.
         prepared = in_background(partial(_prepare_push, last))
+        root = queue.working_tree(last)
         report = _report_on(queue, current)
+        if queue.working_tree(last) != root:  # its worktree was removed meanwhile, which makes git fail
+            report = _report_on(queue, current)
         current = queue.take(current, report)
         notice.add(last, report, may_wait=not current)
         wait([prepared])
@@ -68,34 +74,44 @@ class _Notice:
 
     def add(self, queued: QueuedRun, report: Report, *, may_wait: bool) -> None:
         self._untold[queued.id] = report
-        if self._lines() and tell(queued.ancestors, self._lines, may_wait=may_wait):
-            self._told |= {finding.id for report in self._untold.values() for finding in report.findings}
-            self._untold.clear()
+        with suppress(UsageError, OSError):  # the next hook tells of it, and later runs must still run
+            if self._lines() and tell(queued.ancestors, self._lines, may_wait=may_wait):
+                self._told |= {finding.id for report in self._untold.values() for finding in report.findings}
+                self._untold.clear()
 
     def _lines(self) -> list[str]:
-        """Less what a hook or `findings` has shown meanwhile."""
-        unseen = [
-            (queued, self._untold[queued.id])
-            for queued in RunQueue(self._state_dir).all()
-            if queued.id in self._untold and not (queued.is_seen or queued.is_made_up_for)
-        ]
-        records = History.read(self._state_dir).records
-        shown = {record.finding.id for record in records} - {
+        """Less what has been fixed or dismissed meanwhile, and what a hook or `findings` has shown."""
+        repository, records = Repository.find(), History.read(self._state_dir).records
+        seen = {record.finding.id for record in records} - {
             record.finding.id for record in records if not record.is_seen
         }
-        reviews = [report for queued, report in unseen if queued.kind == "review"]
-        return brief.review_notice(reviews, self._told | shown) + [
-            line for queued, report in unseen if _has_proposal(queued) for line in brief.agents_notice(report)
-        ]
+        reviews, of_agents, by_branch = [], [], dict[str | None, set[str]]()
+        for queued in RunQueue(self._state_dir).all():
+            if queued.is_seen or queued.is_made_up_for or not (report := self._untold.get(queued.id)):
+                continue
+            if queued.kind == "review":
+                reviews.append(report)
+                if ids := {finding.id for finding in report.findings} - self._told - seen:
+                    by_branch.setdefault(_if_left(repository, queued.branch), set()).update(ids)
+            elif agents_result(queued, Change(repository, "HEAD", "HEAD", "push", None), "HEAD"):
+                of_agents += brief.agents_notice(report)
+        findings, branches = dict[str, Finding](), list[str]()
+        for branch, ids in by_branch.items():
+            found = {finding.id: finding for finding in open_on(repository, branch) if finding.id in ids}
+            findings |= found
+            branches += [branch] if branch and found else []
+        return brief.review_notice(reviews, list(findings.values()), branches) + of_agents
 
 
-def _has_proposal(queued: QueuedRun) -> bool:
-    repository = Repository.find(Path(queued.root))
-    return bool(agents_result(queued, Change(repository, "HEAD", "HEAD", "push", None), "HEAD"))
+def _if_left(repository: Repository, branch: str | None) -> str | None:
+    """The branch, if it is still there and another is checked out."""
+    is_left = branch and branch != current_branch(repository) and repository.commit(BRANCHES + branch)
+    return branch if is_left else None
 
 
 def _report_on(queue: RunQueue, current: Sequence[QueuedRun]) -> Report:
     try:
+        os.chdir(queue.working_tree(current[-1]))
         job = queue.job_of(current)
         return _review(job) if current[0].kind == "review" else _run_agents(job, current[0])
     except Exception as error:  # noqa: BLE001 (nobody would see a traceback, and later runs must still run)

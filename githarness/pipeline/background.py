@@ -6,7 +6,6 @@ That process takes its runs in turn and ends when none is left.
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -31,6 +30,7 @@ from githarness.review.code import Trace, is_traced, trace_of
 from githarness.review.intent import Intent
 from githarness.settings import SETTINGS_FILES, files_in
 from githarness.state.store import JsonFile, write_atomically
+from githarness.temporary import remove_tree
 
 WorkKind = Literal["review", "agents"]
 WorkState = Literal["running", "done", "failed", "killed"]
@@ -86,6 +86,11 @@ class QueuedRun:
         files = self.report.files if self.report else []
         reasons = dict.fromkeys(file.reason for file in files if file.state == "failed" and file.reason)
         return " ".join(reasons) or "Its process was killed, or could not save its result."
+
+    def was_made_on(self, root: Path, branch: str | None) -> bool:
+        """Whether it comes from this working tree, and not from a commit to another branch."""
+        is_elsewhere = self.kind == "review" and branch and self.branch not in (None, branch)
+        return self.root == str(root) and not is_elsewhere
 
     def is_in(self, change: Change, tree: str) -> bool:
         """Whether the tree has this run's edits."""
@@ -157,12 +162,13 @@ class RunQueue:
             queue.append(queued)
         return queued
 
+    def is_running(self, is_meant: Callable[[QueuedRun], bool]) -> bool:
+        return any(is_meant(queued) and queued.state == "running" for queued in self.all())
+
     def wait(self, is_awaited: Callable[[QueuedRun], bool], seconds: float) -> None:
         """Wait until none of these runs is running, or the time is up."""
         end = time.monotonic() + seconds
-        while any(is_awaited(queued) and queued.state == "running" for queued in self.all()):
-            if time.monotonic() >= end:
-                return
+        while self.is_running(is_awaited) and time.monotonic() < end:
             time.sleep(_POLL_SECONDS)
 
     def take(self, ended: Sequence[QueuedRun] = (), report: Report | None = None) -> list[QueuedRun]:
@@ -188,16 +194,23 @@ class RunQueue:
     def job_of(self, queue: Sequence[QueuedRun]) -> Job:
         """The change from the first run's base to the last one's head."""
         first, last = queue[0], queue[-1]
-        repository, on_disk = self._repository(last), files_in(Path(last.root))
+        repository = self._repository(last)
         head = repository.commit_with_tree(last.head) or last.head  # a commit has the author's words
 
         def read(path: str) -> bytes | None:
-            return copied.get(path) if path in SETTINGS_FILES else on_disk(path)
+            return copied.get(path) if path in SETTINGS_FILES else files_in(repository.root)(path)
 
         copied = {name: files_in(self._folder(last))(name) for name in SETTINGS_FILES}
         job = Job.of(Change(repository, first.base, head, last.stage, first.trusted), read=read)
         confined = union([job.policy.local_only, *(queued.local_only for queued in queue)])
         return replace(job.with_policy(local_only=confined), intent=Intent(branch=last.branch))
+
+    def working_tree(self, queued: QueuedRun) -> Path:
+        """The run's own, or the clone's first once that has been removed."""
+        common_dir = self._state_dir.parent
+        if Path(queued.root, ".git").exists() or queued.git_dir == str(common_dir):
+            return Path(queued.root)
+        return common_dir.parent if common_dir.name == ".git" else common_dir
 
     def make_up_for(self, change: Change, files: Sequence[FileResult]) -> None:
         """Note that a review of `change` has covered what earlier ones missed."""
@@ -231,7 +244,7 @@ class RunQueue:
             ]
             for folder in self._state_dir.glob("background/*"):
                 if states.get(folder.name) != "running":
-                    shutil.rmtree(folder, ignore_errors=True)
+                    remove_tree(folder)
 
     def _continues(self, earlier: Sequence[QueuedRun], queued: QueuedRun) -> bool:
         """Whether a commit builds on the last of these, under the same rules, so that one review does for all."""
@@ -246,7 +259,10 @@ class RunQueue:
 
     def _repository(self, queued: QueuedRun) -> Repository:
         objects = {"GIT_OBJECT_DIRECTORY": str(self._folder(queued) / "objects")}
-        return Repository(Path(queued.root), Path(queued.git_dir), self._state_dir.parent, objects)
+        root, common_dir = self.working_tree(queued), self._state_dir.parent
+        return Repository(
+            root, Path(queued.git_dir) if str(root) == queued.root else common_dir, common_dir, objects
+        )
 
     def _folder(self, queued: QueuedRun) -> Path:
         return self._state_dir / "background" / queued.id

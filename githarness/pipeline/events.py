@@ -26,7 +26,7 @@ class GateFinished:
 
 @dataclass(frozen=True)
 class Joining:
-    """The run waits for any review that is going on in the background."""
+    """The run waits for a review that is going on in the background."""
 
 
 @dataclass(frozen=True)

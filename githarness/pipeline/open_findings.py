@@ -84,10 +84,11 @@ def open_findings(repository: Repository, *, worktree: bool = False) -> OpenFind
                 f"Your uncommitted edits change the code of {wording.some_of(edited)}. Commit them to close it."
             )
     report = FindingsReport(run_id="", status="SUCCEEDED", findings=_in_order(found), notes=notes)
+    branch = current_branch(repository) if unfinished else None
     own = [
         (queued, state)
         for queued, state in unfinished
-        if (state == "running" and queued.root == str(repository.root))
+        if (state == "running" and queued.was_made_on(repository.root, branch))
         or (
             any(queued.is_in(committed, tree) for tree in (committed.head, uncommitted.head))
             and not (start and queued.is_in(committed, start))
@@ -98,6 +99,13 @@ def open_findings(repository: Repository, *, worktree: bool = False) -> OpenFind
         if (result := agents_result(queued, committed, committed.head, uncommitted.head)) and result.proposal:
             report.proposal = replace(result.proposal, diff="")
     return OpenFindings(job, report, edited)
+
+
+def open_on(repository: Repository, branch: str | None) -> list[Finding]:
+    """The findings at the tip of a branch. With None, those in the working tree."""
+    change = selectors.revision(repository, BRANCHES + branch) if branch else selectors.worktree(repository)
+    tracker = Tracker(change, History.read(repository.state_dir).records)
+    return _in_order(_own(Job.of(change), tracker, change.head, None))
 
 
 def _branch_start(repository: Repository) -> tuple[str, str | None]:
@@ -173,8 +181,10 @@ def _add_reviews(
 
 
 def _how_to_make_up(missed: Sequence[QueuedRun], change: Change) -> str:
-    commits = dict.fromkeys(change.repository.commit_with_tree(queued.head) for queued in missed)
-    command = "; ".join(f"githarness review {commit[:12] if commit else 'COMMIT'}" for commit in commits)
+    found = (change.repository.commit_with_tree(queued.head) for queued in missed)
+    commits = list(dict.fromkeys(commit[:12] for commit in found if commit)) or ["COMMIT"]
+    is_range = commits[1:] and change.repository.commit(f"{commits[0]}^")
+    command = f"githarness review {f'{commits[0]}~..{commits[-1]}' if is_range else commits[0]}"
     is_published = any(queued.is_in(change, change.base) for queued in missed)
     return f"{'To review those files' if is_published else 'A push will review those files. To do so now'}: {command}"
 

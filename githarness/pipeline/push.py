@@ -9,10 +9,9 @@ from githarness.checks.secret_in_message import PushedMessage, check_messages
 from githarness.git.pushing import Push, upcoming
 from githarness.git.remotes import merge_base
 from githarness.git.repository import Repository
-from githarness.pipeline.background import RunQueue
 from githarness.pipeline.checks import limit_passed, pushed_secret_checks
 from githarness.pipeline.draft import save_push_record
-from githarness.pipeline.events import Joining, Listener, ignore
+from githarness.pipeline.events import Listener, ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.run import Run, running
 from githarness.pipeline.sequence import Pipeline, how_to_approve, run_pipeline
@@ -52,17 +51,6 @@ class PushedRef(Pipeline):
         loaded = self.job.loaded_policy
         if loaded.source == "set-up" and loaded.proposed and limit_passed(self.job):
             self.job = self.job.with_policy(limits=loaded.proposed.limits, ignore=loaded.proposed.ignore)
-
-    def ask_model(self) -> None:
-        """Join the reviews that are running on these files, since their results make a call needless."""
-        paths = {path for file in self.job.change.files for path in file.paths}
-        if not self.model_off_by:
-            self.run.emit(Joining())
-            RunQueue(self.job.change.repository.state_dir).wait(
-                lambda queued: queued.kind == "review" and not paths.isdisjoint(queued.paths),
-                self.job.deadline,
-            )
-        super().ask_model()
 
     def run_gates(self) -> None:
         report, gated = self.report, self.push.gated

@@ -6,9 +6,10 @@ from typing import Literal
 
 from githarness.checks.registry import CheckResults
 from githarness.git.repository import Repository
+from githarness.pipeline.background import QueuedRun, RunQueue
 from githarness.pipeline.checks import code_checks, guarding_checks, limit_passed
 from githarness.pipeline.decisions import HostDecisions, apply_decisions
-from githarness.pipeline.events import ChecksFinished, Listener, ignore
+from githarness.pipeline.events import ChecksFinished, Joining, Listener, ignore
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
 from githarness.pipeline.run import Run, running
@@ -66,7 +67,21 @@ class Pipeline:
         if self.remembers == "no":
             self.review_with(LocalCache(self.job.change, read=self.job.uses_cache))
         else:
+            self.join_reviews()
             self.tracked_review().run(self.run)
+
+    def join_reviews(self) -> None:
+        """Wait for the background reviews of this branch or these files, since their results make calls needless."""
+        job, queue = self.job, RunQueue(self.job.change.repository.state_dir)
+        paths = {path for file in job.change.files for path in file.paths}
+
+        def is_awaited(queued: QueuedRun) -> bool:
+            is_on_branch = queued.branch is not None and queued.branch == job.intent.branch
+            return queued.kind == "review" and (is_on_branch or not paths.isdisjoint(queued.paths))
+
+        if job.uses_cache and not self.model_off_by and queue.is_running(is_awaited):
+            self.run.emit(Joining())
+            queue.wait(is_awaited, job.deadline)
 
     def review_with(self, cache: ReviewCache) -> None:
         self._model_review().run(self.run, cache)

@@ -19,7 +19,7 @@ from githarness.report.model import FileResult
 from githarness.review.batches import Chunk
 from githarness.review.cache import LocalCache, names_in
 from githarness.review.candidates import alike, claim_of
-from githarness.review.code import statement_id, trace_of
+from githarness.review.code import Trace, statement_id, trace_of
 from githarness.review.coverage import Coverage, Step, dismissal_marks
 from githarness.review.overview import ChunkNote
 from githarness.review.replies import ReportedFinding
@@ -197,14 +197,17 @@ class TrackedReview(LocalCache):
                 found[finding.id] = finding
         return list(found.values())
 
-    def record(self, findings: Sequence[Finding]) -> None:
-        """Save these findings, and what has been reviewed or found fixed so far. Raises OSError."""
+    def record(self, findings: Sequence[Finding], cause: Trace | None = None) -> None:
+        """Save these findings, and what has been reviewed or found fixed so far. Raises OSError.
+
+        `cause` stands for the change's own edits as what brought the findings about.
+        """
         change, fixed = self._change, self._fixed(findings)
         head, steps = tree_id(change, change.head), self._steps()
         tracked = [finding for finding in findings if finding.rule == "model" or finding.rule in CODE_CHECKS]
         if not (tracked or steps):
             return
-        new = [Record.of(finding, change) for finding in tracked if self._is_news(finding)]
+        new = [Record.of(finding, change, cause) for finding in tracked if self._is_news(finding)]
         judged = {finding.id for finding in tracked}
         causes = {
             located.reported.id: chunk.file

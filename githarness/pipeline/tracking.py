@@ -48,7 +48,7 @@ class Record:
     key: str = ""  # two records of one id may hold on different branches
 
     @classmethod
-    def of(cls, finding: Finding, change: Change) -> "Record":
+    def of(cls, finding: Finding, change: Change, cause: Trace | None = None) -> "Record":
         file, excerpt = change.by_path.get(finding.path), finding.excerpt
         version = change.version_in(change.head, finding.path)
         quoted = file.old if file and excerpt and excerpt.removed else version
@@ -71,7 +71,7 @@ class Record:
             [finding.path],
             passages,
             statement_id(finding, version),
-            [] if is_by_model and is_new_code and passages else trace_of(causes),
+            cause or ([] if is_by_model and is_new_code and passages else trace_of(causes)),
             edited,
             judged_at=tree_id(change, change.head),
             key=f"{finding.id}-{time.time_ns()}",

@@ -1,6 +1,6 @@
 """What the hooks and `findings` print: the verdict in one line, and in full only what needs attention."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from githarness.findings import RANK, Finding
 from githarness.report import terminal, wording
@@ -36,12 +36,11 @@ def progress(fixed: int, still_open: Sequence[Finding]) -> list[str]:
     return [f"githarness: {', '.join(parts)}"] if parts else []
 
 
-def review_notice(reports: Sequence[Report], known: Container[str]) -> list[str]:
-    """For reviews that ended in the background, less the findings whose ids are known. It may be empty."""
-    new = {
-        finding.id: finding for report in reports for finding in report.findings if finding.id not in known
-    }
-    findings = sorted(new.values(), key=lambda finding: -RANK[finding.severity])
+def review_notice(
+    reports: Sequence[Report], findings: Sequence[Finding], branches: Sequence[str]
+) -> list[str]:
+    """For reviews that ended in the background, on these `branches` if not the current one. It may be empty."""
+    findings = sorted(findings, key=lambda finding: -RANK[finding.severity])
     failed = {file.path: file.reason for report in reports for file in report.files if file.state == "failed"}
     fixed = sum(report.dropped.get("fixed", 0) for report in reports)
     parts = [f"found {wording.severities(findings)}"] if findings else []
@@ -50,7 +49,8 @@ def review_notice(reports: Sequence[Report], known: Container[str]) -> list[str]
     if not parts:
         return []
     commits = "commits" if reports[1:] else "commit"
-    headline = f"the review of your {commits} {' and '.join(parts)}"
+    where = f" on {wording.some_of(list(branches))}" if branches else ""
+    headline = f"the review of your {commits}{where} {' and '.join(parts)}"
     lines = [f"githarness: {styled(headline, bold=True)}", *one_line_each(findings, _MOST_IN_NOTICE)]
     lines += [styled(next(iter(failed.values())) or "", fg="yellow")] if failed else []
     if findings or failed:
@@ -74,11 +74,10 @@ def agents_notice(report: Report) -> list[str]:
     ]
 
 
-def missed_review(paths: list[str], why: str) -> list[str]:
-    return prose(
-        f"An earlier review did not finish, so not reviewed: {wording.some_of(paths)}. {why} A push will review it.",
-        fg="yellow",
-    )
+def missed_reviews(paths: list[str], reasons: list[str]) -> list[str]:
+    missed, why = wording.some_of(list(dict.fromkeys(paths))), " ".join(dict.fromkeys(reasons))
+    text = f"An earlier review did not finish, so not reviewed: {missed}. {why} A push will review it."
+    return prose(text, fg="yellow") if paths else []
 
 
 def open_findings(report: FindingsReport, all_open: Sequence[Finding]) -> str:

@@ -91,3 +91,25 @@ def test_a_result_that_finds_the_shell_busy_is_told_with_the_next(loop, shell): 
     shell.type("A message")
     worker.wait(120)
     eventually(lambda: "the review of your commits found 1 Critical" in shell.shown)
+
+
+def shown_after(loop, shell, commands):  # noqa: F811
+    """What the terminal holds once the review of a commit has ended, with these commands run meanwhile."""
+    shell.type(f"git commit -m Change; {commands}; echo the $((0 + 1))st")
+    eventually(lambda: "the 1st" in shell.shown)
+    (worker,) = loop.workers()
+    loop.released.set()
+    worker.wait(120)
+    shell.type("echo the $((1 + 1))nd")
+    eventually(lambda: "the 2nd" in shell.shown)
+    return shell.shown
+
+
+@pytest.mark.parametrize("fix", ["git checkout main shop.py", "git checkout main shop.py; git commit -m Fix"])
+def test_a_finding_that_is_already_fixed_is_not_told(loop, shell, fix):  # noqa: F811
+    assert "Division by zero" not in shown_after(loop, shell, fix)
+    assert loop.model.sent("reflection")
+
+
+def test_a_finding_on_a_branch_that_was_left_names_the_branch(loop, shell):  # noqa: F811
+    assert "your commit on feature found 1 Critical" in shown_after(loop, shell, "git switch main")

@@ -225,3 +225,58 @@ def test_checks_prepared_for_a_push_still_stop_a_secret_that_slipped_past_the_co
     loop.commit({"a.py": "a = 0\n"})
     loop.open()
     assert "config.py:1" in loop.pusher.stops()
+
+
+def test_a_review_by_hand_joins_the_running_one(loop):
+    loop.commit_held({"shop.py": BUGGY})
+    runs = loop.project.root / ".git/githarness/runs"
+
+    def release_once_reviewing(request):
+        eventually(lambda: any('"command": "review"' in path.read_text() for path in runs.iterdir()))
+        return loop.model.keep_all(request)
+
+    loop.model.script["reflection"] = release_once_reviewing
+    loop.released.set()
+    assert "Division by zero" in loop.project.run("review", "HEAD").stdout
+    assert len(loop.model.requests) == 2
+
+
+def test_the_reviews_of_a_killed_process_are_one_message_and_one_command(loop):
+    loop.commit_held({"shop.py": BUGGY})
+    loop.commit({"a.py": "a = 0\n"}, wait=0)
+    (worker,) = loop.workers()
+    worker.kill()
+    worker.wait(60)
+    loop.released.set()
+    output = loop.commit({"b.py": "b = 0\n"})
+    assert output.count("did not finish") == 1 and "not reviewed: shop.py, a.py." in output
+    (note,) = loop.listing()["notes"]
+    loop.project.run("review", note.rpartition(": githarness review ")[2])
+    listing = loop.listing()
+    assert (listing["exit"], listing["reviews"], len(listing["findings"])) == (0, [], 1)
+
+
+def test_a_review_stays_with_its_branch_after_a_switch(loop):
+    loop.commit_held({"a.py": "a = 0\n"})
+    loop.commit({"shop.py": BUGGY}, "-m", "Never rounds down", wait=0)
+    loop.git("switch", "-q", "main")
+    listing = loop.listing()
+    assert (listing["status"], listing["reviews"]) == ("SUCCEEDED", [])
+    loop.released.set()
+    assert loop.open() == [] and "Never rounds down" in loop.model.all_text
+    loop.git("switch", "-q", "feature")
+    assert loop.open() == [("shop.py", 5)]
+
+
+def test_reviews_outlast_their_worktree(loop, tmp_path):
+    loop.git("worktree", "add", "-q", "-b", "other", str(tmp_path / "other"), "main")
+    first, loop.project = loop.project, Project(tmp_path / "other")
+    loop.commit_held({"shop.py": BUGGY})
+    loop.commit({"a.py": "a = 0\n"}, wait=0)
+    loop.project = first
+    loop.git("worktree", "remove", str(tmp_path / "other"))
+    loop.git("merge", "other")
+    loop.released.set()
+    listing = loop.listing("--wait")
+    assert (listing["reviews"], len(listing["findings"])) == ([], 1)
+    assert {file["state"] for file in listing["files"]} == {"reviewed"}
