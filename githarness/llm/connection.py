@@ -77,7 +77,9 @@ def why_unreachable(model: Model, complaint: str) -> str:
     way, remedy = "", "check the network and that the server is running"
     if _proxy_for(model):
         way, remedy = f" through the proxy in {_proxy_source(model)}", "check that proxy and its password"
-    if re.search(r"certificate is not valid for|certificate has expired", complaint):
+    if "not permitted" in complaint:
+        remedy = "a sandbox or firewall forbids the connection, so run this outside it"
+    elif re.search(r"certificate is not valid for|certificate has expired", complaint):
         remedy = "check `models.base_url`, and that the server's certificate is in date"
     elif "certificate" in complaint.lower():
         remedy = (

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from githarness.errors import UsageError
-from githarness.llm.connection import _is_exempt
+from githarness.llm.connection import _is_exempt, why_unreachable
 from githarness.llm.errors import ModelError, Unreachable
 from githarness.llm.providers import PROVIDERS
 from githarness.llm.routing import Model, choose_route
@@ -237,3 +237,10 @@ def test_a_failing_command_is_named_and_nothing_is_sent(connect, model, key_comm
     with pytest.raises(ModelError, match=rf"`models\.api_key_command` {message}") as raised:
         ask(connect())
     assert not model.requests and "sesame" not in str(raised.value)
+
+
+def test_a_forbidden_connection_is_not_blamed_on_the_network():
+    model = Model("m", PROVIDERS["compatible"], "http://127.0.0.1:9/v1")
+    message = why_unreachable(model, "[Errno 1] Operation not permitted")
+    assert "sandbox" in message
+    assert "check the network" not in message
