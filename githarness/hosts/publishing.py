@@ -1,11 +1,10 @@
-"""Writing to a pull request: one review for what is new, one summary, and marks on what was fixed."""
+"""Writing to a pull request: one review for what is new, one summary, and marks on what was closed."""
 
 import logging
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from urllib.parse import quote
 
 from githarness.findings import Finding
@@ -25,6 +24,7 @@ _MOST_INLINE = 50
 _MOST_INLINE_MINOR = 3
 _MOST_EDITS = 20  # hosts limit the writes in a minute; the next run marks the rest
 _FIXED_NOTE = "**Fixed in "
+_DISMISSED_NOTE = "**Dismissed.**"
 
 log = logging.getLogger(__name__)
 
@@ -117,21 +117,31 @@ def post_review(
         log.debug("the review was not confirmed: %s", error)
 
 
-def mark_fixed(discussion: Discussion, state: PullRequestState) -> None:
-    """Say so on the comments of fixed findings, and take it back from those that have returned."""
-    now = ((posted, state.records.get(id)) for id, posted in discussion.posted.items())
-    changed = (
-        (posted, record) for posted, record in now if record and record.fixed_in != posted.record.fixed_in
-    )
+def mark_closed(discussion: Discussion, state: PullRequestState, outcomes: Mapping[str, str]) -> None:
+    """Say so on the comments of fixed and dismissed findings, and take it back from those that have returned."""
+    changed = []
+    for id, posted in discussion.posted.items():
+        if not (record := state.records.get(id)):
+            continue
+        text, thread = (
+            posted.comment.body.partition("\n")[2].strip(),
+            discussion.threads.get(posted.comment.handle),
+        )
+        was_dismissed = text.startswith(_DISMISSED_NOTE)
+        # An edit would undo a dismissal that rests on the thread's being resolved.
+        is_dismissed = outcomes.get(id) == "dismissed" and (
+            was_dismissed or not (thread and thread.is_resolved)
+        )
+        if (record.fixed_in, is_dismissed) != (posted.record.fixed_in, was_dismissed):
+            changed.append((posted, record, thread, text, is_dismissed))
     may_resolve = True
-    for posted, record in islice(changed, _MOST_EDITS):
-        text = posted.comment.body.partition("\n")[2].strip()
-        text = text.partition("\n")[2].strip() if text.startswith(_FIXED_NOTE) else text
-        note = f"{_FIXED_NOTE}{record.fixed_in[:7]}.**\n\n" if record.fixed_in else ""
+    for posted, record, thread, text, is_dismissed in changed[:_MOST_EDITS]:
+        text = text.partition("\n")[2].strip() if text.startswith((_FIXED_NOTE, _DISMISSED_NOTE)) else text
+        note = f"{_DISMISSED_NOTE}\n\n" if is_dismissed else ""
+        note = f"{_FIXED_NOTE}{record.fixed_in[:7]}.**\n\n" if record.fixed_in else note
         marker = mark("finding", posted.record.model_copy(update={"fixed_in": record.fixed_in}))
         with suppress(HostError):
             discussion.host.write_comment(f"{marker}\n{note}{text}", posted.comment)
-        thread = discussion.threads.get(posted.comment.handle)
         if may_resolve and record.fixed_in and thread and not thread.is_resolved:
             try:
                 discussion.host.resolve(thread)

@@ -15,7 +15,7 @@ from githarness.hosts.decisions import (
     snapshot_new_commands,
 )
 from githarness.hosts.gate_results import completed, gates_due
-from githarness.hosts.publishing import WAIVABLE, Summary, mark_fixed, post_review, post_summary
+from githarness.hosts.publishing import WAIVABLE, Summary, mark_closed, post_review, post_summary
 from githarness.hosts.state import Discussion, PullRequestState, StoredModelReview
 from githarness.hosts.tracking import PullRequestCache
 from githarness.pipeline.decisions import Dismissals, HostDecisions, needs_approval, unapproved_edits
@@ -149,7 +149,7 @@ class _PullRequestPipeline(Pipeline):
         try:
             if self.trigger.asks_model:
                 post_review(discussion, self.change, self.report.findings, self.state)
-                mark_fixed(discussion, self.state)
+                mark_closed(discussion, self.state, summary.outcomes)
             post_summary(discussion, summary.comment())
         except HostError as error:
             if not discussion.pull.is_outsider:

@@ -214,3 +214,15 @@ def test_no_suggestion_is_offered_that_the_host_would_commit_in_another_encoding
     pull = github.open_pull({"pay.py": start + b"mean = total / count\n"})
     review(pull)
     assert "Suggested fix:\n\n```\n" in pull.review_comments[0]["body"]
+
+
+def test_a_withdrawn_dismissal_is_taken_off_its_thread(buggy, review):
+    (finding,) = review(buggy).report.findings
+    (comment,) = buggy.review_comments
+    as_posted = comment["body"].strip()
+    command = buggy.comment("writer", f"/githarness dismiss {finding.id}")
+    review(buggy)
+    assert "**Dismissed.**" in comment["body"]
+    buggy.issue_comments.remove(command)
+    assert review(buggy).report.status == "FAILED"
+    assert comment["body"] == as_posted

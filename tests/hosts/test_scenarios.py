@@ -64,9 +64,16 @@ def test_only_someone_who_may_decide_dismisses_and_the_dismissal_outlasts_a_push
     assert len(pull.threads()) == 1
 
 
+def test_an_open_thread_says_that_its_finding_is_dismissed(pull):
+    expect("SUCCEEDED", pull, comment=pull.say("writer", "/githarness dismiss", pull.threads()[0]))
+    expect("SUCCEEDED", pull)
+    assert pull.threads()[0].body.count("**Dismissed.**") == 1
+
+
 def test_resolving_a_thread_dismisses_its_finding_unless_it_was_edited(pull):
     (thread,) = pull.threads()
     pull.resolve(thread, "writer")
+    expect("SUCCEEDED", pull)
     expect("SUCCEEDED", pull, "--part", "verdict")
     pull.edit(thread, "author", thread.body.replace("Division by zero", "A matter of taste"))
     expect("FAILED", pull, "--part", "verdict")
