@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from githarness.git.change import FileChange, FileVersion
 from githarness.llm.budget import estimate_tokens
 from githarness.secrets import mask
-from githarness.text import printable, split_lines
+from githarness.text import printable, shorten, split_lines
 
 if TYPE_CHECKING:
     from githarness.context.snippets import Snippet
@@ -55,6 +55,14 @@ def changed_characters(file: FileChange) -> int:
 def plain_rows(version: FileVersion, span: range) -> list[Row]:
     lines = range(max(span.start, 1), min(span.stop, len(version.lines) + 1))
     return [next(_wrapped(Row(" ", line, version.lines[line - 1]))) for line in lines]
+
+
+def cut_row(row: Row, line: str, width: int, column: int = 0) -> Row:
+    """A plain row within `width`, marked where some of its `line` is left out. It includes the `column`."""
+    if len(line) > width and column > width * 3 // 4:
+        return row._replace(text=shorten(f"…{line[column - width // 4 :]}", width))
+    is_cut = len(row.text) == _ROW_CHARACTERS < len(line)
+    return row._replace(text=shorten(row.text + "…" * is_cut, width))
 
 
 def follows(row: Row, previous: Row) -> bool:

@@ -31,6 +31,7 @@ MOST_LISTED = 300
 _LINES_PER_READ = 400
 _CHARACTERS_PER_READ = 20_000
 _MOST_MATCHES = 40
+_MATCH_WIDTH = 200
 _MOST_COUNTED = 120
 _MOST_DEFINITIONS = 4
 _MOST_PARSED = 6
@@ -93,7 +94,9 @@ class Grep(Tool):
         matches = list(islice(_matches(reader, self.pattern, among), _MOST_COUNTED))
         if not matches:
             return f"No match.{_gap(reader)}"
-        return _shown_matches(reader, matches, lambda found: ",".join(str(match.line) for match in found))
+        return _shown_matches(
+            reader, self.pattern, matches, lambda found: ",".join(str(match.line) for match in found)
+        )
 
 
 class FindSymbol(Tool):
@@ -138,7 +141,7 @@ class FindSymbol(Tool):
                 )
             return " " + "; ".join(f"{kind} it at {','.join(lines)}" for kind, lines in by_kind.items())
 
-        listing = _shown_matches(reader, uses, kinds) if uses else "Nothing else uses it."
+        listing = _shown_matches(reader, word, uses, kinds) if uses else "Nothing else uses it."
         return "\n\n".join([*(parts or [f"No definition of `{name}` was recognised."]), listing])
 
 
@@ -150,7 +153,13 @@ class GitDiff(Tool):
 
     def use(self, reader: RepoReader) -> str:
         changed = reader.changed_paths
-        wanted, is_all = reader.select(self.path, changed), not reader.locate(self.path, changed)
+        wanted, place = reader.select(self.path, changed), reader.locate(self.path, changed)
+        is_all = not place
+        if place and not wanted:
+            # The answer is the same whether or not a withheld file changed.
+            there = (path for path in (*reader.files, *changed) if f"{path}/".startswith(f"{place}/"))
+            if reason := next(filter(None, map(reader.why_unreadable, there)), None):
+                raise Refused(f"Refused: {printable(place)}: {reason}.")
         files = [
             file
             for file in reader.change.files
@@ -235,21 +244,24 @@ def _matches(
             text, position, line = "\n".join(lines).encode(errors="replace"), 0, 1
             while (start := compiled.find(text, position)) is not None:
                 line += text.count(b"\n", position, start)
-                # Whether a pattern matches a masked line would tell what is under the mask, and so would a count.
-                if MASK not in version.lines[line - 1]:
+                shown = version.lines[line - 1]
+                if MASK not in shown or compiled.column_in(shown) is not None:
                     yield LineMatch(version, line)
                 position, line = text.find(b"\n", start) + 1 or len(text), line + 1
 
 
 def _shown_matches(
-    reader: RepoReader, matches: Sequence[LineMatch], describe: Callable[[Sequence[LineMatch]], str]
+    reader: RepoReader,
+    pattern: str,
+    matches: Sequence[LineMatch],
+    describe: Callable[[Sequence[LineMatch]], str],
 ) -> str:
     """Each match under the first line of its definition. The fewer they are, the more context they get."""
     margin = 3 if len(matches) <= 6 else 1 if len(matches) <= 16 else 0
     by_file: dict[str, list[LineMatch]] = defaultdict(list)
     for match in matches[:_MOST_MATCHES]:
         by_file[match.version.path].append(match)
-    parts = []
+    parts, compiled = [], _timed(reader, pattern)
     for path, found in by_file.items():
         version = found[0].version
         spans = [range(match.line - margin, match.line + margin + 1) for match in found]
@@ -258,7 +270,9 @@ def _shown_matches(
             for match in found
             for line in definitions_around(version.lines, match.line)[:1]
         ]
-        parts.append(reader.show(version, spans, f"{path}:{describe(found)}", width=200))
+        long = (match for match in found if len(match.text) > _MATCH_WIDTH)
+        columns = {match.line: compiled.column_in(match.text) or 0 for match in long}
+        parts.append(reader.show(version, spans, f"{path}:{describe(found)}", _MATCH_WIDTH, columns))
     if rest := matches[_MOST_MATCHES:]:
         paths = list(dict.fromkeys(printable(match.version.path) for match in rest))
         amount = f"{'At least ' if len(matches) >= _MOST_COUNTED else ''}{len(rest)} more"

@@ -12,8 +12,8 @@ from posixpath import basename, dirname, join, normpath
 
 from githarness.context.snippets import Snippet, spans_of
 from githarness.git.change import Change, FileVersion
-from githarness.text import printable, shorten
-from githarness.tools.listing import plain_rows, render
+from githarness.text import printable
+from githarness.tools.listing import cut_row, plain_rows, render
 from githarness.tools.tree_text import TreeText
 
 _MOST_LINKS = 16
@@ -99,11 +99,24 @@ class RepoReader(ABC):
             raise Refused(f"{path} is not a text file, or is too large.")
         return version
 
-    def show(self, version: FileVersion, spans: Iterable[range], heading: str, width: int = 1000) -> str:
-        """These lines as numbered rows, each cut to `width`."""
+    def show(
+        self,
+        version: FileVersion,
+        spans: Iterable[range],
+        heading: str,
+        width: int = 1000,
+        columns: Mapping[int, int] | None = None,
+    ) -> str:
+        """These lines as numbered rows, each cut to `width`. `columns` says which part of a long line matters."""
         rows = sorted({row for span in spans for row in plain_rows(version, span)})
         self.log(version, spans_of(row.line for row in rows))
-        return render(heading, [row._replace(text=shorten(row.text, width)) for row in rows])
+        return render(
+            heading,
+            [
+                cut_row(row, version.lines[row.line - 1], width, (columns or {}).get(row.line, 0))
+                for row in rows
+            ],
+        )
 
     def log(self, version: FileVersion, spans: Iterable[range]) -> None:
         if version == self.files.get(version.path):

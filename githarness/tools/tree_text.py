@@ -14,6 +14,7 @@ from githarness.file_kinds import is_notebook
 from githarness.git.blobs import blob_sizes, read_blobs
 from githarness.git.change import MAX_FILE_BYTES, FileVersion
 from githarness.git.repository import Repository
+from githarness.secrets import MASK
 from githarness.text import PROBE_BYTES, wide_encoding
 
 _SEGMENT_BYTES = 4 << 20
@@ -56,6 +57,21 @@ class LinePattern:
             if match := self._compiled.search(text, position, line_end or middle + _STEP_BYTES):
                 return int(match.start())
             position = line_end or middle
+        return None
+
+    def column_in(self, masked_line: str) -> int | None:
+        """Where the first match starts that neither covers nor touches a mask.
+
+        Such a match is in the raw line too, whatever is under the mask, so it tells nothing about that.
+        """
+        text, mask, start = masked_line.encode(errors="replace"), MASK.encode(), 0
+        pieces = text.split(mask)
+        for index, piece in enumerate(pieces):
+            first, last = start + (index > 0), start + len(piece) - (index < len(pieces) - 1)
+            self._check_time()
+            if first <= last and (match := self._compiled.search(text, first, last)):
+                return len(text[: match.start()].decode(errors="ignore"))
+            start += len(piece) + len(mask)
         return None
 
 

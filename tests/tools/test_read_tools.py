@@ -172,3 +172,30 @@ def test_a_match_is_found_wherever_a_step_of_the_search_ends(project, tools, fil
     call = tools()
     assert call("grep", pattern="needle").count("## ") == len(steps)
     assert call("grep", pattern="^edle|ne$") == "No match."
+
+
+@pytest.mark.parametrize("padding", [0, 200_000], ids=["small", "large"])
+def test_a_masked_line_is_found_by_its_visible_part_alone(project, tools, padding):
+    project.commit({"a.py": 'DB_PASSWORD = "Tq7vLx9Zr2Kp"\n' + "x = 1\n" * padding})
+    call = tools()
+    assert "1 DB_PASSWORD = " in call("grep", pattern="DB_PASS")
+    assert "a.py: defines `DB_PASSWORD`" in call("find_symbol", name="DB_PASSWORD")
+    for guess in ('= "§', '= "(§|.masked)', '= "($|§)', '= "§|secret', 'DB_PASS|= "§'):
+        right, wrong = (call("grep", pattern=guess.replace("§", start)) for start in ("Tq", "Zz"))
+        assert right == wrong
+
+
+@pytest.mark.parametrize("path", ["private", "private/a.py", "private/unchanged.py"])
+def test_the_diff_of_a_withheld_file_is_refused(project, tools, path):
+    policy = '{"version": 1, "localOnly": ["private/**"]}'
+    project.commit({"quality-gates.json": policy, "private/unchanged.py": "a = 1\n"})
+    project.stage({"private/a.py": "a = 1\n"})
+    assert tools()("git_diff", path=path).startswith(f"Error: Refused: {path}: localOnly")
+
+
+def test_a_long_line_is_marked_as_cut_and_shows_its_match(project, tools):
+    project.commit({"a.py": "x = [" + "é, " * 900 + "needle, " + "2, " * 900 + "]\n"})
+    call = tools()
+    assert call("read_file", path="a.py").endswith("…")
+    row = call("grep", pattern="needle").split("\n")[1]
+    assert (row[:3], "é, needle, 2" in row, row[-1]) == ("1 …", True, "…")
