@@ -64,10 +64,18 @@ def process_id(pid: int) -> ProcessId:
 def is_alive(known: ProcessId) -> bool:
     import psutil
 
+    started = start_of(known[0])
+    return started is not None and abs(started - psutil.boot_time() - known[1]) < 2
+
+
+def start_of(pid: int) -> float | None:
+    """When the process with this number started. None if it has ended."""
+    import psutil
+
     with suppress(psutil.Error):
-        is_same = abs(process_id(known[0])[1] - known[1]) < 2
-        return is_same and psutil.Process(known[0]).status() != psutil.STATUS_ZOMBIE
-    return False
+        if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
+            return process.create_time()
+    return None
 
 
 def clean_environment(also_without: Collection[str] = ()) -> dict[str, str]:

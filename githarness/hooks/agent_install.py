@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from githarness.errors import UsageError
 from githarness.hooks import scripts
 from githarness.resources import templates
 from githarness.settings import FileReader
+from githarness.state.store import write_atomically
 from githarness.text import decode
 
 STOP_SECONDS = 600
@@ -169,13 +169,8 @@ def _write_settings(root: Path, agent: CodingAgent, settings: _Json) -> None:
     before = file.read_bytes().decode() if file.exists() else ""
     indent = re.search(r'\n([ \t]+)"', before)
     text = json.dumps(settings, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f"{file.name}.githarness-draft")
-    draft.unlink(missing_ok=True)
-    draft.write_text(text, "utf-8", "backslashreplace", newline="\r\n" if "\r\n" in before else "\n")
-    if file.exists():
-        shutil.copymode(file, draft)
-    draft.replace(file)
+    text = text.replace("\n", "\r\n") if "\r\n" in before else text
+    write_atomically(file, text.encode(errors="backslashreplace"))
 
 
 def _inside(root: Path, name: str) -> Path:

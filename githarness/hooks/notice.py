@@ -66,7 +66,11 @@ def _is_at_prompt(shell: psutil.Process) -> bool:
     if foreground.strip() != str(shell.pid) or not _is_interactive_shell(psutil.Process(shell.pid)):
         return False
     # A key binding can run a full-screen program, such as a fuzzy finder, in the shell's own group.
-    return not any(os.getpgid(child.pid) == shell.pid for child in shell.children())
+    for child in shell.children():
+        with suppress(ProcessLookupError):  # it has just ended
+            if os.getpgid(child.pid) == shell.pid:
+                return False
+    return True
 
 
 def _write_above_prompt(device: str, lines: Sequence[str]) -> None:

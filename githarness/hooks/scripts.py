@@ -9,6 +9,7 @@ import githarness
 from githarness.git.repository import Repository
 from githarness.hooks import environment
 from githarness.resources import templates
+from githarness.state.store import write_atomically
 
 FRAMEWORK_IDS = {"pre-commit": "githarness-review", "pre-push": "githarness-pipeline"}
 KEPT_SUFFIX = ".before-githarness"
@@ -69,10 +70,7 @@ def write_launcher(repository: Repository) -> None:
 
 def write(path: Path, script: str) -> None:
     """Replace `path` in one step, and never write through a link."""
-    draft = path.with_name(f"{path.name}.githarness-draft")
-    draft.write_bytes(os.fsencode(script))
-    draft.chmod(0o755)
-    draft.replace(path)
+    write_atomically(path, os.fsencode(script), 0o755)
 
 
 def contains(path: Path, text: str) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from githarness.errors import UsageError
+from githarness.processes import start_of
 from githarness.secrets import mask
 from githarness.state.store import Entry, append_entry, read_entries
 
@@ -58,14 +59,8 @@ class PastRun:
         return str(self.end.get("status") or ("RUNNING" if self._is_alive() else "INTERRUPTED"))
 
     def _is_alive(self) -> bool:
-        import psutil
-
-        with suppress(psutil.Error):
-            process, started = psutil.Process(self.start["pid"]), datetime.fromisoformat(self.start["time"])
-            return (
-                process.status() != psutil.STATUS_ZOMBIE and process.create_time() <= started.timestamp() + 2
-            )
-        return False
+        started = start_of(self.start["pid"])
+        return started is not None and started <= datetime.fromisoformat(self.start["time"]).timestamp() + 2
 
 
 def past_runs(state_dir: Path, id_part: str = "") -> Iterator[PastRun]:

@@ -17,14 +17,14 @@ _PRUNE_EVERY_SECONDS = 86_400
 Entry = dict[str, Any]
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Write a file so that a reader sees the old content or the new, and never a part. Its mode stays."""
+def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Write a file so that a reader sees the old content or the new, and never a part. By default its mode stays."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".githarness-{os.urandom(8).hex()}")
     try:
         temporary.write_bytes(content)
         with suppress(FileNotFoundError):
-            temporary.chmod(path.stat().st_mode)
+            temporary.chmod(mode or path.stat().st_mode)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ import pytest
 from tests.pipeline.conftest import loop, plain  # noqa: F401  (fixtures)
 from tests.pipeline.looping import BUGGY, eventually
 
+pytestmark = pytest.mark.fresh
 pty = pytest.importorskip("pty")
 TAKE_TERMINAL = "import os; os.login_tty(0); os.execvp('bash', ['bash', '--norc', '--noprofile', '-i'])"
 
