@@ -9,16 +9,19 @@ from os.path import relpath
 import click
 
 from githarness.cli.search_model import offer_search_model
-from githarness.cli.ui.output import progress_listener
+from githarness.cli.ui.output import progress_line, progress_listener
 from githarness.errors import UsageError
 from githarness.findings import Finding
+from githarness.git import selectors
 from githarness.git.repository import Repository
 from githarness.llm.errors import NoModel
 from githarness.llm.routing import choose_route
+from githarness.pipeline.background import QueuedRun, RunQueue
 from githarness.pipeline.fixes import apply_suggestions
 from githarness.pipeline.model_review import ModelReview
-from githarness.pipeline.open_findings import open_findings
+from githarness.pipeline.open_findings import agents_result, open_findings
 from githarness.pipeline.run import running
+from githarness.report import brief
 from githarness.report.terminal import prose, render, styled
 from githarness.report.wording import location, spent
 from githarness.review.suggestions import APPLIED, CHANGED
@@ -107,10 +110,40 @@ def _outcomes(
         yield styled(f"Test it, then: git add -- {shlex.join(paths)} && git commit")
 
 
+def _proposed_after_push(repository: Repository, ids: Collection[str]) -> set[str]:
+    """Wait for the agents that a push gave these findings. Show their proposal, and return the ids that it is for."""
+    queue, proposed = RunQueue(repository.state_dir), set[str]()
+
+    def has_them(queued: QueuedRun) -> bool:
+        return any(finding["id"] in ids for finding in queued.findings)
+
+    with progress_line() as show_activity:
+        show_activity("waiting for the agents that your push started")
+        queue.wait(has_them, _AGENT_SECONDS)
+    for queued in filter(has_them, reversed(queue.all())):
+        edits = selectors.worktree(repository)
+        report = agents_result(queued, edits, edits.head)
+        if not (report and report.proposal):
+            continue
+        files, entry = report.proposal.files, edits.repository.file_entry
+        still_fits = all(entry(queued.head, path) == entry(edits.head, path) for path in files)
+        fixed = {
+            finding.id
+            for finding in report.findings
+            if finding.proof and finding.proof.fix_passes_gates is not False and finding.path in files
+        }
+        if still_fits and (fixed := fixed.intersection(ids) - proposed):
+            click.echo("\n".join(brief.agents_notice(report)))
+            proposed |= fixed
+    return proposed
+
+
 def _propose(repository: Repository, ids: Collection[str]) -> bool:
     """Have the agents prove and fix these findings in the files as they now are. False if no proposal came."""
     from githarness.agents.after_review import run_agents
 
+    if not (ids := set(ids) - _proposed_after_push(repository, ids)):
+        return True
     current = open_findings(repository, worktree=True)
     job = replace(current.job, usual_deadline=_AGENT_SECONDS)
     try:

@@ -188,6 +188,11 @@ def _run_agents(ref: "PushedRef", run: Run) -> None:
             queue.start("agents", ref.job, list(change.by_path), ref.report.findings)
         except OSError as error:
             run.report.notes.append(f"The agents could not be started: {error}")
+            return
+        if any(each.evidence == "confirmed" and each.reaches("major") for each in ref.report.findings):
+            run.report.notes.append(
+                "In the background, the agents try to reproduce and fix what was found: githarness findings --wait"
+            )
 
 
 def _draft_command(remote: "Remote", pushes: list["Push"]) -> str | None:

@@ -226,3 +226,18 @@ def test_a_proof_made_in_the_background_is_shown_with_its_finding_and_in_the_dra
     assert project.report(command="findings")["proposal"] is None
     project.commit({"shop.py": SOUND, "notes.txt": "Fixed by hand.\n"})
     assert project.report(command="findings")["proposal"] is None
+
+
+def test_fix_takes_the_proposal_of_a_stopped_push_while_its_files_are_as_pushed(project, model, push):
+    script(model, fix=FIX)
+    code, output = push({"shop.py": BROKEN}, CI="")
+    assert code != 0 and "In the background, the agents try to reproduce" in output
+    result = project.run("fix", "--agent")
+    proposal = project.report(command="findings")["proposal"]
+    assert result.returncode == 0 and f"githarness apply {proposal['id']}" in result.stdout
+    assert len(list((project.root / ".git/githarness/proposals").iterdir())) == 1
+    calls = len(model.requests)
+    assert project.run("fix", "--agent").stdout == result.stdout and len(model.requests) == calls
+    project.write({"shop.py": f"# An edit since the push.\n{BROKEN}"})
+    project.run("fix", "--agent")
+    assert len(model.requests) > calls
