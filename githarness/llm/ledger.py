@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from platformdirs import user_data_path
 
+from githarness.processes import start_of
 from githarness.report.model import Usage
 
 if TYPE_CHECKING:
@@ -119,17 +120,8 @@ def _month() -> str:
 
 def _drop_stale_holds(database: "Connection") -> None:
     pids = [pid for (pid,) in database.execute("SELECT DISTINCT pid FROM holds")]
-    database.executemany("DELETE FROM holds WHERE pid = ?", [[pid] for pid in pids if not _is_alive(pid)])
+    database.executemany("DELETE FROM holds WHERE pid = ?", [[pid] for pid in pids if start_of(pid) is None])
     database.execute("DELETE FROM holds WHERE expires < ?", [time.time()])
-
-
-def _is_alive(pid: int) -> bool:
-    import psutil
-
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error as error:
-        return not isinstance(error, psutil.NoSuchProcess)
 
 
 @contextmanager
