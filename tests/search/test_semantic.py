@@ -16,6 +16,7 @@ def embedded(monkeypatch):
         seen.extend(texts)
         return [struct.pack("<2f", 1, 0)] * len(texts)
 
+    monkeypatch.setenv("GITHARNESS_CONTEXT_SEMANTIC", "true")  # or the real model would have to be downloaded
     monkeypatch.setattr(semantic, "local_embedder", lambda: embed)
     return seen
 
