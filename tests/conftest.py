@@ -71,6 +71,9 @@ def isolated_user(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(variable, os.environ.get(variable) or str(user_cache_path(tool)))
     # Compiling the secret scanner's rules takes seconds.
     monkeypatch.setenv("KF_RULE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "rules"))
+    # On a busy machine, llama-server's threads spend most of their time spinning while they wait for each other.
+    for name in ("LLAMA_ARG_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.setenv(name, "1")
     monkeypatch.setenv("GITHARNESS_CONTEXT_SEMANTIC", "false")  # or each test would download the model
     monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
     monkeypatch.setenv("PRE_COMMIT_HOME", str(home / "pre-commit"))
