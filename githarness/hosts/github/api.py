@@ -12,6 +12,7 @@ from requests import RequestException
 from githarness.hosts.base import Json, RequestError
 
 ACTIONS_BOT = "github-actions[bot]"
+SECONDS_BETWEEN_WRITES = 0.25  # GitHub refuses bursts
 _ATTEMPTS = 3
 _LONGEST_WAIT_SECONDS = 90
 
@@ -31,7 +32,7 @@ class GitHubApi:
             retry=None,
             timeout=30,
             seconds_between_requests=None,
-            seconds_between_writes=0.25,
+            seconds_between_writes=SECONDS_BETWEEN_WRITES,
         ).requester
 
     @cached_property

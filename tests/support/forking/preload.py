@@ -1,11 +1,16 @@
 """What the fork server does once for all calls. Nothing here may depend on a test's variables or files."""
 
 import pkgutil
+from contextlib import suppress
 from importlib import import_module
 
+from jinja2 import UndefinedError
 from pydantic import BaseModel
 
 import githarness
+from githarness.hosts.github import api
+from githarness.report.markdown import fill
+from githarness.resources import templates
 
 LIBRARIES = """
     alembic.command chardet filelock genai_prices.data git.cmd httpcore2 jinja2 openai pathspec platformdirs psutil re2
@@ -32,6 +37,10 @@ def preload():
                 and issubclass(value, BaseModel)
             ):
                 value.model_rebuild()
+    for name in templates().list_templates(filter_func=lambda name: name.endswith((".md.j2", ".sh.j2"))):
+        with suppress(UndefinedError):  # it is compiled by then
+            fill(name)
+    api.SECONDS_BETWEEN_WRITES = 0  # the loopback GitHub accepts bursts
 
 
 def _modules(package):

@@ -148,8 +148,9 @@ class Runner:
 
 
 @pytest.fixture
-def github(tmp_path):
+def github(tmp_path, monkeypatch):
     """GitHub on loopback. The test fails if a request departed from the OpenAPI description."""
+    monkeypatch.setattr("githarness.hosts.github.api.SECONDS_BETWEEN_WRITES", 0)  # it accepts bursts
     with GitHub(tmp_path / "github") as hub:
         yield hub
     assert hub.violations == []
