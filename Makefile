@@ -1,10 +1,12 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3 || echo python)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# One more than there are cores, since many tests wait for a server or a deadline.
+WORKERS ?= $(shell $(BIN)/python -c 'import os; print(os.cpu_count() + 1)')
 
 .PHONY: test demo lint
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n $(WORKERS)
 
 demo: .venv/.runtime
 	$(BIN)/python examples/demo.py
