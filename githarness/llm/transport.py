@@ -1,9 +1,10 @@
 """One model's HTTP for one run: credentials, and waits that end with the deadline. It is slow to import."""
 
+import socket
 import threading
 from collections.abc import Mapping
-from concurrent.futures import wait
-from contextlib import closing
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
 from typing import Any
 
 import httpx2
@@ -26,6 +27,7 @@ from githarness.text import decode
 from githarness.threads import in_background
 
 _LARGEST_RESPONSE = 16_000_000
+_WAKING_SECONDS = 0.1
 
 
 class Transport:
@@ -37,6 +39,8 @@ class Transport:
         self._reached = threading.Event()
         self._connect_seconds = connect_seconds
         self._first_tried: float | None = None
+        self._sockets: list[socket.socket] = []
+        self._exchanges: set[Future[Response]] = set()
         self.seconds_unanswered = 0.0
         try:
             self._http = httpx2.Client(event_hooks={"request": [self._watch]}, **client_options(model))
@@ -50,6 +54,8 @@ class Transport:
     def post(self, body: Mapping[str, Any], stage: str, path: str = "/chat/completions") -> Response:
         """Send the request and wait. The SDK's timeouts cover neither DNS nor keep-alive bytes."""
         exchange = in_background(lambda: self._deliver(path, body, stage))
+        self._exchanges.add(exchange)
+        exchange.add_done_callback(self._exchanges.discard)
         while not wait([exchange], 0.05 if self.was_reached else 0.01).done:
             self._budget.check_time()
             if self._closed.is_set():
@@ -61,6 +67,12 @@ class Transport:
         return exchange.result()
 
     def close(self) -> None:
+        """Disconnect. Closing alone would leave a connection open while another thread waits on it."""
+        for connection in self._sockets.copy():
+            with suppress(OSError):
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
+        # The waiting threads must wake before their descriptors can be given to other files.
+        wait(self._exchanges.copy(), _WAKING_SECONDS)
         self._http.close()
 
     def _watch(self, request: httpx2.Request) -> None:
@@ -70,6 +82,8 @@ class Transport:
         request.extensions["trace"] = self._trace
 
     def _trace(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._sockets.append(details["return_value"].get_extra_info("socket"))
         # Reaching a proxy is not yet reaching the endpoint.
         if event.endswith("send_request_headers.started") and details["request"].method != b"CONNECT":
             self._reached.set()

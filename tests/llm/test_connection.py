@@ -7,6 +7,7 @@ import socket
 import ssl
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
@@ -20,8 +21,9 @@ from githarness.errors import UsageError
 from githarness.llm.connection import _is_exempt, why_unreachable
 from githarness.llm.errors import ModelError, Unreachable
 from githarness.llm.providers import PROVIDERS
-from githarness.llm.routing import Model, choose_route
+from githarness.llm.routing import Model, Route, choose_route
 from githarness.settings import load_settings, user_settings_file
+from githarness.threads import in_background
 from tests.llm.asking import ANSWER, GOOD, ask, refusal
 from tests.support.programs import output_of
 
@@ -244,3 +246,19 @@ def test_a_forbidden_connection_is_not_blamed_on_the_network():
     message = why_unreachable(model, "[Errno 1] Operation not permitted")
     assert "sandbox" in message
     assert "check the network" not in message
+
+
+def test_a_request_under_way_is_disconnected_when_the_run_ends(connect):
+    """Otherwise a provider would go on writing, and billing, for as long as this process lives."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        with connect(route=Route(Model("m", PROVIDERS["deepseek"], url, key="k")), seconds=600) as client:
+            asked = in_background(lambda: ask(client))
+            accepted, _ = listener.accept()
+            accepted.settimeout(10)
+            while not accepted.recv(1_000_000).endswith(b"}"):
+                pass
+            time.sleep(0.1)  # A sender that is not yet waiting for the reply would notice the end anyway.
+        with accepted:
+            assert accepted.recv(1) == b""
+    assert isinstance(asked.exception(), ModelError)
