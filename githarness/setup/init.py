@@ -133,9 +133,10 @@ def _enable_for_user(choice: ModelChoice, confirm: Callable[[str], bool] | None)
     file, document = user_settings_file(), _user_settings()
     models = document.setdefault("models", tomlkit.table())
     chosen = {key: value for key, value in vars(choice).items() if value}
-    # An endpoint or a key set earlier was meant for the earlier provider.
+    # A key or a header that was set earlier was meant for the earlier provider and endpoint.
     earlier = set(models) - {"enabled", "privacy", "fallback", "proxy", "ca_file"}
-    is_same_provider = models.get("provider") == choice.provider
+    is_same_endpoint = not choice.base_url or models.get("base_url", choice.base_url) == choice.base_url
+    is_same_provider = models.get("provider") == choice.provider and is_same_endpoint
     notes = []
     if not earlier or is_same_provider:
         for key, value in chosen.items():

@@ -74,16 +74,16 @@ class RepoReader(ABC):
     def changed_paths(self) -> set[str]:
         return {path for file in self.change.files for path in file.paths}
 
-    def _require_readable(self, path: str) -> None:
-        if reason := self.why_unreadable(path):
+    def _require_readable(self, path: str, *other_names: str) -> None:
+        """Only `path` is named in the refusal, since the model may not know the others."""
+        if reason := next(filter(None, map(self.why_unreadable, (path, *other_names))), None):
             raise Refused(f"Refused: {printable(path)}: {reason}.")
 
     def readable(self, named: str, *, before: bool = False) -> FileVersion:
         path = self.locate(named, self.changed_paths if before else ())
         # A renamed file has the same content under both names, so both must be readable.
         changed = next((file for file in self.change.files if path in file.paths), None) if before else None
-        for name in [path, *(changed.paths if changed else ())]:
-            self._require_readable(name)
+        self._require_readable(path, *(changed.paths if changed else ()))
         if changed and not changed.old:
             raise Refused(f"{path} is new in this change.")
         version = changed.old if changed else self.files.get(path)

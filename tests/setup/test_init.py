@@ -127,6 +127,7 @@ def test_asks_at_a_terminal_and_offers_the_provider_whose_key_is_set(project, mo
 
 
 FIRST = {"provider": "compatible", "model": "typo", "base_url": "http://127.0.0.1:1/v1"}
+ELSEWHERE = ["--base-url", "http://127.0.0.1:2/v1", "--model", "m"]
 
 
 @pytest.mark.parametrize(
@@ -135,6 +136,8 @@ FIRST = {"provider": "compatible", "model": "typo", "base_url": "http://127.0.0.
         ({}, ["--model", "right"], b"y\n", FIRST | {"model": "right"}),
         ({}, ["--model", "right"], b"\n", FIRST),
         ({}, ["--provider", "openai"], b"y\n", {"provider": "openai"}),
+        ({}, ELSEWHERE, b"y\n", FIRST | {"model": "m", "base_url": ELSEWHERE[1]}),
+        ({"api_key_env": "MINE"}, ELSEWHERE, b"y\n", FIRST | {"api_key_env": "MINE"}),
         ({"api_key_env": "MINE"}, ["--provider", "openai"], b"y\n", FIRST | {"api_key_env": "MINE"}),
     ],
 )

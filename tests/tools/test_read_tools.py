@@ -199,3 +199,15 @@ def test_a_long_line_is_marked_as_cut_and_shows_its_match(project, tools):
     assert call("read_file", path="a.py").endswith("…")
     row = call("grep", pattern="needle").split("\n")[1]
     assert (row[:3], "é, needle, 2" in row, row[-1]) == ("1 …", True, "…")
+
+
+def test_a_renamed_file_does_not_tell_its_withheld_name(project, tools):
+    project.commit(
+        {
+            "quality-gates.json": '{"version": 1, "localOnly": ["private/**"]}',
+            "private/customer.py": "a = 1\n",
+        }
+    )
+    project.git("mv", "private/customer.py", "open.py")
+    refusal = tools()("read_file", path="open.py", before=True)
+    assert refusal.startswith("Error: Refused: open.py:") and "customer" not in refusal
