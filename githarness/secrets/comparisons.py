@@ -7,10 +7,11 @@ from githarness.secrets.pairs import Link, Value, literals_from
 from githarness.text import pattern
 
 _HINT = r"==|!=|~=|<>|\"\$|eq|cmp|compare|\.tobe| -?c?ne | is | in [(\[{]"
-_WRAPS = ("(", ",", "=", "(\r", ",\r", "=\r")
+# At a line break: formatters wrap after these characters, or before an operator or a method.
+_WRAP = r"(?<=[(,=])\n|(?<=[(,=]\r)\n|\n[ \t]*+(?:[=!]=|\.\w)"
 _METHOD = r"\.(?:eq(?:ual\w*+|l\??)?|contentequals|compareto\w*+|to(?:be|equal))\("
 _OPERATOR = (
-    rf" *+(?:[=!]==?|~=|<>)\s*+|{_METHOD}\s*+| -?c?(?:eq|ne) | is (?:not )?(?=[\"'])"
+    rf"\s{{0,200}}+(?:[=!]==?|~=|<>)\s*+|\s{{0,200}}+{_METHOD}\s*+| -?c?(?:eq|ne) | is (?:not )?(?=[\"'])"
     r"|(?P<among> (?:not )?in [(\[{])| = (?=\"\$[^\n\"]*+\" \])"
 )
 _FUNCTION = r"(?:equals?|_eq!?|cmp|compare(?:_digest)?)\("
@@ -54,10 +55,10 @@ def _likely_spans(lowered: str) -> Iterator[tuple[int, int]]:
             start = position
             for _ in range(3):
                 start = max(0, lowered.rfind("\n", 0, start))
-                if not lowered.endswith(_WRAPS, 0, start):
+                if not pattern(_WRAP).match(lowered, start):
                     break
             end = lowered.find("\n", position) + 1 or len(lowered)
-            goes_on = lowered.endswith(_WRAPS, 0, end - 1)
+            goes_on = pattern(_WRAP).match(lowered, end - 1)
             spans.add((start, (lowered.find("\n", end) + 1 or len(lowered)) if goes_on else end))
     quoting = (span for span in sorted(spans) if pattern("[\"'`]").search(lowered, *span))
     return (span for span in quoting if pattern(_HINT).search(lowered, *span))

@@ -141,6 +141,9 @@ TOKEN_FORMS = [
     ("keys.csv", "service,api_key,owner\nshop,§,ann"),
 ]
 COMPARISONS = [
+    'if (\n    request.form["password"].strip()\n    == "§"\n):',
+    'if (\n    "§"\n    != request.form["password"]\n):',
+    'if (form.getPassword()\n        .equals("§")) {',
     'compare_digest(\n    "§",\n    form.password,\n)',
     'compare_digest(\n    form.password,\n    "§",\n)',
     '"§" ===\n  request.body.password',
