@@ -64,8 +64,8 @@ def runs_tests(arguments: Sequence[str]) -> bool:
 
 
 def names_javascript_runner(script: str) -> bool:
-    """Whether a script of a `package.json` names a known test runner anywhere."""
-    return bool(re.search(rf"\b(?:{_JAVASCRIPT_RUNNER})\b", script))
+    """Whether a script of a `package.json` names a known test runner, other than within a file's name."""
+    return bool(re.search(rf"(?<![\w.])(?:{_JAVASCRIPT_RUNNER})\b(?!\.config\b)", script))
 
 
 def program_name(path: str) -> str:

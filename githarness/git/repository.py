@@ -159,7 +159,7 @@ class Repository:
         entries = self._tree(root.id) if root else {}
         for name in filter(None, folder.split("/")):
             inner = entries.get(name)
-            entries = self._tree(inner.id) if inner and inner.mode.endswith("40000") else {}
+            entries = self._tree(inner.id) if inner and inner.mode == "40000" else {}
         return entries
 
     def file_entry(self, revision: str | None, path: str) -> TreeEntry | None:
@@ -271,7 +271,8 @@ class Repository:
             return content
 
     def _read_tree(self, tree_id: str) -> dict[str, TreeEntry]:
-        rows = re.findall(rb"(?s)(\d+) ([^\0]+)\0(.{%d})" % (len(tree_id) // 2), self._read_blob(tree_id))
+        # Some tools wrote a folder's mode with a leading zero.
+        rows = re.findall(rb"(?s)0*(\d+) ([^\0]+)\0(.{%d})" % (len(tree_id) // 2), self._read_blob(tree_id))
         return {os.fsdecode(name): TreeEntry(mode.decode(), raw_id.hex()) for mode, name, raw_id in rows}
 
     def _ask(self, mode: str, name: str) -> ObjectInfo | None:

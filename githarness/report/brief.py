@@ -55,9 +55,8 @@ def review_notice(
     lines += [styled(next(iter(failed.values())) or "", fg="yellow")] if failed else []
     if findings or failed:
         can_fix = any(finding.suggestion for finding in findings)
-        lines.append(
-            styled("Details: githarness findings" + (" · Fix: githarness fix" if can_fix else ""), dim=True)
-        )
+        advice = f"Details{where}: githarness findings" + (" · Fix: githarness fix" if can_fix else "")
+        lines.append(styled(advice, dim=True))
     return lines
 
 

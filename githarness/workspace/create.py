@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -305,9 +306,7 @@ def claim_slot(working_tree: Path, kind: str = "copies") -> Iterator[Path]:
     It is outside the repository, because tools search parent folders for packages and settings.
     """
     home = cache_folder() / f"{kind}-1"
-    with suppress(OSError):
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not os.access(home, os.W_OK):  # as in a coding agent's sandbox
+    if not _make_writable_folder(home):  # as in a coding agent's sandbox
         with TemporaryFolder() as folder:
             if (slot := Path(folder).resolve()).is_relative_to(working_tree):
                 raise OSError(f"Neither {home} nor a temporary folder outside the repository can be written.")
@@ -325,6 +324,15 @@ def claim_slot(working_tree: Path, kind: str = "copies") -> Iterator[Path]:
             (slot / "origin").write_bytes(os.fsencode(working_tree))
             yield slot
             return
+
+
+def _make_writable_folder(folder: Path) -> bool:
+    """It tries a write, since `os.access` does not see a Landlock sandbox."""
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder):
+            return True
+    return False
 
 
 def cache_folder() -> Path:

@@ -67,7 +67,9 @@ def case(command, path, source, old, files=None, program=None):
             "a.js",
             f"const {{it}} = require('node:test')\n{SCRIPT}",
             "old (1)",
-            npm("cp a.js built.test.js && node --test && echo done"),
+            npm(
+                "rm -f tsconfig.jest.json jest.config.js && cp a.js built.test.js && node --test && echo done"
+            ),
         ),
         case("npm test", "a.test.js", SUITE, "a.test.js \u203a a suite \u203a old (1)", npm("jest"), "jest"),
         case("vitest run --globals", "a.test.js", SUITE, "a.test.js > a suite > old (1)"),

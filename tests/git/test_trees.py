@@ -14,3 +14,14 @@ def test_editing_a_tree_downloads_nothing_in_a_partial_clone(project):
     entries = tree_entries(scratch, tree)
     assert {path for path in entries if entries[path] == new} == {"far/a.py", "folder", "file/e.py"}
     assert len(entries) == 5 and "git fetch" not in trace.read_text()
+
+
+def test_editing_a_tree_keeps_folders_whose_mode_has_a_leading_zero(project):
+    project.commit({"a/kept.py": "a = 0\n", "b/kept.py": "b = 0\n"})
+    scratch = project.repository.scratch()
+    padded = scratch.run("cat-file", "tree", "HEAD^{tree}").replace(b"40000 ", b"040000 ")
+    start = scratch.run("hash-object", "-w", "-t", "tree", "--literally", "--stdin", stdin=padded)
+    tree = edited_tree(
+        scratch, start.decode().strip(), {"a/new.py": ("100644", store_blob(scratch, b"new\n"))}
+    )
+    assert set(tree_entries(scratch, tree)) == {"README.md", "a/kept.py", "a/new.py", "b/kept.py"}

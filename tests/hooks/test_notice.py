@@ -113,4 +113,5 @@ def test_a_finding_that_is_already_fixed_is_not_told(loop, shell, fix):  # noqa:
 
 
 def test_a_finding_on_a_branch_that_was_left_names_the_branch(loop, shell):  # noqa: F811
-    assert "your commit on feature found 1 Critical" in shown_after(loop, shell, "git switch main")
+    shown = shown_after(loop, shell, "git switch main")
+    assert "your commit on feature found 1 Critical" in shown and "Details on feature:" in shown

@@ -4,7 +4,6 @@ An attempt has its own process, so a handler may set variables and change folder
 """
 
 import os
-import shutil
 import signal
 import sys
 import time
@@ -35,6 +34,7 @@ from githarness.server.db.schema import RunRow, now
 from githarness.server.models import refuse_programs
 from githarness.settings import SETTINGS_FILES, Role, Settings
 from githarness.state.store import read_entries
+from githarness.temporary import remove_tree
 
 _GIT_SETTINGS = {
     "fetch.unpackLimit": "1",  # a pack arrives whole or not at all, even if the worker is killed
@@ -216,7 +216,7 @@ def refuse_outside_files(settings: Settings) -> None:
 
 def _create(root: Path) -> None:
     draft = root.with_name(f"{root.name} draft")
-    shutil.rmtree(draft, ignore_errors=True)
+    remove_tree(draft)
     draft.mkdir(parents=True)
     clone = Repository(draft, draft / ".git", draft / ".git")
     clone.init()
