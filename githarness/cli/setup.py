@@ -111,16 +111,19 @@ def install(pre_push: bool) -> None:
 
 @click.command()
 def uninstall() -> None:
-    """Remove the hooks of git and of coding agents.
+    """Remove the hooks of git and of coding agents, and the copies in which gates ran.
 
     Earlier hooks are put back. Settings, the policy, the workflow, committed hooks of coding agents and
     saved runs stay.
     """
+    from githarness.workspace.create import remove_slots
+
     repository = Repository.find()
     notes = [note for hook in scripts.FRAMEWORK_IDS for note in installation.uninstall(repository, hook)]
     _say(notes)
     agent_notes = agent_install.uninstall(repository.root, partial(repository.read_file, "HEAD"))
     _say(agent_notes if notes or agent_notes else ["No githarness hook is installed."])
+    remove_slots(repository.root)
 
 
 @click.command()

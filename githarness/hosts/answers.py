@@ -68,6 +68,7 @@ class Replies:
                     continue
             del due[comment.id]
             host.reply(comment, f"{mark('answer', AnswerRecord(question=comment.id, usage=usage))}\n{text}")
+            self.run.report.notes.append(f"Replied to a comment by {comment.author}.")
 
     def _waiting(self) -> Iterator[Comment]:
         """An edited comment counts too: only people with write access can edit it, and a reply decides nothing."""

@@ -25,6 +25,7 @@ from githarness.llm.errors import ModelError, NoModel, TooLarge
 from githarness.llm.routing import Model, Route, choose_route
 from githarness.policy.loading import load_policy
 from githarness.settings import Settings, files_in, load_settings
+from githarness.setup.workflow_file import UNFINISHED, unfinished_workflows
 
 _GIT_WITH_HOOK_RUN = (2, 36)
 _REQUEST_SECONDS = 120
@@ -66,6 +67,8 @@ def diagnose(*, offline: bool) -> Iterator[Diagnosis]:
     if settings:
         yield from _models(settings, offline, needs_model)
     if repository:
+        for name in unfinished_workflows(repository.root):
+            yield Diagnosis("workflow", "broken", f"{name}: {UNFINISHED}")
         try:
             yield from _hooks(repository, settings)
             yield from _lfs(repository)

@@ -26,6 +26,10 @@ _GITEA_FILES = (".forgejo/workflows/githarness.yml", ".gitea/workflows/githarnes
 WORKFLOW_FILES = (*_GITEA_FILES, _GITLAB_FILE, _GITLAB_INCLUDED)
 # No account can have this name, so a workflow that keeps it cannot hand the key to a stranger's action.
 PLACEHOLDER = "__OWNER__/githarness/action@__COMMIT__"
+UNFINISHED = (
+    "It cannot run yet, since it does not say where to fetch githarness. Run `githarness init` for this host "
+    "again, with `--action OWNER/githarness/action@COMMIT`. For GitLab and Gitea, that may start with a server's URL."
+)
 
 _ACTION = re.compile(
     r"(?P<server>https?://[\w.-]+(:\d+)?/)?(?P<path>[\w-]+(/[\w.-]+)+)@(?P<ref>\w[\w./+-]*)", re.ASCII
@@ -96,8 +100,11 @@ def write_workflows(repository: Repository, workflows: Workflows, models: Models
     root, inputs = repository.root, _model_inputs(models)
     for host in workflows.hosts:
         name = _file_name(root, host, workflows)
-        if os.path.lexists(root / name):
-            yield f"Kept {name} as it is."
+        if workflows.action != PLACEHOLDER and name in unfinished_workflows(root):
+            _fill_in(root / name, workflows.action)
+            yield f"Named {workflows.action} in {name}."
+        elif os.path.lexists(root / name):
+            yield f"Kept {name} as it is. To have it written again, delete it first."
         else:
             text = _render(repository, host, workflows.action, inputs)
             (root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -108,15 +115,35 @@ def write_workflows(repository: Repository, workflows: Workflows, models: Models
                 yield "  Add GITHARNESS_BASE_URL beside the key: an endpoint that the runner can reach."
             elif "provider" not in inputs:
                 yield "  The key is sent to DeepSeek, unless you name another provider in that file."
-            if workflows.action == PLACEHOLDER:
-                yield (
-                    "It cannot run yet: this copy of githarness was not installed from GitHub. Replace __OWNER__ "
-                    "and __COMMIT__ in it, so that they name the repository that holds githarness and a commit."
-                )
+        if name in unfinished_workflows(root):
+            yield UNFINISHED
         yield from protect(repository, name)
         if name == _GITLAB_INCLUDED:
             yield from _include(root / _GITLAB_FILE)
             yield from protect(repository, _GITLAB_FILE)
+
+
+def unfinished_workflows(root: Path) -> list[str]:
+    """The pipelines that still hold the placeholder."""
+    files = (name for name in WORKFLOW_FILES if (root / name).is_file() and not (root / name).is_symlink())
+    return [name for name in files if b"__OWNER__/githarness" in (root / name).read_bytes()]
+
+
+def _fill_in(file: Path, action: str) -> None:
+    """Replace the placeholder in each of its forms, and keep the user's other edits."""
+    text = re.sub(rb"(?m)^# TODO: fill in __OWNER__.*\n", b"", file.read_bytes())
+    for form in (_as_url, _as_fetch_arguments, str):
+        text = text.replace(form(PLACEHOLDER).encode(), form(action).encode())
+    file.write_bytes(text)
+
+
+def _as_url(action: str) -> str:
+    return action if "://" in action else f"https://github.com/{action}"
+
+
+def _as_fetch_arguments(action: str) -> str:
+    folder, _, ref = _as_url(action).rpartition("@")
+    return f"{folder.removesuffix('/action')} {ref}"
 
 
 def _file_name(root: Path, host: Host, workflows: Workflows) -> str:
@@ -165,7 +192,8 @@ def _render(repository: Repository, host: Host, action: str, model_inputs: dict[
     environment = templates().overlay(variable_start_string="<<", variable_end_string=">>")
     return environment.get_template(f"{host}/workflow.yml.j2").render(
         action=action,
-        action_url=action if "://" in action else f"https://github.com/{action}",
+        action_url=_as_url(action),
+        fetch_arguments=_as_fetch_arguments(action),
         is_placeholder=action == PLACEHOLDER,
         model_inputs=model_inputs,
         files=files,

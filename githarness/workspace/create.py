@@ -353,10 +353,17 @@ def _lock(slot: Path) -> FileLock:
     return FileLock(slot.with_suffix(".lock"))
 
 
-def _prune(home: Path) -> None:
+def remove_slots(working_tree: Path) -> None:
+    """Remove the copies that are kept for this working tree, except those in use."""
+    for home in cache_folder().glob("*-1"):
+        _prune(home, also_of=working_tree)
+
+
+def _prune(home: Path, also_of: Path | None = None) -> None:
     for origin in list(home.glob("*/origin")):
         with suppress(OSError):  # in use, or another run is pruning it
             is_old = time.time() - origin.stat().st_mtime > _KEPT_SECONDS
-            if is_old or not os.path.exists(origin.read_bytes()):
+            working_tree = Path(os.fsdecode(origin.read_bytes()))
+            if is_old or working_tree == also_of or not os.path.exists(working_tree):
                 with _lock(origin.parent).acquire(blocking=False):
                     remove(origin.parent)

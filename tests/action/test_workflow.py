@@ -201,3 +201,24 @@ def test_the_action_comes_from_where_githarness_did(monkeypatch, tmp_path, url, 
         monkeypatch, tmp_path, {"url": url} | ({"vcs_info": {"commit_id": commit}} if commit else {})
     )
     assert find_action(None) == action
+
+
+@pytest.mark.parametrize(
+    ("host", "name"),
+    [
+        ("--github", WORKFLOW_FILE),
+        ("--gitlab", ".gitlab-ci.yml"),
+        ("--gitea", ".gitea/workflows/githarness.yml"),
+    ],
+)
+def test_a_second_init_fills_in_where_githarness_is_and_keeps_edits(project, host, name):
+    file, action = project.root / name, ["--action", "acme/tool/action@abc"]
+    project.run("init", host, *action)
+    expected = file.read_text() + "# Mine.\n"
+    file.unlink()
+    project.run("init", host)
+    file.write_text(file.read_text() + "# Mine.\n")
+    assert "cannot run yet" in project.run("init", host).stdout
+    assert "cannot run yet" in project.run("doctor", "--offline").stdout
+    assert "cannot run yet" not in project.run("init", host, *action).stdout
+    assert file.read_text() == expected

@@ -145,3 +145,13 @@ def test_temporary_files_in_the_working_tree_are_no_part_of_the_change(project):
     project.write({"a.py": "x = 1\n"})
     report = project.report("--worktree", "--no-model", env={"TMPDIR": str(project.root)})
     assert [file["path"] for file in report["files"]] == ["a.py"]
+
+
+def test_uninstall_removes_the_copies_of_this_repository_alone(project, tmp_path):
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    other = Project(tmp_path / "other")
+    for each in (project, other):
+        set_gates(each, script("pass"))
+        assert [gate["status"] for gate in results(each, env=env)] == ["passed"]
+    assert project.run("uninstall", env=env).returncode == 0
+    assert [origin.read_text() for origin in (tmp_path / "cache").rglob("origin")] == [str(other.root)]
