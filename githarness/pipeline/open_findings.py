@@ -14,14 +14,14 @@ from githarness.git.change import Change
 from githarness.git.remotes import BRANCHES, Remote, current_branch, default_tips, merge_base, shallow_commits
 from githarness.git.repository import Repository
 from githarness.pipeline.background import QueuedRun, RunQueue, WorkState
-from githarness.pipeline.decisions import Dismissals
+from githarness.pipeline.decisions import Dismissals, local_decisions
 from githarness.pipeline.job import Job
 from githarness.pipeline.model_review import ModelReview
 from githarness.pipeline.tracking import History, Located, Tracker
+from githarness.policy.model import POLICY_FILE
 from githarness.report import wording
 from githarness.report.model import BackgroundRun, FileResult, FindingsReport, Report
 from githarness.review.coverage import Coverage
-from githarness.state.decisions import LocalDecisions
 from githarness.state.runs import past_runs
 from githarness.threads import in_background
 
@@ -44,10 +44,11 @@ class OpenFindings:
     def named(self, start: str) -> Finding:
         if finding := by_start(start, {finding.id: finding for finding in self.findings}):
             return finding
-        if id := by_start(
-            start, {id: id for id in LocalDecisions(self.job.change.repository.state_dir).dismissed}
-        ):
-            raise UsageError(f"{id} is dismissed. To open it again: githarness dismiss {id} --undo")
+        local = local_decisions(self.job.change)
+        team = local.for_team | {dismissal.id for dismissal in self.job.policy.dismissed}
+        if id := by_start(start, {id: id for id in local.dismissed}):
+            how = f"delete its entry from {POLICY_FILE}." if id in team else f"githarness dismiss {id} --undo"
+            raise UsageError(f"{id} is dismissed. To open it again: {how}")
         raise UsageError(
             f"No open finding has an id that starts with `{start}`. `githarness findings` lists them."
         )

@@ -210,8 +210,11 @@ def test_a_dismissal_that_leaves_the_policy_ends_in_the_clone_that_gave_it(loop)
     (found,) = loop.listing()["findings"]
     succeed(loop.project, "dismiss", found["id"], "--reason", "It must raise.", "--team")
     assert loop.open() == []
+    assert "delete its entry from quality-gates.json" in loop.project.run("findings", found["id"]).stderr
     loop.project.write({"quality-gates.json": None})
     assert loop.open() == [("shop.py", 5)]
+    loop.commit({"shop.py": SHOP})
+    assert "No open finding" in loop.project.run("findings", found["id"]).stderr
 
 
 def test_a_push_asks_again_once_a_dismissal_that_reflection_saw_is_withdrawn(loop):
@@ -225,3 +228,12 @@ def test_a_push_asks_again_once_a_dismissal_that_reflection_saw_is_withdrawn(loo
     loop.pusher.set_policy(dismissed=[])
     loop.git("rebase", "-q", "main", "feature")
     assert "Division by zero" in loop.pusher.stops()
+
+
+def test_a_change_that_withdraws_a_dismissal_is_not_guided_by_it(loop):
+    loop.git("switch", "-q", "main")
+    loop.pusher.set_policy(dismissed=[{"id": "0123abcd", "reason": "In shop.py, division may raise."}])
+    loop.git("rebase", "-q", "main", "feature")
+    loop.project.stage({"shop.py": BUGGY, "quality-gates.json": "{}"})
+    loop.project.run("review")
+    assert "division may raise" not in loop.model.sent("reflection")[0].text.partition("# Change")[0]
