@@ -38,7 +38,7 @@ def write_first_policy(repository: Repository) -> list[str]:
     file.write_bytes(text.encode())
     if not gates:
         return [
-            f"Wrote {POLICY_FILE} without gates. Only Python, JavaScript, Go and Rust tests are looked for.",
+            f"Wrote {POLICY_FILE} without gates. Only Python, JavaScript, Go, Rust and RSpec tests are looked for.",
             "To require yours, add their command to it, as in:",
             '  "gates": [{"id": "tests", "run": ["make", "test"]}]',
         ]
@@ -50,7 +50,7 @@ def propose_gates(repository: Repository) -> list[dict[str, Any]]:
     paths = list(map(PurePosixPath, working_tree_files(repository)))
     paths = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
     gates: dict[str, dict[str, Any]] = {}
-    for find in (_pytest, _node, _go, _cargo):
+    for find in (_pytest, _node, _go, _cargo, _rspec):
         for name, folder, fields in find(repository.root, paths):
             if folder.parts:
                 name, fields = re.sub(r"[^\w:/.-]", "-", f"{name}:{folder}"), fields | {"cwd": str(folder)}
@@ -101,6 +101,13 @@ def _cargo(root: Path, paths: list[PurePosixPath]) -> _Proposals:
         texts = (decode(file.read_bytes()) for file in sources if file.is_file())
         if any(re.search(r"test[\](]|//[/!] ```", text) for text in texts):
             yield "cargo", folder, {"run": ["cargo", "test", "--workspace"]}
+
+
+def _rspec(_root: Path, paths: list[PurePosixPath]) -> _Proposals:
+    specs = [path for path in paths if path.name.endswith("_spec.rb")]
+    for folder in _outermost(_folders_with({"Gemfile"}, paths)):
+        if any(spec.is_relative_to(folder / "spec") for spec in specs):
+            yield "rspec", folder, {"run": ["bundle", "exec", "rspec"]}
 
 
 def _folders_with(names: set[str], paths: list[PurePosixPath]) -> list[PurePosixPath]:

@@ -24,6 +24,13 @@ def test_proposes_a_package_only_if_its_tests_can_be_counted(project, scripts, i
 
 
 def test_without_a_known_runner_it_shows_a_gate_that_is_valid(project):
-    project.write({"Gemfile": "", "spec/a_spec.rb": ""})
+    project.write({"composer.json": "{}", "tests/ATest.php": ""})
     example = write_first_policy(project.repository)[-1]
     assert parse_policy(f"{{{example}}}".encode()).gates[0].run == ["make", "test"]
+
+
+def test_rspec_is_proposed_where_a_gemfile_has_specs(project):
+    project.commit({"Gemfile": "", "site/Gemfile": ""})
+    assert propose_gates(project.repository) == []
+    project.commit({"spec/uri_spec.rb": ""})
+    assert propose_gates(project.repository) == [{"id": "rspec", "run": ["bundle", "exec", "rspec"]}]
