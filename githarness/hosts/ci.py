@@ -80,9 +80,19 @@ def fetched_job(
     return Job.of(change, fail_on=fail_on, trusts_clone=False, default_branch=remote.fetch_default())
 
 
+def optional_variable(*names: str) -> str | None:
+    """The first of these variables that is set, without the line break that a pasted secret often ends in."""
+    for name in names:
+        if value := os.environ.get(name, "").strip():
+            if not value.isprintable():
+                raise UsageError(f"{name} holds a line break or a control character. Set it again.")
+            return value
+    return None
+
+
 def variable(*names: str) -> str:
-    """The first of these variables that is set."""
-    if value := next(filter(None, map(os.environ.get, names)), None):
+    """The first of these variables that is set. One must be."""
+    if value := optional_variable(*names):
         return value
     raise UsageError(
         f"{names[0]} is not set. `githarness pr` runs for a pull request in GitHub Actions, GitLab CI, or "

@@ -92,7 +92,7 @@ def gate_output(gate: GateResult) -> list[str]:
     lines = [] if gate.status == "passed" else split_lines(gate.output.strip("\n"))
     shown = [shorten(line.expandtabs(4), 240) for line in lines[-_OUTPUT_LINES:]]
     if lines[_OUTPUT_LINES:]:
-        shown.insert(0, "[earlier output left out; --format json has more]")
+        shown.insert(0, "[earlier output left out; `githarness gates --format json` has more]")
     return [*shown, "", *failed_tests(gate)] if gate.failed_tests else shown
 
 
@@ -107,7 +107,9 @@ def failed_tests(gate: GateResult) -> list[str]:
     for title, names in ((heading, new), ("Failed on the base too:", old)):
         if names:
             lines += [title, *(f"  {shorten(name, 200)}" for name in names[:_NAMED_TESTS])]
-            lines += ["  and more; --format json lists them"] if names[_NAMED_TESTS:] else []
+            lines += (
+                ["  and more; `githarness gates --format json` lists them"] if names[_NAMED_TESTS:] else []
+            )
     return lines
 
 

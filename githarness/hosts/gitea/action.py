@@ -9,7 +9,7 @@ from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts.actions import REQUIRED_JOB, ActionsJob
 from githarness.hosts.base import CodeHost, Json
-from githarness.hosts.ci import variable
+from githarness.hosts.ci import optional_variable, variable
 from githarness.hosts.gitea.api import GiteaApi, GiteaError
 from githarness.hosts.gitea.host import REVIEW_MARKER, GiteaHost, is_built_in, is_outsider
 from githarness.hosts.review import PullRequestResult
@@ -29,7 +29,7 @@ class GiteaJob(ActionsJob):
     def _api(self) -> GiteaApi:
         url = os.environ.get("GITHUB_API_URL") or f"{variable('GITHUB_SERVER_URL').rstrip('/')}/api/v1"
         # A runner can put the job's own token in one variable while the workflow puts the bot's in another.
-        tokens = dict.fromkeys([variable(*_TOKENS), *filter(None, map(os.environ.get, _TOKENS))])
+        tokens = dict.fromkeys([variable(*_TOKENS), *filter(None, map(optional_variable, _TOKENS))])
         apis = [GiteaApi(url, token, variable("GITHUB_REPOSITORY")) for token in tokens]
         return next(filter(_has_account, apis), apis[0])
 
@@ -45,8 +45,7 @@ class GiteaJob(ActionsJob):
         return GiteaHost(self._api, self.number)
 
     def remote(self, repository: Repository) -> Fetcher:
-        token = next(filter(None, map(os.environ.get, _TOKENS)), None)
-        return Fetcher(repository, variable("GITHUB_SERVER_URL"), token)
+        return Fetcher(repository, variable("GITHUB_SERVER_URL"), optional_variable(*_TOKENS))
 
     def current_pull(self) -> Json:
         return dict(self._api.get(f"pulls/{self.number}"))

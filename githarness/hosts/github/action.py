@@ -13,7 +13,7 @@ from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts.actions import REQUIRED_JOB, ActionsJob
 from githarness.hosts.base import CodeHost, Json
-from githarness.hosts.ci import fetched_job, variable
+from githarness.hosts.ci import fetched_job, optional_variable, variable
 from githarness.hosts.github.api import GitHubApi
 from githarness.hosts.github.host import GitHubHost
 from githarness.hosts.review import (
@@ -46,7 +46,7 @@ class GitHubJob(ActionsJob):
 
     def remote(self, repository: Repository) -> Fetcher:
         url = os.environ.get("GITHUB_SERVER_URL") or "https://github.com"
-        return Fetcher(repository, url, os.environ.get("GITHUB_TOKEN"))
+        return Fetcher(repository, url, optional_variable("GITHUB_TOKEN"))
 
     def current_pull(self) -> Json:
         return dict(self._api.get(f"pulls/{self.number}"))

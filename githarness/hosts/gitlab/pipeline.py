@@ -11,7 +11,7 @@ from githarness.git.change import Change
 from githarness.git.remotes import Fetcher
 from githarness.git.repository import Repository
 from githarness.hosts.base import CodeHost, HostError
-from githarness.hosts.ci import CiJob, fetched_job, variable
+from githarness.hosts.ci import CiJob, fetched_job, optional_variable, variable
 from githarness.hosts.gitlab.api import GitLabApi
 from githarness.hosts.gitlab.host import GitLabHost
 from githarness.hosts.review import PullRequestResult, Trigger
@@ -25,7 +25,7 @@ class GitLabJob(CiJob):
     def __init__(self) -> None:
         self._number = variable("CI_MERGE_REQUEST_IID")
         self._project = variable("CI_MERGE_REQUEST_PROJECT_ID", "CI_PROJECT_ID")
-        self._token = os.environ.get("GITLAB_TOKEN", "")
+        self._token = optional_variable("GITLAB_TOKEN") or ""
         if not self._number.isdecimal():
             raise UsageError("CI_MERGE_REQUEST_IID must be a merge request's number.")
         # There, the target branch and its policy would be the fork's.

@@ -196,3 +196,12 @@ def test_a_list_that_is_not_paged_is_read_once(repository):
     pull = repository.open({"pay.py": PAY})
     said = pull.say("writer", "Looks fine.")
     assert host_of(repository, repository.gitea.tokens[BOT]).api.pages("issues/1/comments") == [said]
+
+
+def test_a_token_may_end_in_a_line_break_but_not_hold_one(gitea, repository, model):
+    model.finds("pay.py", BUG)
+    pull, token = repository.open({"pay.py": PAY}), gitea.tokens[BOT]
+    refused = run_job(pull.job(None), env={"GITHUB_TOKEN": f"{token}\n{token}"})
+    assert refused.exit_code == 2 and "GITHUB_TOKEN holds a line break" in refused.output
+    assert run_job(pull.job(None), env={"GITHUB_TOKEN": f"{token}\n"}).exit_code == 1
+    assert len(pull.threads()) == 1
