@@ -54,6 +54,7 @@ class Proof:
     command: str | None = None
     output: str | None = None
     fix_passes_gates: bool | None = None  # None if there is no fix, or no gate ran on it
+    has_fix: bool = False  # the proposal holds a fix for it, with which its failing test, if any, passes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -189,10 +189,11 @@ def _prove_and_fix(
             if session.sandbox:
                 passes = result_of(in_background(partial(passes_gates, session, fix.work, tests)), budget)
                 if passes is False and tests:
+                    verdict.reasons.append("gate-failed")
+                    passes = None  # only the next run can tell whether the fix is at fault
                     passes = result_of(in_background(partial(passes_gates, session, fix.work, [])), budget)
                     if passes is not False:
                         report.notes.append(_TESTS_FAIL_GATES)
-                        verdict.reasons.append("gate-failed")
             else:
                 report.notes.append(f"The proposed fix is untested: {_NO_SANDBOX}.")
                 verdict.reasons.append("gate-blocked")
@@ -205,7 +206,8 @@ def _prove_and_fix(
 
     untried = f"only the {_MOST_PROOFS} gravest findings get a test" if session.sandbox else _NO_SANDBOX
     outcomes = {
-        finding.id: replace(finding, proof=Proof(note=f"Not tried: {untried}.")) for finding in findings
+        each.id: replace(each, proof=Proof(note=f"Not tried: {untried}.", has_fix=each.id in fix.fixed))
+        for each in findings
     }
     for attempt in attempts:
         is_fixed = attempt.finding.id in fix.fixed

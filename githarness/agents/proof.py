@@ -61,18 +61,20 @@ class ProofAttempt:
     failing: FailingTest | None = None  # only if it fails on the change for the stated reason
     passes_on_base: bool = False
 
-    def outcome(self, passes_with_fix: bool, fix_passes_gates: bool | None) -> Finding:
-        passes = {"on the base": self.passes_on_base, "with the proposed fix": passes_with_fix}
+    def outcome(self, has_fix: bool, fix_passes_gates: bool | None) -> Finding:
+        passes = {"on the base": self.passes_on_base, "with the proposed fix": has_fix}
         places = [place for place in passes if passes[place]]
         if not self.failing or not places:
-            return replace(self.finding, proof=Proof(note=f"Tried to reproduce it, but {self.obstacle}."))
+            note = f"Tried to reproduce it, but {self.obstacle}."
+            return replace(self.finding, proof=Proof(note=note, has_fix=has_fix))
         proof = Proof(
             note=f"Reproduced: this test fails on the change, and passes {' and '.join(places)}.",
             test_path=self.failing.file.path,
             test=shorten("\n".join(self.failing.file.lines), _TEST_CHARACTERS),
             command=shlex.join(word for word in self.failing.gate.run if JUNIT not in word),
             output=_abridged(self.failing.failure.output),
-            fix_passes_gates=fix_passes_gates if passes_with_fix else None,
+            fix_passes_gates=fix_passes_gates if has_fix else None,
+            has_fix=has_fix,
         )
         return replace(self.finding, evidence="reproduced", proof=proof)
 
@@ -187,7 +189,8 @@ def _aside(words: str) -> str:
 @dataclass(frozen=True)
 class Fix:
     work: Proposal | None = None
-    fixed: set[str] = field(default_factory=set)  # the findings whose tests pass with it
+    # The findings whose tests pass with it, and those without a test whose file the Scaffolder edited.
+    fixed: set[str] = field(default_factory=set)
     stage: StageResult | None = None  # if the Scaffolder was asked
 
 
@@ -212,13 +215,24 @@ def propose_fix(session: AgentSession, findings: Sequence[Finding], attempts: Se
     files = replace(files, proposal=with_tests.fork())
     task = [
         _TASK,
-        described(rest, work),
+        described([_moved(finding, work) for finding in rest], work),
         *(_must_pass(test) for id, test in tests.items() if id not in proven),
     ]
     stage = run_stage(files, "\n\n".join(task), lambda: inspect(files))
+    untested = set[str]()
     if not stage.reason:
         work.absorb("scaffolder", files.proposal)
-    return Fix(work, fixed_by(work, tests), stage) if work.change.files else Fix(stage=stage)
+        edited = files.proposal.change.by_path
+        untested = {finding.id for finding in rest if finding.path in edited} - tests.keys()
+    return Fix(work, fixed_by(work, tests) | untested, stage) if work.change.files else Fix(stage=stage)
+
+
+def _moved(finding: Finding, work: Proposal) -> Finding:
+    """The finding at its lines after this work's edits."""
+    file = work.change.by_path.get(finding.path)
+    above = [edit for edit in file.edits if edit.old.stop <= finding.line] if file else []
+    shift = sum(len(edit.new) - len(edit.old) for edit in above)
+    return replace(finding, line=finding.line + shift, end_line=finding.end_line + shift)
 
 
 def run_stage(files: AgentFiles, task: str, check: Callable[[], Inspection]) -> StageResult:

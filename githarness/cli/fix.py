@@ -130,7 +130,7 @@ def _proposed_after_push(repository: Repository, ids: Collection[str]) -> set[st
         fixed = {
             finding.id
             for finding in report.findings
-            if finding.proof and finding.proof.fix_passes_gates is not False and finding.path in files
+            if finding.proof and finding.proof.has_fix and finding.proof.fix_passes_gates is not False
         }
         if still_fits and (fixed := fixed.intersection(ids) - proposed):
             click.echo("\n".join(brief.agents_notice(report)))

@@ -12,6 +12,7 @@ from githarness.pipeline.run import running
 from tests.agents.proof.scenes import (
     BROKEN,
     FIX,
+    RIGHT,
     SOUND,
     TEST,
     TEST_PATH,
@@ -241,3 +242,20 @@ def test_fix_takes_the_proposal_of_a_stopped_push_while_its_files_are_as_pushed(
     project.write({"shop.py": f"# An edit since the push.\n{BROKEN}"})
     project.run("fix", "--agent")
     assert len(model.requests) > calls
+
+
+@pytest.mark.parametrize("has_test", [True, False])
+def test_fix_does_not_take_a_proposal_that_fixes_only_another_finding_in_the_file(
+    project, model, push, has_test
+):
+    script(model, suggestion=RIGHT)
+    model.finds("shop.py", "RATE = 20", "major", title="The rate is a percentage")
+    test = "import shop\n\n\ndef test_rate():\n    assert getattr(shop, 'RATE', 0) < 1\n"
+    total, rate = model.script["test_engineer"], writes({"tests/test_rate.py": test} if has_test else {})
+    model.script["test_engineer"] = lambda each: (rate if "is a percentage" in each.text else total)(each)
+    push({"shop.py": f"{BROKEN}\n\nRATE = 20\n"}, CI="")
+    listing = project.report("--wait", command="findings")
+    assert "shop.py" in listing["proposal"]["files"]
+    asked = len(model.sent("scaffolder"))
+    project.run("fix", "--agent", listing["findings"][1]["id"])
+    assert len(model.sent("scaffolder")) > asked

@@ -185,3 +185,24 @@ def test_a_proven_suggestion_is_kept_and_the_scaffolder_gets_only_the_rest(proje
     assert set(report["proposal"]["files"]) == {"shop.py", TEST_PATH, *fix}
     task = model.sent("scaffolder")[0].text
     assert ("is a percentage" in task, "price is left out" in task) == (True, False)
+
+
+def test_a_gate_that_does_not_finish_on_the_fix_alone_does_not_condemn_it(project, model):
+    gate = {"id": "lint", "run": ["sh", "-c", f"test ! -e {TEST_PATH} && sleep 60"], "timeoutMs": 2000}
+    new_code(project, policy(gates=[gate]))
+    script(model, suggestion=RIGHT)
+    report, finding = prove(project)
+    assert finding["proof"]["fixPassesGates"] is None
+    notes = " ".join(report["notes"])
+    assert "did not judge" in notes and "does not pass" not in notes
+    assert "is FAILED" in project.run("apply", "--dry-run").stdout
+
+
+def test_the_scaffolder_is_given_the_line_as_the_proven_suggestions_leave_it(project, model):
+    project.stage({"shop.py": f"{BROKEN}\n\nRATE = 20\n"})
+    script(model, suggestion="    result = sum(prices)\n    return result")
+    model.finds("shop.py", "RATE = 20", "major", title="The rate is a percentage")
+    proving = model.script["test_engineer"]
+    model.script["test_engineer"] = lambda each: proving(each) if "is left out" in each.text else "No test."
+    prove(project)
+    assert "Finding (major) at line 6\n" in model.sent("scaffolder")[0].text
