@@ -71,6 +71,7 @@ class PullRequestDecisions:
     dismissed_by: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)  # in the words of `dismissed_by`
     lapsed: set[str] = field(default_factory=set)  # fixed findings whose threads are resolved
+    edited: list[str] = field(default_factory=list)  # findings whose resolved threads were edited
     approved_by: dict[str, str] = field(default_factory=dict)  # by approval key
     waiver: Waiver | None = None
     review_asked: bool = False
@@ -155,10 +156,8 @@ def read_decisions(discussion: Discussion, state: PullRequestState) -> PullReque
         if not thread.is_edited:  # an edit may have changed what it is about
             words = _last_reply(discussion, posted.comment, thread.resolved_by)
             decisions.dismiss(finding_id, posted.record.severity, thread.resolved_by, words)
-        elif finding_id not in decisions.dismissed:
-            decisions.refusals.append(
-                f"The thread of `{finding_id}` was edited, so it takes `/githarness dismiss {finding_id}`."
-            )
+        else:
+            decisions.edited.append(finding_id)
     return decisions
 
 

@@ -181,6 +181,11 @@ class _PullRequestPipeline(Pipeline):
                 outcomes[finding.id] = outcome = "approved" if approver else "dismissed"
                 why = f" ({reason})" if (reason := decisions.reasons.get(finding.id)) else ""
                 lines.append(f"{who} {outcome} `{finding.id}` in `{finding.path}`: {finding.title}{why}")
+        lines += [
+            f"The thread of `{id}` was edited, so it takes `/githarness dismiss {id}`."
+            for id in decisions.edited
+            if id in still_open
+        ]
         if report.waived_by and (waiver := decisions.waiver):
             lines.append(f"{waiver.author} waived the missing model review of this head: {waiver.reason}")
         pending = [gate.id for gate in gates_due(self.job)] if self.state.gates is None else []

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.hosts.bot import BUG, FIXED, PAY, numbered, shown, summary
+from tests.hosts.bot import BUG, FIXED, PAY, numbered, policy, shown, summary
 from tests.support.credentials import github_token
 from tests.support.github import BOT, WRITE
 
@@ -226,3 +226,15 @@ def test_a_withdrawn_dismissal_is_taken_off_its_thread(buggy, review):
     buggy.issue_comments.remove(command)
     assert review(buggy).report.status == "FAILED"
     assert comment["body"] == as_posted
+
+
+def test_an_edited_thread_takes_a_command_only_while_its_finding_is_open(buggy, github, review):
+    (finding,), (comment,) = review(buggy).report.findings, buggy.review_comments
+    github.commit(policy(dismissed=[{"id": finding.id, "severity": "critical", "reason": "It must raise."}]))
+    review(buggy)
+    assert "**Dismissed.**" in comment["body"]
+    buggy.resolve(comment, "writer")
+    review(buggy)
+    assert "The policy dismissed" in shown(buggy) and "was edited" not in shown(buggy)
+    github.commit(policy())
+    assert review(buggy).report.status == "FAILED" and "was edited" in shown(buggy)
