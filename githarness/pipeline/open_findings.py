@@ -184,8 +184,13 @@ def _add_reviews(
 def _how_to_make_up(missed: Sequence[QueuedRun], change: Change) -> str:
     found = (change.repository.commit_with_tree(queued.head) for queued in missed)
     commits = list(dict.fromkeys(commit[:12] for commit in found if commit)) or ["COMMIT"]
-    is_range = commits[1:] and change.repository.commit(f"{commits[0]}^")
-    command = f"githarness review {f'{commits[0]}~..{commits[-1]}' if is_range else commits[0]}"
+    first, last = commits[0], commits[-1]
+    if first == last:
+        command = f"githarness review {first}"
+    elif change.repository.commit(f"{first}^"):
+        command = f"githarness review {first}~..{last}"
+    else:
+        command = f"githarness review {first}; githarness review {first}..{last}"
     is_published = any(queued.is_in(change, change.base) for queued in missed)
     return f"{'To review those files' if is_published else 'A push will review those files. To do so now'}: {command}"
 

@@ -237,3 +237,12 @@ def test_a_change_that_withdraws_a_dismissal_is_not_guided_by_it(loop):
     loop.project.stage({"shop.py": BUGGY, "quality-gates.json": "{}"})
     loop.project.run("review")
     assert "division may raise" not in loop.model.sent("reflection")[0].text.partition("# Change")[0]
+
+
+def test_failed_reviews_from_a_root_commit_on_are_all_named(loop):
+    loop.git("checkout", "-q", "--orphan", "new")
+    loop.model.script["critique"] = Http(401, {"error": {"message": "Wrong key"}})
+    loop.commit({"shop.py": BUGGY})
+    loop.commit({"other.py": "a = 1\n"})
+    last, first = (commit[:12] for commit in loop.git("rev-list", "HEAD").split())
+    assert f"githarness review {first}; githarness review {first}..{last}" in loop.listing()["notes"][0]
