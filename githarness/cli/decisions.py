@@ -107,7 +107,7 @@ def dismiss(finding_id: str, reason: str | None, team: bool, undo: bool) -> None
         if not (dismissed := by_start(finding_id, {id: id for id in decisions.dismissed})):
             raise UsageError(f"`{finding_id}` is not dismissed in this clone.")
         decisions.restore(dismissed)
-        click.echo(f"{dismissed} will be shown again.")
+        click.echo(f"{dismissed} will be shown again, unless the policy dismisses it.")
         return
     require_person("dismiss")
     if not reason or not reason.strip():
