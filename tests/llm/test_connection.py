@@ -262,3 +262,5 @@ def test_a_request_under_way_is_disconnected_when_the_run_ends(connect):
         with accepted:
             assert accepted.recv(1) == b""
     assert isinstance(asked.exception(), ModelError)
+    assert [event["outcome"] for event in client.events] == ["abandoned"]
+    assert client.budget.usage.input_tokens > 0
