@@ -126,8 +126,6 @@ class ApiBackend:
             )
         )
         response = self._connection().post(call.body, request.stage, call.dialect.path)
-        if response.status is None and self._closed.is_set():
-            raise ModelError(RUN_ENDED)  # closing broke the connection, so the call counts as abandoned
         response = self._negotiation.read(call, response)
         used = response.tokens(request.input_tokens)
         if (message := response.message) is not None:

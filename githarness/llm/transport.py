@@ -64,6 +64,8 @@ class Transport:
                 self.seconds_unanswered = self._budget.clock.monotonic() - self._first_tried
                 if self.seconds_unanswered > self._connect_seconds:
                     raise self._unreachable(f"no connection within {self._connect_seconds:.2g} s")
+        if self._closed.is_set():  # Disconnecting can make a reply look broken, or even complete.
+            raise ModelError(RUN_ENDED)
         return exchange.result()
 
     def close(self) -> None:
@@ -117,8 +119,6 @@ class Transport:
             with closing(send(self._http, self._model.base_url, path, body, headers, timeout)) as response:
                 content = self._read(response)
         except httpx2.HTTPError as error:
-            if self._closed.is_set():  # The call was abandoned, so its prompt is still paid for.
-                raise ModelError(RUN_ENDED) from None
             was_sent = self.was_reached and not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
             return Response(None, (str(error) or type(error).__name__).encode(), broke_off=was_sent)
         if response.status_code != 200:
