@@ -8,7 +8,7 @@ from githarness.text import pattern
 # One of these is in every name that `kind_of` knows.
 KEYWORDS = (
     *("pass", "pw", "secret", "token", "key", "auth", "cred", "salt", "securestring", "psk", "mnemonic"),
-    *("senha", "contrasena", "seed_phrase", "seedphrase", "pepper", "bearer", "_pat", "api_hash"),
+    *("senha", "contrasena", "clave", "seed_phrase", "seedphrase", "pepper", "bearer", "_pat", "api_hash"),
 )
 
 
@@ -24,7 +24,7 @@ _QUALIFIERS = (
 )
 _PASSWORD = (
     r"(?:password|passwd|pass_?phrase|(?:_|store|key|require|db|ssh)pass|pwd|_(?:db|root|bind)?pw"
-    r"|_masterauth|_psk|_mnemonic|_seed_phrase|_secure_string|_senha|_contrasena|_passwort|_mot_de_passe)s?"
+    r"|_masterauth|_psk|_mnemonic|_seed_phrase|_secure_string|_senha|_contrasena|_clave|_passwort|_mot_de_passe)s?"
 )
 _SECRET = (
     r"(?:secret|token|credential|_cred|auth|_authorization|_secret_id|_pepper|_bearer|[a-z]_pat|_api_hash"

@@ -234,6 +234,7 @@ PASSWORD_FORMS = [
     ("a.ini", "[db]\npassword = §"),
     ("a.py", 'USER, PASSWORD = "shop", "§"'),
     ("a.py", 'senha = "§"'),
+    ("a.php", '$clave = "§";'),
     ("a.py", 'os.getenv("DB_PASSWORD", "§")'),
     ("a.py", 'FTP("files.corp.net", "shop", "§")'),
     ("a.py", 'create_superuser("ann", "ann@corp.net", "§")'),
