@@ -120,8 +120,10 @@ def _proposed_after_push(repository: Repository, ids: Collection[str]) -> set[st
     with progress_line() as show_activity:
         show_activity("waiting for the agents that your push started")
         queue.wait(has_them, _AGENT_SECONDS)
-    for queued in filter(has_them, reversed(queue.all())):
-        edits = selectors.worktree(repository)
+    if not (runs := list(filter(has_them, reversed(queue.all())))):
+        return proposed
+    edits = selectors.worktree(repository)
+    for queued in runs:
         report = agents_result(queued, edits, edits.head)
         if not (report and report.proposal):
             continue
