@@ -79,6 +79,11 @@ class Finding:
     def reaches(self, threshold: Threshold) -> bool:
         return RANK[self.severity] >= RANK[threshold]
 
+    @property
+    def is_worth_proving(self) -> bool:
+        """Whether the agents try to reproduce and fix it after a push."""
+        return self.evidence == "confirmed" and self.reaches("major")
+
     def overlaps(self, other: "Finding") -> bool:
         return self.path == other.path and self.line <= other.end_line and other.line <= self.end_line
 

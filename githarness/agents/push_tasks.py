@@ -43,7 +43,7 @@ def prove_findings(job: Job, run: Run) -> None:
 def _provable(findings: Sequence[Finding]) -> list[Finding]:
     """The findings that are worth a test. No test can show a fault in prose."""
     in_code = (finding for finding in findings if not is_prose(finding.path))
-    return [finding for finding in in_code if finding.evidence == "confirmed" and finding.reaches("major")]
+    return [finding for finding in in_code if finding.is_worth_proving]
 
 
 def assignments(job: Job, run: Run) -> dict[str, str]:

@@ -189,7 +189,7 @@ def _run_agents(ref: "PushedRef", run: Run) -> None:
         except OSError as error:
             run.report.notes.append(f"The agents could not be started: {error}")
             return
-        if any(each.evidence == "confirmed" and each.reaches("major") for each in ref.report.findings):
+        if any(each.is_worth_proving for each in ref.report.findings):
             run.report.notes.append(
                 "In the background, the agents try to reproduce and fix what was found: githarness findings --wait"
             )

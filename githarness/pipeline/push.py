@@ -116,12 +116,7 @@ def judge_push(
 
 def _ref_for_agents(refs: Sequence[PushedRef]) -> PushedRef | None:
     """A proposal builds on one commit, so the agents take the reviewed ref with most to prove."""
-    ref = max(
-        refs,
-        key=lambda ref: sum(
-            each.evidence == "confirmed" and each.reaches("major") for each in ref.report.findings
-        ),
-    )
+    ref = max(refs, key=lambda ref: sum(each.is_worth_proving for each in ref.report.findings))
     states = {file.state for file in ref.report.files}
     return ref if "reviewed" in states and "failed" not in states else None
 
