@@ -70,14 +70,19 @@ def test_nothing_is_written_over_another_program(loop, shell):  # noqa: F811
     assert "Division by zero" not in shell.shown and loop.open() == [("shop.py", 5)]
 
 
-def test_a_commit_that_is_aborted_and_tried_again_is_told_of_once(loop, shell):  # noqa: F811
-    shell.type("GIT_EDITOR=true git commit; git commit -m Change")
-    eventually(lambda: "1 file changed" in shell.shown)
+def finish_review(loop, shell):  # noqa: F811
+    """Let the review end, and wait until the terminal holds all that it wrote."""
     (worker,) = loop.workers()
     loop.released.set()
     worker.wait(120)
     shell.type("echo the $((1 + 1))nd")
     eventually(lambda: "the 2nd" in shell.shown)
+
+
+def test_a_commit_that_is_aborted_and_tried_again_is_told_of_once(loop, shell):  # noqa: F811
+    shell.type("GIT_EDITOR=true git commit; git commit -m Change")
+    eventually(lambda: "1 file changed" in shell.shown)
+    finish_review(loop, shell)
     assert shell.shown.count("Division by zero") == 1 and len(loop.model.sent("critique")) == 1
 
 
@@ -98,11 +103,7 @@ def shown_after(loop, shell, commands):  # noqa: F811
     """What the terminal holds once the review of a commit has ended, with these commands run meanwhile."""
     shell.type(f"git commit -m Change; {commands}; echo the $((0 + 1))st")
     eventually(lambda: "the 1st" in shell.shown)
-    (worker,) = loop.workers()
-    loop.released.set()
-    worker.wait(120)
-    shell.type("echo the $((1 + 1))nd")
-    eventually(lambda: "the 2nd" in shell.shown)
+    finish_review(loop, shell)
     return shell.shown
 
 
